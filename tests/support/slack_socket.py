@@ -1,0 +1,53 @@
+"""Slack's end of Socket Mode."""
+
+import contextlib
+import json
+import logging
+import threading
+import uuid
+
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.server import serve
+
+from tests.support.waiting import until
+
+
+class SocketMode:
+    def __init__(self):
+        self.connections = []
+        self._acks = {}
+        # slack_sdk hangs up without a closing handshake, which websockets would log and wait for.
+        quiet = logging.Logger("socket-mode", logging.CRITICAL)
+        self._server = serve(
+            self._listen, "127.0.0.1", 0, ping_interval=None, close_timeout=0.1, logger=quiet
+        )
+        self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}/link?ticket=dummy"
+        threading.Thread(target=self._server.serve_forever, daemon=True).start()
+
+    def stop(self):
+        self._server.shutdown()
+
+    def deliver(self, payload):
+        """Send an interaction over the newest connection, and return its ack's payload."""
+        connection = until(lambda: self.connections[-1:], what="a Socket Mode connection")[0]
+        envelope_id = str(uuid.uuid4())
+        envelope = {
+            "type": "interactive",
+            "envelope_id": envelope_id,
+            "accepts_response_payload": payload["type"] == "view_submission",
+            "payload": payload,
+        }
+        connection.send(json.dumps(envelope))
+        ack = until(lambda: self._acks.get(envelope_id), what=f"the ack of a {payload['type']}")
+        return ack.get("payload") or {}
+
+    def _listen(self, connection):
+        self.connections.append(connection)
+        try:
+            with contextlib.suppress(ConnectionClosed):
+                connection.send(json.dumps({"type": "hello"}))
+                for frame in connection:
+                    ack = json.loads(frame)
+                    self._acks[ack["envelope_id"]] = ack
+        finally:
+            self.connections.remove(connection)
