@@ -1,0 +1,39 @@
+# Every target sets up what it needs. To choose the interpreter: make test PYTHON=python3.13
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+
+# Where scripts/install-redis.sh leaves a server. Last, so that the machine's own wins.
+export PATH := $(PATH):$(CURDIR)/.tools/bin
+export PYTHON
+
+.PHONY: demo test lint pins
+.NOTPARALLEL:
+
+demo: .venv/.stamp-run
+	@scripts/install-redis.sh || echo "Going on without a Redis server." >&2
+	@$(BIN)/signoff demo
+
+test: .venv/.stamp-dev
+	@scripts/install-redis.sh
+	$(BIN)/pytest -n 3
+
+lint: .venv/.stamp-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+pins:
+	@scripts/pin-versions.sh
+
+.venv/.stamp:
+	@scripts/make-venv.sh .venv
+	@touch $@
+
+.venv/.stamp-run: .venv/.stamp pyproject.toml constraints.txt
+	$(INSTALL) -e .
+	@touch $@
+
+.venv/.stamp-dev: .venv/.stamp pyproject.toml constraints.txt
+	$(INSTALL) -e '.[dev]'
+	@touch $@ .venv/.stamp-run
