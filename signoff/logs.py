@@ -1,0 +1,50 @@
+"""Logs go through the standard library to standard error, and never hold arguments or facts."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+
+import structlog
+from structlog.typing import EventDict, WrappedLogger
+
+log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
+    logging.getLogger("signoff"),
+    wrapper_class=structlog.stdlib.BoundLogger,
+    processors=[structlog.stdlib.filter_by_level, structlog.stdlib.render_to_log_kwargs],
+    cache_logger_on_first_use=True,
+)
+
+
+def _without_message(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+    """Keep an exception's type and place. Its message may quote an argument or a password."""
+    if (info := event.pop("exc_info", None)) and info[0]:
+        frames = traceback.extract_tb(info[2])[-8:]
+        event["exception"] = info[0].__name__
+        event["stack"] = [f"{Path(f.filename).name}:{f.lineno} {f.name}" for f in frames]
+    return event
+
+
+def configure(level: str) -> None:
+    """JSON lines, or readable ones on a terminal."""
+    renderer = (
+        structlog.dev.ConsoleRenderer(repr_native_str=True, pad_event_to=20)
+        if sys.stderr.isatty()
+        else structlog.processors.JSONRenderer()
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[
+                structlog.contextvars.merge_contextvars,
+                structlog.stdlib.ExtraAdder(),
+                structlog.stdlib.add_log_level,
+                structlog.processors.TimeStamper(fmt="iso"),
+                _without_message,
+            ],
+            processors=[structlog.stdlib.ProcessorFormatter.remove_processors_meta, renderer],
+        )
+    )
+    # Below WARNING, the Slack and Anthropic SDKs log whole request bodies.
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("signoff").setLevel(level.upper())

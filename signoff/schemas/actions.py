@@ -1,0 +1,153 @@
+"""What may be done, what is proposed, and what the agent saw."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from operator import itemgetter
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from signoff.errors import InvalidAction
+from signoff.schemas import tenor
+from signoff.schemas.base import Input, JsonObject, JsonValue, Name, suggest
+from signoff.schemas.parameters import check_arguments, choices, infer, properties
+from signoff.schemas.values import same
+
+
+class Action(Input):
+    """One concrete call. Tenor's `flow_id` and `instance_bindings` are read too."""
+
+    name: Name
+    arguments: JsonObject = Field(default_factory=dict)
+    persona: Name | None = Field(default=None, exclude_if=lambda persona: persona is None)
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return tenor.action(data)
+
+    @property
+    def flow_id(self) -> str:
+        return self.name
+
+    @property
+    def instance_bindings(self) -> dict[str, Any]:
+        return self.arguments
+
+    def same_as(self, other: "Action") -> bool:
+        """Stricter than `==`, for which true is 1."""
+        return (self.name, self.persona) == (other.name, other.persona) and same(
+            self.arguments, other.arguments
+        )
+
+
+class Option(Input):
+    """Something that may be done. Without `parameters`, a JSON Schema, any arguments fit."""
+
+    name: Name
+    description: str = ""
+    parameters: JsonObject = Field(default_factory=dict)
+    persona: Name | None = None
+    evidence: JsonValue = None
+    flow: bool = False
+    """A Tenor flow, whose description covers only its first step."""
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return tenor.option(data) if "flow_id" in data else data
+
+    def fill(self, pick: Callable[[Sequence[Any]], Any] = itemgetter(0)) -> Action | None:
+        """An action made of defaults and enum values, or None if those are not enough."""
+        required = self.parameters.get("required", ())
+        arguments = {}
+        for name, schema in properties(self.parameters).items():
+            if "default" in schema and (name in required or schema["default"] is not None):
+                arguments[name] = schema["default"]
+            elif name in required and (allowed := choices(schema)):
+                arguments[name] = pick(allowed)
+        if not all(name in arguments for name in required):
+            return None
+        return Action(name=self.name, arguments=arguments, persona=self.persona)
+
+
+class BlockedAction(Input):
+    name: Name
+    reason: str
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return tenor.blocked(data) if "flow_id" in data else data
+
+
+class ActionSpace(Input):
+    """The options, and the blocked ones with their reasons. Tenor's JSON is read unchanged."""
+
+    options: tuple[Option, ...] = ()
+    blocked: tuple[BlockedAction, ...] = ()
+    verdicts: tuple[JsonObject, ...] = ()
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return tenor.space(data) if data.keys() & tenor.SPACE_KEYS else data
+
+    @model_validator(mode="after")
+    def _distinct(self) -> Self:
+        require_distinct(self.options)
+        return self
+
+    @classmethod
+    def of(cls, action: Action) -> Self:
+        """The space of an action that came alone."""
+        parameters = infer(action.arguments)
+        option = Option(name=action.name, parameters=parameters, persona=action.persona)
+        return cls(options=(option,))
+
+    @property
+    def actions(self) -> list[Action]:
+        """A ready action for each option that needs nothing but defaults and enum values."""
+        return [action for option in self.options if (action := option.fill())]
+
+    def option(self, name: str) -> Option | None:
+        return next((option for option in self.options if option.name == name), None)
+
+    def check(self, action: Action) -> Action:
+        """Return the action with its option's persona, or raise InvalidAction.
+
+        Model picks, agents' proposals and people's edits all pass through here.
+        """
+        for blocked in self.blocked:
+            if blocked.name == action.name:
+                raise InvalidAction(f"{action.name!r} is blocked: {blocked.reason}")
+        option = self.option(action.name)
+        if option is None:
+            known = suggest(action.name, (option.name for option in self.options))
+            raise InvalidAction(f"there is no option {action.name!r}; {known}")
+        if action.persona not in (None, option.persona):
+            offered = repr(option.persona) if option.persona else "no persona"
+            raise InvalidAction(f"{action.name!r} is offered to {offered}, not {action.persona!r}")
+        if option.parameters:
+            check_arguments(option.parameters, action.arguments)
+        return action.model_copy(update={"persona": option.persona})
+
+
+def require_distinct(options: Sequence[Option]) -> None:
+    for name, count in Counter(option.name for option in options).items():
+        if count > 1:
+            raise ValueError(f"duplicate option name {name!r}; each option needs its own")
+
+
+class AgentSnapshot(Input):
+    """What the agent saw. An entity has one state, or a state for each of its instances."""
+
+    facts: JsonObject = Field(default_factory=dict)
+    entity_states: dict[str, str | dict[str, str]] = Field(default_factory=dict)
+    observed_at: str | None = None
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in data.items() if value is not None}
+
+    @field_validator("observed_at", mode="before")
+    @classmethod
+    def _as_text(cls, value: object) -> object:
+        return value.isoformat() if isinstance(value, datetime) else value

@@ -1,0 +1,126 @@
+"""What all the models share, and how their errors are worded."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+from difflib import get_close_matches
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from signoff.schemas.values import dumps, plain
+
+
+class Model(BaseModel):
+    """Frozen data. Readers skip keys they don't know, so a newer server suits an older client."""
+
+    # Errors must not quote their input: it may be a secret.
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    def to_json(self) -> str:
+        """One line of JSON. Unlike `model_dump_json`, it keeps every digit of every number."""
+        return dumps(self.model_dump())
+
+
+class Input(Model):
+    """Data that people write, where an unknown key is a mistake."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if isinstance(data, dict):
+            data = cls._respell(data)
+            known = cls.__pydantic_fields__
+            if not data.keys() <= known.keys():
+                key = next(key for key in data if key not in known)
+                raise Misplaced([str(key)[:80]], f"unknown key; {suggest(str(key), known)}")
+        return data
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """Translate another accepted spelling of this model into our own."""
+        return data
+
+
+class Misplaced(ValueError):
+    """A validator's error about something deeper inside its model."""
+
+    def __init__(self, path: Sequence[str | int], message: str) -> None:
+        super().__init__(f"{dotted(path)}: {message}")
+        self.path = path
+        self.message = message
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The end of a message about a name that does not exist."""
+    names = list(known)
+    listed = f"known: {', '.join(names[:30]) or 'none'}{', …' if len(names) > 30 else ''}"
+    close = get_close_matches(word[:80].lower(), names, n=1)
+    return f"did you mean {close[0]!r}? ({listed})" if close else listed
+
+
+def locate(error: ErrorDetails) -> tuple[tuple[str | int, ...], str]:
+    """Where a validation error is, and what it says in a user's words."""
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, Misplaced):
+        return (*error["loc"], *cause.path), cause.message
+    wording = {
+        "missing": "this is required",
+        "model_type": "must be an object",
+        "dict_type": "must be an object",
+        "tuple_type": "must be a list",
+        "string_type": "must be text",
+    }
+    message = str(cause) if cause else wording.get(error["type"], error["msg"])
+    return error["loc"], message.replace("Input should be", "must be")
+
+
+def dotted(path: Sequence[str | int]) -> str:
+    return "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in path).removeprefix(".")
+
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_DURATION = r"^(\d{1,9}(?:\.\d+)?) ?([smhdSMHD])$"
+
+
+def parse_duration(value: object) -> timedelta:
+    if isinstance(value, str) and (match := re.match(_DURATION, value.strip())):
+        value = timedelta(seconds=min(float(match[1]) * _UNITS[match[2].lower()], 1e12))
+    if not isinstance(value, timedelta):
+        raise ValueError("must be a duration with its unit, such as 30s, 5m, 2h or 7d")
+    if not timedelta(milliseconds=1) <= value <= timedelta(days=36500):
+        raise ValueError("must be longer than zero and at most 100 years")
+    return value
+
+
+def format_duration(value: timedelta) -> str:
+    seconds = value.total_seconds()
+    for unit, size in _UNITS.items():
+        if seconds % size == 0:
+            return f"{seconds // size:.0f}{unit}"
+    return f"{seconds:.3f}".rstrip("0").rstrip(".") + "s"
+
+
+Duration = Annotated[
+    timedelta,
+    PlainValidator(parse_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string", "pattern": _DURATION}),
+]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Tier = Annotated[int, Field(ge=1, le=4, strict=True)]
+Count = Annotated[int, Field(ge=1, strict=True)]
+JsonValue = Annotated[Any, AfterValidator(plain)]
+JsonObject = Annotated[dict[str, Any], AfterValidator(plain)]

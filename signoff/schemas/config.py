@@ -1,0 +1,133 @@
+"""The shape of `signoff.yaml`."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, WithJsonSchema, model_validator
+
+from signoff.schemas.base import Count, Duration, Input, Name, Tier
+from signoff.schemas.request import Risk
+
+_CALLABLE = {"type": "string", "pattern": r"^[\w.]+:[\w.]+$"}
+_CHOOSER = {
+    "anyOf": [
+        {"enum": ["llm", "first", "random"]},
+        _CALLABLE,
+        {
+            "type": "object",
+            "properties": {"random": {"type": "integer", "description": "The seed."}},
+            "required": ["random"],
+            "additionalProperties": False,
+        },
+        {
+            "type": "object",
+            "properties": {
+                "priority": {"type": "array", "items": {"type": "string"}},
+                "fallback": {"type": "boolean"},
+            },
+            "required": ["priority"],
+            "additionalProperties": False,
+        },
+    ]
+}
+
+
+class Rule(Input):
+    """When `when`, a CEL expression, is true: deny, or set a floor for the tier."""
+
+    name: Name
+    when: str
+    deny: Annotated[str, Field(min_length=1)] | None = None
+    tier: Tier | None = None
+    risk: Risk | None = None
+    role: Name | None = None
+    quorum: Count | None = None
+
+    @model_validator(mode="after")
+    def _has_one_effect(self) -> Self:
+        graded = self.tier or self.risk or self.role or self.quorum
+        if bool(self.deny) == bool(graded):
+            raise ValueError("a rule needs either deny, or some of tier, risk, role and quorum")
+        if (self.role or self.quorum) and self.tier in (1, 2):
+            raise ValueError("nobody is asked below tier 3; raise the tier or drop role and quorum")
+        return self
+
+    @property
+    def floor(self) -> int:
+        if self.deny:
+            return 4
+        asks = 3 if self.role or self.quorum else 1
+        return max(asks, self.tier or 1, self.risk.tier if self.risk else 1)
+
+
+class Approval(Input):
+    """Who is asked, where, and for how long. Without a role, nobody can approve."""
+
+    channel: Name | None = None
+    role: Name | None = None
+    timeout: Duration = timedelta(minutes=15)
+    quorum: Count = 1
+    on_timeout: Literal["expire", "approve"] = "expire"
+    override_role: Name | None = None
+    remind_every: Duration | None = None
+    escalate_after: Duration | None = None
+    escalate_to: Name | None = None
+
+    @model_validator(mode="after")
+    def _escalates_in_time(self) -> Self:
+        if (self.escalate_after is None) != (self.escalate_to is None):
+            raise ValueError("escalate_after and escalate_to go together; give both or neither")
+        if self.escalate_after and self.escalate_after >= self.timeout:
+            raise ValueError("escalate_after must be shorter than timeout")
+        return self
+
+
+class Check(Input):
+    """Your own check: `require`, a CEL expression, or `call`, a function, must give true."""
+
+    name: Name
+    require: str | None = None
+    call: Annotated[Any, WithJsonSchema(_CALLABLE)] = None
+    message: str = ""
+
+    @model_validator(mode="after")
+    def _one_test(self) -> Self:
+        if (self.require is None) == (self.call is None):
+            raise ValueError("a check needs either require (CEL) or call (package.module:function)")
+        return self
+
+
+class Checks(Input):
+    """Each is off until it is set. Once set, an absent value fails it."""
+
+    required_facts: tuple[Name, ...] = ()
+    required_arguments: dict[Name, tuple[Name, ...]] = Field(default_factory=dict)
+    match_facts: dict[Name, Name] = Field(default_factory=dict)
+    max_snapshot_age: Duration | None = None
+    quality: bool = False
+    min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
+    custom: tuple[Check, ...] = ()
+
+
+class PolicySpec(Input):
+    chooser: Annotated[Any, WithJsonSchema(_CHOOSER)] = None
+    instructions: str = ""
+    model: Name | None = None
+    max_retries: Annotated[int, Field(ge=0, le=20, strict=True)] = 2
+    retry_for: Duration = timedelta(minutes=10)
+    default_tier: Tier = 3
+    rules: tuple[Rule, ...] = ()
+    checks: Checks = Checks()
+    mask: tuple[Name, ...] = ()
+    approval: Approval = Approval()
+    escalation: Approval | None = None
+    max_rounds: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
+
+
+Groups = dict[Name, tuple[Name, ...]]
+
+
+class ConfigSpec(Input):
+    roles: Groups = Field(default_factory=dict)
+    people: Groups = Field(default_factory=dict)
+    policies: dict[Name, PolicySpec] = Field(min_length=1)

@@ -1,0 +1,72 @@
+"""What governance concludes about one action."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from signoff.schemas.base import Duration, Model
+
+
+class RuleResult(Model):
+    name: str
+    outcome: Literal["matched", "unmatched", "broken"]
+    tier: int | None = None
+    detail: str = ""
+
+
+class CheckResult(Model):
+    name: str
+    passed: bool
+    detail: str = ""
+
+
+class Role(Model):
+    name: str
+    members: tuple[str, ...] = ()
+    """Slack user ids, Slack user groups and names. Empty means nobody."""
+
+
+class Need(Model):
+    """So many distinct people from one role."""
+
+    role: Role
+    quorum: int = 1
+
+
+class Requirements(Model):
+    """Who must answer, where and how. A decision keeps the ones it was parked with."""
+
+    channel: str | None = None
+    timeout: Duration
+    on_timeout: Literal["expire", "approve"] = "expire"
+    needs: tuple[Need, ...]
+    """The tier's own role comes first, then those that rules add. All must be met."""
+    can_modify: bool = False
+    can_replan: bool = False
+    """Whether free text goes back to the model, and not to the agent."""
+    override: Role | None = None
+    remind_every: Duration | None = None
+    escalate_after: Duration | None = None
+    escalate_to: Role | None = None
+    people: dict[str, str] = Field(default_factory=dict)
+    """Each alias, case-folded, and whose it is."""
+
+
+class Evaluation(Model):
+    tier: int
+    reason: str
+    """What set the tier, or why the action is denied."""
+    denied: bool = False
+    rules: tuple[RuleResult, ...] = ()
+    """The rules that matched or could not be evaluated."""
+    checks: tuple[CheckResult, ...] = ()
+    warnings: tuple[str, ...] = ()
+    """What an approver must see first, such as failed checks and broken rules."""
+    requirements: Requirements | None = None
+    """Set when a person must answer."""
+    notice_channel: str | None = None
+    """Where a tier 2 approval is announced."""
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.requirements is not None

@@ -1,0 +1,37 @@
+"""What goes to a model, and what comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from signoff.errors import LlmError
+from signoff.schemas.decision import Usage
+
+DEFAULT_MODEL = "claude-sonnet-5-6"
+
+
+@dataclass(frozen=True)
+class Message:
+    role: str
+    """`system`, `user` or `assistant`."""
+    content: str
+
+
+@dataclass(frozen=True)
+class Prompt:
+    messages: list[Message]
+    model: str
+    schema: dict[str, Any] | None = None
+    """The JSON Schema that the reply should follow."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str = ""
+    usage: Usage = field(default_factory=lambda: Usage(calls=1))
+    flaw: str | None = None
+    """Why the text cannot be used, though another try may do better."""
+    error: LlmError | None = None
+
+
+class SchemaRejected(LlmError):
+    """The API would not take the reply's schema. The call can be made again without one."""

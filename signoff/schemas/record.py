@@ -1,0 +1,67 @@
+"""The stored form of a decision: the decision itself, and the work still owed on it."""
+
+from datetime import datetime
+from typing import Literal
+
+from signoff.schemas.base import Model
+from signoff.schemas.decision import Decision
+
+FORMAT = 1
+QUEUES = ("propose", "llm", "approve", "notify")
+
+Lane = Literal["step", "notify"]
+
+
+class Job(Model):
+    """One piece of work owed. Whatever its state, some sweeper will notice if it stalls."""
+
+    queue: str
+    """One of QUEUES, or `clock` for a deadline, which sweepers handle themselves."""
+    ticket: int
+    """The version of the record that issued it. A message with another number is stale."""
+    state: Literal["sent", "leased", "later"]
+    at: datetime
+    """When it was sent, when its first lease ends, or when it is due."""
+    losses: int = 0
+    """How often it has crashed or vanished."""
+    unclaimed_since: datetime | None = None
+    """Since when it has reached only workers that lack its policy."""
+
+
+class Card(Model):
+    channel: str
+    ts: str
+    round: int
+    drawn: str = ""
+    """A digest of the blocks that Slack holds."""
+    parts: int = 0
+    """How many thread messages with overflowing arguments are posted."""
+    dead: bool = False
+    """Slack refuses to change it. A click on it tries again."""
+
+
+class Posting(Model):
+    """What Slack has been told so far."""
+
+    cards: tuple[Card, ...] = ()
+    nudge: str = ""
+    """Marks the last reminder or escalation that was posted."""
+    brief: bool = False
+    """Slack refused the full card, so one without the details, or Approve, stands in."""
+    failures: int = 0
+
+
+class Record(Model):
+    format: int
+    version: int
+    decision: Decision
+    step: Job | None = None
+    notify: Job | None = None
+    posting: Posting = Posting()
+
+    def job(self, lane: Lane) -> Job | None:
+        return self.step if lane == "step" else self.notify
+
+
+def lane_of(queue: str) -> Lane:
+    return "notify" if queue == "notify" else "step"

@@ -1,0 +1,66 @@
+"""The environment, read once at an entry point."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from signoff.errors import ConfigError
+from signoff.schemas.base import Duration, locate
+from signoff.schemas.llm import DEFAULT_MODEL
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SIGNOFF_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    config: Path = Path("signoff.yaml")
+    redis_url: SecretStr | None = None
+    data_dir: Path = Path(".signoff")
+    model: str = DEFAULT_MODEL
+    model_timeout: Duration = timedelta(minutes=5)
+    lease: Duration = timedelta(seconds=8)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+
+    anthropic_api_key: SecretStr | None = Field(None, validation_alias="ANTHROPIC_API_KEY")
+    anthropic_base_url: str | None = Field(None, validation_alias="ANTHROPIC_BASE_URL")
+    slack_bot_token: SecretStr | None = Field(None, validation_alias="SLACK_BOT_TOKEN")
+    slack_app_token: SecretStr | None = Field(None, validation_alias="SLACK_APP_TOKEN")
+    slack_signing_secret: SecretStr | None = Field(None, validation_alias="SLACK_SIGNING_SECRET")
+    slack_api_url: str = Field("https://slack.com/api/", validation_alias="SLACK_API_URL")
+
+    @field_validator("log_level", mode="before")
+    @classmethod
+    def _any_case(cls, level: str) -> str:
+        return level.lower()
+
+    @property
+    def local_url_file(self) -> Path:
+        """Where `signoff up` leaves the address of the Redis that it started."""
+        return self.data_dir / "redis.url"
+
+    def find_redis(self) -> str:
+        if self.redis_url:
+            return self.redis_url.get_secret_value()
+        if self.local_url_file.exists():
+            return self.local_url_file.read_text()
+        raise ConfigError(
+            "no Redis to talk to: run `signoff up` in this folder, or set SIGNOFF_REDIS_URL"
+        )
+
+
+def load_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        path, problem = locate(error.errors()[0])
+        name = str(path[0])
+        variable = name if name.isupper() else f"SIGNOFF_{name.upper()}"
+        raise ConfigError(f"{variable}: {problem}") from None
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value().strip() if secret else None
