@@ -1,0 +1,122 @@
+"""Claude, through the Anthropic SDK."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import anthropic
+
+from signoff.errors import LlmError
+from signoff.schemas.decision import Usage
+from signoff.schemas.llm import DEFAULT_MODEL, Message, Prompt, Reply, SchemaRejected
+
+_SPEND_CAPS = (anthropic.EnforcedSpendLimitReachedError, anthropic.ContractSpendLimitReachedError)
+_WORTH_REPEATING = {
+    "max_tokens": "the reply was cut off at the token limit",
+    "schema_enforcement_failed": "the reply did not follow its schema",
+}
+
+
+class AnthropicClient:
+    """An `LlmClient` for Claude.
+
+    The key and the address default to ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL. `timeout` is in
+    seconds for each call, and `max_tokens` includes the model's thinking.
+    """
+
+    def __init__(
+        self,
+        api_key: str | None = None,
+        *,
+        base_url: str | None = None,
+        timeout: float = 300,
+        max_tokens: int = 8192,
+    ) -> None:
+        # The SDK's own retries would sleep through any retry-after while holding a worker.
+        self._sdk = anthropic.Anthropic(
+            api_key=api_key,
+            base_url=base_url,
+            max_retries=0,
+            timeout=anthropic.Timeout(timeout, connect=5),
+        )
+        self._max_tokens = max_tokens
+
+    def complete(self, messages: Sequence[Message], model: str = DEFAULT_MODEL) -> str:
+        """Make one call and return its text, or raise LlmError."""
+        reply = self._reply(Prompt(list(messages), model))
+        if reply.error or reply.flaw:
+            raise reply.error or LlmError(str(reply.flaw))
+        return reply.text
+
+    def close(self) -> None:
+        self._sdk.close()
+
+    def _reply(self, prompt: Prompt) -> Reply:
+        """The select step's way in: it also takes a schema, and reports the tokens used."""
+        self._require_key()
+        extras: dict[str, Any] = {}
+        if system := "\n\n".join(m.content for m in prompt.messages if m.role == "system"):
+            extras["system"] = system
+        if prompt.schema:
+            extras["output_config"] = {"format": {"type": "json_schema", "schema": prompt.schema}}
+        turns: list[Any] = [vars(m) for m in prompt.messages if m.role != "system"]
+        try:
+            message = self._sdk.messages.create(
+                model=prompt.model, max_tokens=self._max_tokens, messages=turns, **extras
+            )
+            return _read(message)
+        except anthropic.APIStatusError as error:
+            raise _explain(error, prompt) from None
+        except anthropic.APITimeoutError:
+            raise LlmError("the call to Claude timed out", retryable=True) from None
+        except anthropic.APIConnectionError:
+            raise LlmError("Claude's API cannot be reached", retryable=True) from None
+        except (anthropic.APIResponseValidationError, ValueError, AttributeError, TypeError):
+            # A proxy's error page with status 200, which the SDK passes on unchecked.
+            raise LlmError("Claude's API sent something unreadable", retryable=True) from None
+
+    def _lifecycle(self, model: str) -> str:
+        """Whether the model is active, asked without spending a token."""
+        self._require_key()
+        try:
+            return str(self._sdk.models.retrieve(model, timeout=10).lifecycle)
+        except anthropic.APIError as error:
+            raise LlmError(f"Claude's API: {error.message[:300]}") from None
+
+    def _require_key(self) -> None:
+        if not (self._sdk.api_key or self._sdk.auth_token or self._sdk.credentials):
+            raise LlmError("there is no key for Claude; set ANTHROPIC_API_KEY")
+
+
+def _read(message: anthropic.types.Message) -> Reply:
+    used = message.usage
+    cached = (used.cache_creation_input_tokens or 0) + (used.cache_read_input_tokens or 0)
+    usage = Usage(
+        calls=1, input_tokens=used.input_tokens + cached, output_tokens=used.output_tokens
+    )
+    text = "".join(block.text for block in message.content if block.type == "text")
+    stop = str(message.stop_reason)
+    if stop == "end_turn" or stop in _WORTH_REPEATING:
+        return Reply(text, usage, flaw=_WORTH_REPEATING.get(stop))
+    if stop == "refusal":
+        category = message.stop_details.category if message.stop_details else None
+        return Reply(
+            usage=usage, error=LlmError(f"Claude refused (refusal: {category or 'other'})")
+        )
+    return Reply(usage=usage, error=LlmError(f"Claude stopped early: {stop}"))
+
+
+def _explain(error: anthropic.APIStatusError, prompt: Prompt) -> LlmError:
+    said = f"Claude's API answered {error.message[:400]}"
+    if isinstance(error, _SPEND_CAPS):  # They come as 429s, but no wait will lift them.
+        return LlmError(f"the spend limit is reached: {said}")
+    about_schema = any(word in error.message.lower() for word in ("schema", "grammar"))
+    if error.status_code == 400 and prompt.schema and about_schema:
+        return SchemaRejected(said)
+    if error.status_code not in (408, 409, 429) and error.status_code < 500:
+        return LlmError(said)
+    try:
+        wait = float(error.response.headers.get("retry-after", ""))
+    except ValueError:
+        wait = math.nan
+    return LlmError(said, retryable=True, retry_after=wait if math.isfinite(wait) else None)

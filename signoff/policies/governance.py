@@ -1,0 +1,154 @@
+"""Governance says when a person must be asked, and who. It never talks to anyone."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from signoff.errors import InvalidRequest
+from signoff.policies.checks import Proposal, verify
+from signoff.policies.expressions import Broken, Scope
+from signoff.policies.masking import Mask
+from signoff.policies.policy import Policy
+from signoff.policies.requirements import requirements_for
+from signoff.schemas.actions import BlockedAction
+from signoff.schemas.config import Rule
+from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements, RuleResult
+from signoff.schemas.request import Request, admit
+
+
+def apply_rule(policy: Policy, rule: Rule, scope: Scope) -> RuleResult:
+    """A matched result without a tier is a denial."""
+    try:
+        if not scope.holds(rule.when):
+            return RuleResult(name=rule.name, outcome="unmatched")
+    except Broken as error:
+        tier = max(3, rule.floor, policy.default_tier)
+        return RuleResult(name=rule.name, outcome="broken", tier=tier, detail=str(error))
+    if rule.deny:
+        return RuleResult(name=rule.name, outcome="matched", detail=rule.deny)
+    risk = ", ".join(f"{part} {level}" for part, level in rule.risk or ())
+    return RuleResult(name=rule.name, outcome="matched", tier=rule.floor, detail=risk)
+
+
+def blocked_options(policy: Policy, request: Request) -> tuple[BlockedAction, ...]:
+    """The options that a deny rule rules out whatever their arguments."""
+    denials = [rule for rule in policy.rules if rule.deny]
+    if not denials:
+        return ()
+    scope, blocked = Scope(request), []
+    for option in request.space.options:
+        results = (apply_rule(policy, rule, scope.about(option)) for rule in denials)
+        if denial := next((result for result in results if result.outcome == "matched"), None):
+            blocked.append(BlockedAction(name=option.name, reason=_denial(denial)))
+    return tuple(blocked)
+
+
+def _denial(result: RuleResult) -> str:
+    return f"{result.detail} (rule {result.name!r})"
+
+
+def evaluate(
+    policy: Policy,
+    proposal: Proposal,
+    now: datetime,
+    *,
+    round: int = 1,
+    earlier: Evaluation | None = None,
+    holds: Sequence[str] = (),
+) -> Evaluation:
+    """Govern an action that is known to be in its space.
+
+    `earlier` is the evaluation that people were last shown. `holds` are reasons from outside
+    the policy why it must not be approved without a person.
+    """
+    scope = Scope(proposal.request).about(proposal.action)
+    fired = [
+        (rule, result)
+        for rule in policy.rules
+        if (result := apply_rule(policy, rule, scope)).outcome != "unmatched"
+    ]
+    results = tuple(result for _, result in fired)
+    checks = verify(policy.checks, proposal, results, scope, now)
+    if not all(check.passed for check in checks):
+        mask = Mask(policy.mask, proposal.request, proposal.action)
+        checks = tuple(c.model_copy(update={"detail": mask.text(c.detail)}) for c in checks)
+    for result in results:
+        if result.tier is None:
+            return Evaluation(
+                tier=4, denied=True, reason=_denial(result), rules=results, checks=checks
+            )
+
+    failed = [check for check in checks if not check.passed]
+    claimed = proposal.rationale.risk if proposal.rationale else None
+    floors = [(result.tier or 4, _cause(result)) for result in results]
+    if not any(result.outcome == "matched" for result in results):
+        floors.append((policy.default_tier, "no rule matched, so the default applies"))
+    floors += [(3, f"the {check.name} check failed") for check in failed]
+    floors += [(3, hold) for hold in holds]
+    if claimed:
+        floors.append((claimed.tier, "the risk that its proposer claims"))
+    if earlier:
+        floors.append((earlier.tier, "a person was already asked at this tier"))
+    tier = max(floor for floor, _ in floors)
+
+    warnings = (*(f"The {c.name} check failed: {c.detail}" for c in failed), *holds)
+    requirements = None
+    if tier >= 3:
+        risks = [claimed, *(rule.risk for rule, _ in fired)]
+        sensitive = any(risk and risk.sensitivity != "none" for risk in risks)
+        requirements = requirements_for(
+            policy,
+            proposal.request,
+            tier,
+            [rule for rule, _ in fired],
+            may_lapse=not (warnings or sensitive),
+            round=round,
+            earlier=earlier.requirements if earlier else None,
+        )
+    return Evaluation(
+        tier=tier,
+        reason="; ".join(cause for floor, cause in floors if floor == tier),
+        rules=results,
+        checks=checks,
+        warnings=warnings,
+        requirements=requirements,
+        notice_channel=policy.approval.channel if tier == 2 else None,
+    )
+
+
+def _cause(result: RuleResult) -> str:
+    broken = " could not be evaluated" if result.outcome == "broken" else ""
+    return f"rule {result.name!r}{broken}"
+
+
+class Governance:
+    """A policy's governance on its own: no Redis, no model, and nobody is asked.
+
+    Each method takes a request that brings its action, and may leave `policy` out. An action
+    outside its space raises InvalidAction.
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def evaluate(self, request: Request | Mapping[str, Any]) -> Evaluation:
+        if not isinstance(request, Request):
+            request = {"policy": self._policy.name, **request}
+        asked = admit(request)
+        if asked.action is None:
+            raise InvalidRequest("action: governance needs an action to judge", field="action")
+        action = asked.space.check(asked.action)
+        proposal = Proposal(asked, action, asked.reasoning, asked.rationale)
+        return evaluate(self._policy, proposal, datetime.now(UTC))
+
+    def verify(self, request: Request | Mapping[str, Any]) -> tuple[CheckResult, ...]:
+        """Every check that applies, failures first."""
+        return self.evaluate(request).checks
+
+    def classify(self, request: Request | Mapping[str, Any]) -> int:
+        """The tier. A denied action is tier 4; `evaluate` tells the two apart."""
+        return self.evaluate(request).tier
+
+    def requirements(self, request: Request | Mapping[str, Any]) -> Requirements | None:
+        """Who must approve, or None if nobody is asked."""
+        return self.evaluate(request).requirements

@@ -1,0 +1,66 @@
+"""Who must approve, where, and for how long."""
+
+from collections.abc import Sequence
+
+from signoff.policies.people import is_group
+from signoff.policies.policy import Policy
+from signoff.schemas.config import Rule
+from signoff.schemas.evaluation import Need, Requirements
+from signoff.schemas.request import Request
+
+
+def requirements_for(
+    policy: Policy,
+    request: Request,
+    tier: int,
+    rules: Sequence[Rule],
+    *,
+    may_lapse: bool,
+    round: int,
+    earlier: Requirements | None,
+) -> Requirements:
+    """`rules` are those that fired. Unless `may_lapse`, silence never approves.
+
+    A later round asks for no less than the `earlier` one, so no edit can shed an approver.
+    """
+    section = policy.escalation if tier == 4 and policy.escalation else policy.approval
+    quorums = [section.quorum, *(rule.quorum or 1 for rule in rules if not rule.role)]
+    added = [Need(role=policy._role(r.role), quorum=r.quorum or 1) for r in rules if r.role]
+    if earlier:
+        quorums.append(earlier.needs[0].quorum)
+        added += earlier.needs[1:]
+    needs = {}
+    if section.role or not added:
+        own = policy._role(section.role)
+        needs[own.name] = Need(role=own, quorum=max(quorums))
+    else:
+        added[0] = Need(role=added[0].role, quorum=max(added[0].quorum, *quorums))
+    for need in added:
+        known = needs.setdefault(need.role.name, need)
+        needs[need.role.name] = Need(role=known.role, quorum=max(known.quorum, need.quorum))
+
+    override = policy._role(section.override_role) if section.override_role and tier == 3 else None
+    escalate_to = policy._role(section.escalate_to) if section.escalate_to else None
+    roles = [need.role for need in needs.values()] + [r for r in (override, escalate_to) if r]
+    names = [request.on_behalf_of or "", *(name for role in roles for name in role.members)]
+    return Requirements(
+        channel=section.channel or policy.approval.channel,
+        timeout=section.timeout,
+        on_timeout=section.on_timeout if may_lapse and tier == 3 and round == 1 else "expire",
+        needs=tuple(needs.values()),
+        can_modify=tier == 3 and round < policy.max_rounds,
+        can_replan=policy._uses_model,
+        override=override,
+        remind_every=section.remind_every,
+        escalate_after=section.escalate_after,
+        escalate_to=escalate_to,
+        people=_aliases_of(policy._aliases, names),
+    )
+
+
+def _aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:
+    """Only the people who may matter, since each waiting decision keeps its own copy."""
+    if not aliases or any(map(is_group, names)):
+        return aliases
+    people = {aliases.get(name.casefold()) for name in names}
+    return {alias: person for alias, person in aliases.items() if person in people}
