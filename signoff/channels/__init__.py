@@ -1,0 +1,1 @@
+"""How a person is asked. A channel talks, and never decides."""

@@ -1,0 +1,1 @@
+"""Slack: cards, dialogs, and the listeners for what people do with them."""

@@ -1,0 +1,66 @@
+"""Slack's Web API, with each failure sorted into those worth another try and the rest."""
+
+from http.client import HTTPException
+from typing import Any, Self
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError, SlackClientError
+
+from signoff.errors import SignoffError
+from signoff.settings import Settings, reveal
+
+_PASSING = {
+    *("ratelimited", "rate_limited", "service_unavailable", "request_timeout", "update_failed"),
+    *("team_added_to_org", "org_login_required", "external_channel_migrating"),
+    *("fatal_error", "internal_error"),
+}
+_FORMS = {"auth.test", "apps.connections.open", "usergroups.users.list"}  # No JSON body for these.
+
+
+class SlackError(SignoffError):
+    def __init__(self, code: str, *, passing: bool = False, retry_after: float = 0) -> None:
+        super().__init__(f"Slack answered {code}")
+        self.code = code
+        self.passing = passing
+        self.retry_after = retry_after
+
+
+class Slack:
+    def __init__(self, token: str, base_url: str, *, timeout: int) -> None:
+        # The default retry handler posts twice when a connection drops, and tells nobody.
+        self.client = WebClient(
+            token, base_url=base_url.rstrip("/") + "/", timeout=timeout, retry_handlers=[]
+        )
+
+    @classmethod
+    def configured(cls, settings: Settings, *, timeout: int) -> Self | None:
+        token = reveal(settings.slack_bot_token)
+        return cls(token, settings.slack_api_url, timeout=timeout) if token else None
+
+    def call(self, method: str, **params: Any) -> dict[str, Any]:
+        try:
+            if method in _FORMS:
+                reply = self.client.api_call(method, params=params)
+            else:
+                reply = self.client.api_call(method, json=params)
+        except SlackApiError as error:
+            raise _sort(error.response) from None
+        except (SlackClientError, OSError, HTTPException, ValueError) as error:
+            raise SlackError(f"nothing ({type(error).__name__})", passing=True) from None
+        if not isinstance(reply.data, dict):
+            raise SlackError("something unreadable", passing=True)
+        return reply.data
+
+
+def _sort(response: Any) -> SlackError:
+    data = getattr(response, "data", None)
+    code = str(data.get("error", "")) if isinstance(data, dict) else ""
+    status = getattr(response, "status_code", 0)
+    headers = {key.lower(): value for key, value in getattr(response, "headers", {}).items()}
+    wait = str(headers.get("retry-after", ""))
+    named = code.isidentifier()  # A proxy's HTML page arrives as a whole sentence.
+    return SlackError(
+        code if named else f"HTTP {status}",
+        passing=not named or code in _PASSING or status == 429 or status >= 500,
+        retry_after=min(float(wait), 3600) if wait.isdigit() else 0,
+    )

@@ -1,0 +1,97 @@
+"""Block Kit's pieces, and its limits. Text that is not ours only ever goes into `plain`."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from signoff.channels.words import prose
+from signoff.policies.people import is_group
+
+Block = dict[str, Any]
+
+SECTION = 2800  # Slack's limit is 3,000.
+MESSAGE = 9500  # Undocumented: messages have been refused from about 11,000 of serialised blocks.
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def cost(text: str) -> int:
+    """The most room that the text can take up, however Slack counts."""
+    return len(json.dumps(escape(text))) - 2
+
+
+def size(blocks: list[Block]) -> int:
+    return len(json.dumps(blocks))
+
+
+def split(text: str, limit: int) -> Iterator[str]:
+    """Cut before escaping, so that no entity is torn in two."""
+    while text:
+        length = min(len(text), limit)
+        while (spent := cost(text[:length])) > limit and length > 1:
+            length = max(1, min(length - 1, length * limit // spent))
+        yield text[:length]
+        text = text[length:]
+
+
+def clip(text: str, limit: int) -> str:
+    if len(text) <= limit and cost(text) <= limit:
+        return text
+    return next(split(text, limit - cost("…"))) + "…"
+
+
+def plain(text: str, limit: int = SECTION) -> Block:
+    return {"type": "plain_text", "text": escape(clip(text, limit)).strip() or "—", "emoji": False}
+
+
+def markup(text: str) -> Block:
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def section(text: Block) -> Block:
+    # Without `expand`, Slack may fold away the very thing that is being approved.
+    return {"type": "section", "text": text, "expand": True}
+
+
+def context(*elements: Block) -> Block:
+    return {"type": "context", "elements": list(elements)}
+
+
+def heading(title: str) -> Block:
+    return context(markup(f"*{title}*"))
+
+
+def pack(lines: Iterable[str]) -> list[Block]:
+    """Whole lines in as few sections as hold them. Only a line too long for one is split."""
+    texts: list[str] = []
+    for line in lines:
+        if texts and cost(f"{texts[-1]}\n{line}") <= SECTION:
+            texts[-1] += f"\n{line}"
+        else:
+            texts += split(line, SECTION)
+    return [section(plain(text)) for text in texts]
+
+
+def mention(name: str) -> str:
+    """A Slack id as a mention. Any other name as text that cannot be markup."""
+    if is_group(name):
+        return f"<!subteam^{name}>"
+    if re.fullmatch(r"[UW][A-Z0-9]{2,20}", name):
+        return f"<@{name}>"
+    return "`" + escape(clip(prose(name).replace("`", "'"), 80)) + "`"
+
+
+def mentions(names: Iterable[str], most: int = 10) -> str:
+    names = list(dict.fromkeys(names))
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(map(mention, names[:most])) + rest
+
+
+def when(moment: datetime) -> str:
+    """Slack shows it in each reader's own time zone."""
+    fallback = f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"<!date^{int(moment.timestamp())}^{{date_short_pretty}} at {{time_secs}}|{fallback}>"

@@ -1,0 +1,143 @@
+"""The next call that Slack is owed, found by comparing a decision with what was posted of it."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from signoff.channels.slack import blocks as b
+from signoff.channels.slack.card import Layout, draw, fallback, lay_out, superseded
+from signoff.policies.people import is_group, progress
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.record import Card, Posting
+from signoff.schemas.values import encode
+
+_QUIET = {"parse": "none", "unfurl_links": False, "unfurl_media": False}  # Unfurling fetches links.
+_BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
+
+
+@dataclass(frozen=True)
+class Errand:
+    method: str
+    params: dict[str, Any]
+    done: Callable[[Posting, dict[str, Any]], Posting]
+    """Notes Slack's reply."""
+    drop: Callable[[Posting], Posting] | None = None
+    """Gives it up for good. None for a call without which the decision is not delivered."""
+
+    def refused(self, posting: Posting, code: str) -> Posting | None:
+        """What is left to do after a lasting refusal, or None if delivery has failed."""
+        if code in _BAD_BLOCKS and not posting.brief:
+            return posting.model_copy(update={"brief": True})
+        return self.drop(posting) if self.drop else None
+
+
+def _digest(blocks: list[b.Block]) -> str:
+    return hashlib.sha256(encode(blocks)).hexdigest()[:12]
+
+
+def _noted(card: Card, posting: Posting, _reply: object = None, **updates: Any) -> Posting:
+    place = (card.channel, card.ts)
+    cards = [
+        c.model_copy(update=updates) if (c.channel, c.ts) == place else c for c in posting.cards
+    ]
+    return posting.model_copy(update={"cards": tuple(cards)})
+
+
+def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
+    """Whether a card of this round shows every argument. None if there is no such card."""
+    cards = [card for card in posting.cards if card.round == decision.round]
+    layout = lay_out(decision, brief=posting.brief)
+    return any(layout.complete(card.parts) for card in cards) if cards else None
+
+
+def next_errand(decision: Decision, posting: Posting) -> Errand | None:
+    return next(_errands(decision, posting), None)
+
+
+def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
+    layout = lay_out(decision, brief=posting.brief)
+    waiting = decision.status is Status.WAITING
+    latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
+    for card in posting.cards:  # Stale buttons go before anything new is posted.
+        parts = card.parts if card.round == decision.round else 0
+        blocks = (
+            draw(decision, layout, parts)
+            if card.round >= latest
+            else superseded(decision, card.round)
+        )
+        if not card.dead and card.drawn != _digest(blocks):
+            text = fallback(decision) if card.round >= latest else "Modified"
+            yield Errand(
+                "chat.update",
+                {
+                    "channel": card.channel,
+                    "ts": card.ts,
+                    "blocks": blocks,
+                    "text": text,
+                    "parse": "none",
+                },
+                done=partial(_noted, card, drawn=_digest(blocks)),
+                drop=partial(_noted, card, dead=True),
+            )
+
+    found, delivery = decision.evaluation, decision.delivery
+    if not found or not delivery or delivery.state in ("failed", "off"):
+        return
+    if not (waiting or (decision.approved and found.notice_channel)):
+        return  # It ended before it was posted, so there is nothing to ask.
+    cards = [card for card in posting.cards if card.round == decision.round]
+    if not cards:
+        channel = found.requirements.channel if found.requirements else found.notice_channel
+        yield _post(decision, layout, channel)
+        return
+    thread = {"channel": cards[0].channel, "thread_ts": cards[0].ts, **_QUIET}
+    if (posted := cards[0].parts) < len(layout.parts):
+        yield Errand(
+            "chat.postMessage",
+            {**thread, "blocks": layout.parts[posted], "text": "The arguments in full"},
+            done=partial(_noted, cards[0], parts=posted + 1),
+        )
+    mark = f"{decision.round}:{decision.escalated:d}:{decision.reminders}"
+    if waiting and (decision.reminders or decision.escalated) and posting.nudge != mark:
+        announced = posting.nudge.startswith(f"{decision.round}:1:")
+        text = _nudge(decision, escalating=decision.escalated and not announced)
+
+        def nudged(posting: Posting, _reply: object = None) -> Posting:
+            return posting.model_copy(update={"nudge": mark})
+
+        params = {**thread, "blocks": [b.section(b.markup(text))], "text": text}
+        yield Errand("chat.postMessage", params, done=nudged, drop=nudged)
+
+
+def _post(decision: Decision, layout: Layout, channel: str | None) -> Errand:
+    blocks = draw(decision, layout)
+
+    def done(posting: Posting, reply: dict[str, Any]) -> Posting:
+        # Only the reply has the channel's id, and chat.update takes nothing else.
+        card = Card(
+            channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=_digest(blocks)
+        )
+        # A quick click may have brought it in already.
+        others = [c for c in posting.cards if (c.channel, c.ts) != (card.channel, card.ts)]
+        return posting.model_copy(update={"cards": (card, *others)})
+
+    params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **_QUIET}
+    return Errand("chat.postMessage", params, done)
+
+
+def _nudge(decision: Decision, *, escalating: bool) -> str:
+    requirements = decision.requirements
+    assert requirements is not None
+    assert decision.expires_at is not None
+    roles = [need.role for need, voters in progress(decision) if len(voters) < need.quorum]
+    if decision.escalated and requirements.escalate_to:
+        roles = [requirements.escalate_to, *([] if escalating else roles)]
+    excused = {decision.request.on_behalf_of, *(vote.by for vote in decision.votes)}
+    asked = [name for role in roles for name in role.members if name not in excused]
+    asked.sort(key=is_group, reverse=True)
+    lead = (
+        "Escalated: this is still unanswered" if escalating else "Reminder: this is still waiting"
+    )
+    return f"{lead}, until {b.when(decision.expires_at)}. {b.mentions(asked, 30)}"

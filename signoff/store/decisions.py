@@ -1,0 +1,194 @@
+"""Decisions in Redis. The record is the truth, and one compare-and-set makes every change."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from importlib.resources import files
+
+from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError
+from signoff.policies import steps
+from signoff.policies.transitions import Transition
+from signoff.schemas.base import suggest
+from signoff.schemas.decision import Decision, Event
+from signoff.schemas.record import FORMAT, Record
+from signoff.schemas.request import Request
+from signoff.schemas.values import decode, encode, same
+from signoff.store import keys
+from signoff.store.connection import Command, Connection, clock
+from signoff.store.jobs import LANES, Ticket, entries, follow
+from signoff.store.messages import message
+
+_LOAD = "return {redis.call('HGET', KEYS[1], 'record'), redis.call('TIME')}"
+
+Guard = tuple[str, Command]
+"""A reply, and the command that must still give it at the moment of writing."""
+
+
+@dataclass(frozen=True)
+class Write:
+    record: Record
+    events: Sequence[Event] = ()
+    guards: Sequence[Guard] = ()
+    commands: Sequence[Command] = ()
+
+
+class Unreadable(SignoffError):
+    """A stored record is damaged, or was written by a later version."""
+
+
+def parse_record(decision_id: str, raw: bytes) -> Record:
+    try:
+        data = decode(raw)
+        if data["format"] > FORMAT:
+            raise Unreadable(
+                f"decision {decision_id} is stored in format {data['format']}, and this version "
+                f"reads up to {FORMAT}; upgrade Signoff"
+            )
+        return Record.model_validate(data)
+    except (ValueError, KeyError, TypeError):
+        raise Unreadable(f"the stored record of decision {decision_id} is damaged") from None
+
+
+class Store(Connection):
+    def __init__(self, url: str) -> None:
+        super().__init__(url)
+        self._load = self.redis.register_script(_LOAD)
+        self._save = self.redis.register_script((files("signoff.store") / "save.lua").read_text())
+
+    def submit(self, request: Request) -> Decision:
+        """Store an admitted request, or return the decision that its key already has."""
+        key = keys.idempotency(request.agent, request.key or "")
+        while True:
+            time, policies, existing = self.batch(
+                ("TIME",), ("ZRANGE", keys.POLICIES, 0, -1), ("GET", key)
+            )
+            if existing:
+                return self._repeat(self.get(existing.decode()), request)
+            known = sorted(name.decode() for name in policies)
+            if known and request.policy not in known:
+                raise InvalidRequest(no_policy(request.policy, known), field="policy")
+            now = clock(time)
+            first = steps.submit(request, now)
+            blank = Record(format=FORMAT, version=0, decision=first.decision)
+            write = Write(
+                follow(blank, first.decision, now, stepped=True),
+                first.events,
+                guards=[("", ("GET", key))] if request.key else [],
+                commands=[("SET", key, first.decision.id)] if request.key else [],
+            )
+            if self.save(None, write):
+                return first.decision
+
+    @staticmethod
+    def _repeat(decision: Decision, request: Request) -> Decision:
+        if not same(decision.request.model_dump(), request.model_dump()):
+            raise Conflict(
+                f"conflict: the key {request.key!r} belongs to decision {decision.id}, whose "
+                "request was different; send the same request, or use a new key"
+            )
+        return decision
+
+    def load(self, decision_id: str) -> tuple[Record, datetime]:
+        """The record, and the time."""
+        with self.reachable():
+            raw, time = self._load([keys.decision(decision_id)])
+        if raw is None:
+            raise NotFound(f"no decision {decision_id[:80]!r}")
+        return parse_record(decision_id, raw), clock(time)
+
+    def get(self, decision_id: str) -> Decision:
+        return self.load(decision_id)[0].decision
+
+    def events(self, decision_id: str) -> list[Event]:
+        stored = self.call("LRANGE", keys.audit(decision_id), 0, -1)
+        return [Event.model_validate(decode(line)) for line in stored]
+
+    def newest(
+        self, index: str = keys.ALL, *, before: str | None = None, page: int = 100
+    ) -> Iterator[Decision]:
+        """The decisions in an index, newest first, fetched a page at a time."""
+        start = f"({before}" if before else "+"
+        while ids := self.call("ZREVRANGEBYLEX", index, start, "-", "LIMIT", 0, page):
+            names = [name.decode() for name in ids]
+            raws = self.batch(*(("HGET", keys.decision(name), "record") for name in names))
+            for name, raw in zip(names, raws, strict=True):
+                if raw is not None:
+                    yield parse_record(name, raw).decision
+            start = f"({names[-1]}"
+
+    def apply(
+        self, decision_id: str, step: Callable[[Decision, datetime], Transition]
+    ) -> Transition:
+        """Run a step of the state machine against the latest version of a decision."""
+        while True:
+            record, now = self.load(decision_id)
+            done = step(record.decision, now)
+            if not done.events or self.save(
+                record, Write(follow(record, done.decision, now), done.events)
+            ):
+                return done
+
+    def update(
+        self,
+        decision_id: str,
+        change: Callable[[Record, datetime], Write | None],
+        loaded: tuple[Record, datetime] | None = None,
+    ) -> Record | None:
+        """Save what `change` makes of the latest version, if anything. It may run many times."""
+        while True:
+            record, now = loaded or self.load(decision_id)
+            if (write := change(record, now)) is None:
+                return None
+            if saved := self.save(record, write):
+                return saved
+            loaded = None
+
+    def save(self, old: Record | None, write: Write) -> Record | None:
+        """Write the record and all that follows from it, unless it has changed since `old`."""
+        new = write.record.model_copy(update={"version": old.version + 1 if old else 1})
+        key = keys.decision(new.decision.id)
+        stored = encode(new.model_dump(exclude_defaults=True, exclude_computed_fields=True))
+        commands = [("HSET", key, "version", new.version, "record", stored), *write.commands]
+        if write.events:
+            lines = (encode(event.model_dump(exclude_defaults=True)) for event in write.events)
+            commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
+        commands += _consequences(old, new)
+        unchanged = (str(old.version) if old else "", ("HGET", key, "version"))
+        return new if self.commit([unchanged, *write.guards], commands) else None
+
+    def commit(self, guards: Sequence[Guard], commands: Sequence[Command]) -> bool:
+        """Run the commands as one, provided that every guard holds."""
+        words: list[str | int | float | bytes] = [len(guards)]
+        for expected, command in guards:
+            words += (expected, len(command), *command)
+        for command in commands:
+            words += (len(command), *command)
+        with self.reachable():
+            return bool(self._save(args=words))
+
+
+def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
+    """The index entries, messages and wake-up that a change calls for."""
+    decision = new.decision
+    before, after = entries(old), entries(new)
+    for key, member in before.keys() - after.keys():
+        yield ("ZREM", key, member)
+    added = dict(after.items() - before.items())
+    for lane in LANES:
+        job = new.job(lane)
+        if not (job and job.state == "sent" and job.ticket == new.version):
+            continue
+        if job.losses:  # It has waited its turn once already, so it goes to the front.
+            yield ("RPUSH", job.queue, message(decision.id, job, decision.created_at.timestamp()))
+        else:
+            entry = (keys.sent(job.queue), str(Ticket(decision.id, lane, job.ticket)))
+            del added[entry]
+            yield ("SEND", job.queue, *entry, message(decision.id, job))
+    for (key, member), score in added.items():
+        yield ("ZADD", key, score, member)
+    if decision.ended and not (old and old.decision.ended):
+        yield ("PUBLISH", keys.WAKE, decision.id)
+
+
+def no_policy(name: str, known: Sequence[str]) -> str:
+    return f"no policy {name!r} in the workers' configuration; {suggest(name, known)}"

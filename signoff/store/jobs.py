@@ -1,0 +1,85 @@
+"""Which work a record owes after a change, and the index entries that keep track of it."""
+
+from datetime import datetime
+from typing import Any, NamedTuple, get_args
+
+from signoff.policies.clock import next_tick
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.record import Job, Lane, Record
+from signoff.store import keys
+
+_QUEUE_FOR = {Status.PROPOSING: "propose", Status.SELECTING: "llm", Status.REVIEWING: "approve"}
+LANES: tuple[Lane, ...] = get_args(Lane)
+
+
+class Ticket(NamedTuple):
+    """Names one job. A later job in the same lane has another number, which fences this one off."""
+
+    decision_id: str
+    lane: Lane
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.decision_id}:{self.lane}:{self.number}"
+
+    @classmethod
+    def parse(cls, member: bytes) -> "Ticket":
+        decision_id, lane, number = member.decode().split(":")
+        return cls(decision_id, "step" if lane == "step" else "notify", int(number))
+
+    def job_in(self, record: Record) -> Job | None:
+        job = record.job(self.lane)
+        return job if job and job.ticket == self.number else None
+
+
+def issue(
+    record: Record, queue: str, now: datetime, due: datetime | None = None, **kept: Any
+) -> Job:
+    """A job for the record's next version: sent at once, unless it is `due` later."""
+    later = due is not None and (due > now or queue == "clock")
+    return Job(
+        queue=queue,
+        ticket=record.version + 1,
+        state="later" if later else "sent",
+        at=due if due and later else now,
+        **kept,
+    )
+
+
+def follow(record: Record, decision: Decision, now: datetime, *, stepped: bool = False) -> Record:
+    """The record with its changed decision. `stepped` says that the step's own job is done."""
+    updates: dict[str, Any] = {"decision": decision}
+    if stepped or decision.status is not record.decision.status:
+        updates["step"] = _next_step(record, decision, now)
+    in_slack = decision.delivery is not None or record.posting.cards
+    if in_slack and not record.notify and _look(decision) != _look(record.decision):
+        updates["notify"] = issue(record, "notify", now)
+    return record.model_copy(update=updates)
+
+
+def _next_step(record: Record, decision: Decision, now: datetime) -> Job | None:
+    if decision.ended:
+        return None
+    if decision.status is Status.WAITING:
+        return issue(record, "clock", now, next_tick(decision))
+    retry_at = decision.selection.retry_at if decision.selection else None
+    return issue(record, _QUEUE_FOR[decision.status], now, retry_at)
+
+
+def _look(decision: Decision) -> tuple[object, ...]:
+    """All that a card shows and that can change."""
+    d = decision
+    return (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation)
+
+
+def entries(record: Record | None) -> dict[tuple[str, str], float]:
+    """Every sorted-set entry that belongs to a record: its key and member, and its score."""
+    if record is None:
+        return {}
+    decision = record.decision
+    found = {(keys.ALL, decision.id): 0.0, (keys.status(decision.status), decision.id): 0.0}
+    for lane in LANES:
+        if job := record.job(lane):
+            key = keys.sent(job.queue) if job.state == "sent" else keys.DUE
+            found[key, str(Ticket(decision.id, lane, job.ticket))] = job.at.timestamp()
+    return found

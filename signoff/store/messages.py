@@ -1,0 +1,40 @@
+"""Celery messages, which carry only an id and a version.
+
+They are written here, in version 2 of Celery's protocol, so that the compare-and-set can enqueue
+them: no crash can fall between saving a step and sending the next, and agents need no Celery.
+"""
+
+from base64 import b64encode
+
+from signoff.schemas.record import Job
+from signoff.schemas.values import decode, encode
+
+
+def task_name(queue: str) -> str:
+    return f"signoff.{'select' if queue == 'llm' else queue}"
+
+
+def message(decision_id: str, job: Job, stamp: float | str = "NOW") -> bytes:
+    """The script that enqueues it replaces NOW with the time."""
+    tag = f"{decision_id}-{job.queue}-{job.ticket}"
+    return encode(
+        {
+            "body": b64encode(encode([[decision_id, job.ticket], {}, {}])).decode(),
+            "content-type": "application/json",
+            "content-encoding": "utf-8",
+            "headers": {"lang": "py", "task": task_name(job.queue), "id": tag, "stamp": stamp},
+            "properties": {
+                "body_encoding": "base64",
+                "delivery_tag": tag,
+                "delivery_info": {"exchange": "", "routing_key": job.queue},
+            },
+        }
+    )
+
+
+def stamp_of(raw: bytes) -> float:
+    """No message behind this one in its queue was sent before this time."""
+    try:
+        return float(decode(raw)["headers"]["stamp"])
+    except (ValueError, KeyError, TypeError):  # Not ours.
+        return 0.0

@@ -1,0 +1,1 @@
+"""The queue driver: the Celery app, its tasks, and the sweeper."""

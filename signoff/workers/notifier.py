@@ -1,0 +1,105 @@
+"""The notify task: one call to Slack, then a note of how it went."""
+
+import random
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.slack.errands import Errand, next_errand, shown_in_full
+from signoff.logs import log
+from signoff.policies.transitions import Transition, change
+from signoff.schemas.decision import Decision, Delivery
+from signoff.schemas.record import Job, Posting, Record
+from signoff.store.decisions import Write
+from signoff.store.jobs import Ticket, issue
+from signoff.workers.hands import Hands, Loaded, persistently
+
+_MAX_BACKOFF = 30
+_GIVE_UP_AFTER_ENDING = timedelta(days=1)
+
+
+class Notifier:
+    def __init__(self, hands: Hands, slack: Slack | None) -> None:
+        self._hands = hands
+        self._slack = slack
+
+    def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
+        if self._slack is None:
+            return self._hands.change(ticket, _without_slack, loaded)
+        if (record := self._hands.take(ticket, loaded)) is None:
+            return None
+        errand = next_errand(record.decision, record.posting)
+        if errand is None:
+            return self._hands.change(ticket, lambda latest, _, now: _carry_on(latest, now))
+        try:
+            reply = self._slack.call(errand.method, **errand.params)
+            note = partial(_succeeded, errand=errand, reply=reply)
+        except SlackError as error:
+            log.warning("slack call failed", method=errand.method, error=error.code)
+            note = partial(_failed, errand=errand, error=error, round=record.decision.round)
+        return persistently(lambda: self._hands.change(ticket, note))
+
+
+def _delivery(decision: Decision, now: datetime, state: Any, error: str = "") -> Transition:
+    if decision.delivery is None or decision.delivery.state == state:
+        return Transition(decision)
+    terminal = f"answer with `signoff approve {decision.id} --as NAME`"
+    kind, why = {
+        "delivered": ("posted", "the card is in Slack"),
+        "partial": ("posted", "the card is in Slack, but without all of the arguments"),
+        "retrying": ("undelivered", f"the card is not delivered yet: {error}"),
+        "failed": ("undelivered", f"the card could not be delivered: {error}"),
+        "off": ("undelivered", "Slack is not configured"),
+    }[state]
+    if state in ("failed", "off") and not decision.ended:
+        why += f"; {terminal}"
+    return change(decision, now, kind, why, delivery=Delivery(state=state, error=error))
+
+
+def _without_slack(record: Record, job: Job, now: datetime) -> Write:
+    pending = record.decision.delivery == Delivery()
+    done = _delivery(record.decision, now, "off") if pending else Transition(record.decision)
+    return Write(record.model_copy(update={"decision": done.decision, "notify": None}), done.events)
+
+
+def _carry_on(
+    record: Record,
+    now: datetime,
+    posting: Posting | None = None,
+    done: Transition | None = None,
+    due: datetime | None = None,
+) -> Write:
+    """Issue the next job if Slack is owed more, which covers all that changed during the call."""
+    posting, done = posting or record.posting, done or Transition(record.decision)
+    job = issue(record, "notify", now, due) if next_errand(done.decision, posting) else None
+    updates = {"decision": done.decision, "posting": posting, "notify": job}
+    return Write(record.model_copy(update=updates), done.events)
+
+
+def _succeeded(
+    record: Record, job: Job, now: datetime, *, errand: Errand, reply: dict[str, Any]
+) -> Write:
+    posting = errand.done(record.posting, reply).model_copy(update={"failures": 0})
+    whole = shown_in_full(record.decision, posting)
+    state = "delivered" if whole else "partial"
+    return _carry_on(
+        record, now, posting, None if whole is None else _delivery(record.decision, now, state)
+    )
+
+
+def _failed(
+    record: Record, job: Job, now: datetime, *, errand: Errand, error: SlackError, round: int
+) -> Write:
+    decision, posting = record.decision, record.posting
+    undelivered = errand.drop is None and decision.round == round
+    if error.passing and now - (decision.ended_at or now) < _GIVE_UP_AFTER_ENDING:
+        backoff = min(_MAX_BACKOFF, 2 ** min(posting.failures, 10)) * random.uniform(0.5, 1)
+        posting = posting.model_copy(update={"failures": posting.failures + 1})
+        done = _delivery(decision, now, "retrying", error.code) if undelivered else None
+        return _carry_on(
+            record, now, posting, done, now + timedelta(seconds=error.retry_after or backoff)
+        )
+    left = errand.refused(posting, error.code)
+    done = _delivery(decision, now, "failed", error.code) if undelivered and not left else None
+    return _carry_on(record, now, left, done)

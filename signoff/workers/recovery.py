@@ -1,0 +1,45 @@
+"""What becomes of a job that crashed, vanished, or reached a worker without its policy."""
+
+import random
+from datetime import datetime, timedelta
+
+from signoff.policies.transitions import Transition, change, end
+from signoff.schemas.decision import Status
+from signoff.schemas.record import Job, Record, lane_of
+from signoff.store.decisions import Write, no_policy
+from signoff.store.jobs import follow, issue
+
+MAX_LOSSES = 5
+_WAIT_FOR_A_KNOWN_POLICY = timedelta(minutes=5)
+_WAIT_FOR_AN_UNKNOWN_POLICY = timedelta(seconds=10)
+
+
+def stepped(record: Record, done: Transition, now: datetime) -> Write:
+    return Write(follow(record, done.decision, now, stepped=True), done.events)
+
+
+def lost(record: Record, job: Job, now: datetime, *, cause: str) -> Write:
+    lane, losses = lane_of(job.queue), job.losses + 1
+    if lane == "step" and losses >= MAX_LOSSES:
+        why = f"its {job.queue} step was lost {losses} times; the last time, {cause}"
+        return stepped(record, end(record.decision, now, Status.FAILED, why), now)
+    if losses >= MAX_LOSSES * 4:
+        return Write(record.model_copy(update={lane: None}))
+    # Scattered, so that a job which kills its worker stops taking the same others with it.
+    due = now + timedelta(seconds=random.uniform(0, 2 * job.losses))
+    again = issue(record, job.queue, now, due, losses=losses)
+    noted = change(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
+    return Write(record.model_copy(update={lane: again}), noted.events)
+
+
+def without_policy(record: Record, job: Job, now: datetime, *, known: list[str]) -> Write:
+    """During a deploy another worker may have it, so leave it to them, but not for ever."""
+    since, name = job.unclaimed_since or now, record.decision.policy
+    if now - since < (_WAIT_FOR_A_KNOWN_POLICY if name in known else _WAIT_FOR_AN_UNKNOWN_POLICY):
+        due = now + timedelta(seconds=random.uniform(0.1, 1))
+        again = issue(record, job.queue, now, due, unclaimed_since=since)
+        return Write(record.model_copy(update={"step": again}))
+    why = no_policy(name, known)
+    if name in known:
+        why = f"no worker on the {job.queue} queue has the policy {name!r}"
+    return stepped(record, end(record.decision, now, Status.FAILED, why), now)

@@ -1,0 +1,142 @@
+"""Every worker sweeps what is due or lost, so there is no scheduler whose death would matter."""
+
+import random
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Collection
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from signoff.errors import NotFound, Unavailable
+from signoff.logs import log
+from signoff.policies.clock import tick
+from signoff.schemas.record import QUEUES, Job, Record, lane_of
+from signoff.store import keys
+from signoff.store.connection import clock
+from signoff.store.decisions import Write
+from signoff.store.jobs import Ticket, issue
+from signoff.store.messages import stamp_of
+from signoff.workers.hands import Hands
+from signoff.workers.recovery import lost, stepped
+
+_EVERY = 0.25
+_BATCH = 100
+_FORGET_POLICIES_AFTER = 30
+_SET_ASIDE_FOR = 60
+
+
+class Sweeper:
+    def __init__(self, hands: Hands, policies: Collection[str]) -> None:
+        self._hands = hands
+        self._store = hands.store
+        self._policies = policies
+        self._lease = hands.lease.total_seconds()
+        self._marks: deque[tuple[float, list[float]]] = deque()
+        self._connected_at: float | None = None
+        self._stopping = threading.Event()
+
+    def start(self) -> None:
+        """Leases have a thread of their own, so that a long sweep cannot let one lapse."""
+        self._beat()
+        for work, pause in ((self._beat, min(2, self._lease / 4)), (self._sweep, _EVERY)):
+            threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def _repeat(self, work: Callable[[], bool | None], pause: float) -> None:
+        more, down = False, False
+        while not self._stopping.wait(0 if more else min(pause, _EVERY) if down else pause):
+            try:
+                more, down = bool(work()), False
+            except Unavailable as error:
+                if self._connected_at is not None:
+                    log.warning("redis is unavailable", error=str(error))
+                more, down, self._connected_at = False, True, None
+            except Exception:
+                log.exception("sweep crashed")
+                more = False
+
+    def _beat(self) -> None:
+        now = self._store.now()
+        self._hands.renew(now)
+        names = [word for name in self._policies for word in (now.timestamp(), name)]
+        self._store.batch(
+            ("ZADD", keys.POLICIES, *names),
+            ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", now.timestamp() - _FORGET_POLICIES_AFTER),
+        )
+
+    def _sweep(self) -> bool:
+        """Returns whether there is more to do at once."""
+        time_, *oldest = self._store.batch(
+            ("TIME",), *(("LINDEX", q, -1) for q in QUEUES), atomic=True
+        )
+        now = clock(time_).timestamp()
+        self._connected_at = self._connected_at or time.monotonic()
+        ranges = {keys.DUE: now}
+        # Queues are first in, first out, so a message older than the oldest in its queue has been
+        # taken. If that was so a while ago and its job has not moved since, it was lost. A message
+        # that is merely stuck in a backlog is never sent again.
+        self._marks.append((now, [stamp_of(raw) if raw else now for raw in oldest]))
+        while self._marks[0][0] <= now - self._lease / 2:
+            marks = self._marks.popleft()[1]
+            ranges |= {keys.sent(queue): mark for queue, mark in zip(QUEUES, marks, strict=True)}
+        found = self._store.batch(
+            *(
+                ("ZRANGEBYSCORE", k, "-inf", f"({top}", "LIMIT", 0, _BATCH)
+                for k, top in ranges.items()
+            )
+        )
+        moved = 0
+        for key, members in zip(ranges, found, strict=True):
+            random.shuffle(members)  # So that several sweepers seldom reach for the same one.
+            moved += sum(self._handle(key, member, ranges[key]) for member in members)
+        return moved > 0 and any(len(members) == _BATCH for members in found)
+
+    def _handle(self, key: str, member: bytes, overdue: float) -> bool:
+        ticket = Ticket.parse(member)
+        try:
+            loaded = self._store.load(ticket.decision_id)
+            if ticket.job_in(loaded[0]) is None:
+                raise NotFound
+            wake = partial(self._wake, key=key, ticket=ticket, overdue=overdue)
+            saved = self._hands.change(ticket, wake, loaded)
+        except NotFound:  # Done by someone else, which removed the entry, or deleted by hand.
+            self._store.call("ZREM", key, member)
+            return True
+        except Unavailable:
+            raise
+        except Exception:  # One bad record must not hold up the rest.
+            log.exception("cannot sweep", decision=ticket.decision_id)
+            self._store.call("ZADD", key, "XX", overdue + _SET_ASIDE_FOR, member)
+            return True
+        if saved and ticket.lane == "step" and saved.decision.ended:
+            decision = saved.decision
+            log.info(
+                "ended", decision=decision.id, round=decision.round, status=decision.status.value
+            )
+        return saved is not None
+
+    def _wake(
+        self, record: Record, job: Job, now: datetime, *, key: str, ticket: Ticket, overdue: float
+    ) -> Write | None:
+        if job.queue == "clock":
+            return stepped(record, tick(record.decision, now), now)
+        if job.state == "later":
+            kept: dict[str, Any] = {"losses": job.losses, "unclaimed_since": job.unclaimed_since}
+            return Write(
+                record.model_copy(
+                    update={lane_of(job.queue): issue(record, job.queue, now, **kept)}
+                )
+            )
+        # After an outage every lease has lapsed, so give their holders time to speak up.
+        if time.monotonic() - (self._connected_at or time.monotonic()) < self._lease / 4:
+            return None
+        score = self._store.call("ZSCORE", key, str(ticket))
+        if score is None or score >= overdue:  # Leased or renewed since it was found.
+            return None
+        log.warning("job lost", decision=ticket.decision_id, stage=job.queue)
+        cause = "its worker stopped answering" if job.state == "leased" else "its message was lost"
+        return lost(record, job, now, cause=cause)
