@@ -15,7 +15,7 @@ demo: .venv/.stamp-run
 
 test: .venv/.stamp-dev
 	@scripts/install-redis.sh
-	$(BIN)/pytest -n 3
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: .venv/.stamp-dev
 	$(BIN)/ruff check

@@ -33,12 +33,12 @@ class SlackUser:
 
     def click(self, message, label, secret=None, timestamp=None):
         """`secret` and `timestamp` replace the right ones in the signature."""
-        return self._send(self._click_payload(message, label), secret, timestamp)
+        return self.send(self._click_payload(message, label), secret, timestamp)
 
     def open(self, message, label):
         """Click, and wait for the dialog that the click opens."""
         payload = self._click_payload(message, label)
-        reply = self._send(payload)
+        reply = self.send(payload)
         assert reply.status == 200, f"the click on {label} got {reply}"
         return until(
             lambda: [view for view in self.slack.views if view.trigger_id == payload["trigger_id"]],
@@ -60,7 +60,7 @@ class SlackUser:
         if blank:
             return Reply(None, {}, errors=blank)
         submitted = {**view.raw, "state": {"values": state}}
-        reply = self._send(self._payload("view_submission", view=submitted, response_urls=[]))
+        reply = self.send(self._payload("view_submission", view=submitted, response_urls=[]))
         try:
             self._follow(view, reply)
         except Refusal as refusal:
@@ -124,13 +124,13 @@ class SlackUser:
             **details,
         }
 
-    def _send(self, payload, secret=None, timestamp=None):
+    def send(self, payload, secret=None, timestamp=None):
         if self.events_url is None:
             assert (secret, timestamp) == (None, None), "Socket Mode has no signatures"
             return Reply(200, self.slack.socket_mode.deliver(payload))
         body = urlencode({"payload": json.dumps(payload)})
         secret = self.slack.signing_secret if secret is None else secret
-        timestamp = int(time.time() if timestamp is None else timestamp)
+        timestamp = int(time.time()) if timestamp is None else timestamp
         digest = hmac.digest(secret.encode(), f"v0:{timestamp}:{body}".encode(), "sha256")
         headers = {
             "Content-Type": "application/x-www-form-urlencoded",

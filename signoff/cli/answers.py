@@ -1,0 +1,111 @@
+"""Answering without Slack, under the same rules."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+from typing import Annotated
+
+import typer
+
+from signoff.channels.editing import Draft
+from signoff.channels.explanation import explain as explanation_of
+from signoff.cli import views
+from signoff.cli.connect import As, DecisionId, open_desk, open_store
+from signoff.cli.output import AsJson, complain, emit, out
+from signoff.errors import InvalidAction, InvalidRequest
+from signoff.policies import answers
+from signoff.policies.answers import Act
+from signoff.policies.people import Person
+from signoff.policies.transitions import Transition
+from signoff.schemas.base import suggest
+from signoff.schemas.decision import Decision
+
+Round = Annotated[
+    int | None, typer.Option(help="The round that you looked at. Refused if there is a newer one.")
+]
+
+
+def _answer(decision_id: str, act: Act, name: str, round: int | None, json: bool) -> None:
+    done = open_desk(open_store()).answer(decision_id, act, name=name, via="terminal", round=round)
+    if done.refusal:
+        complain(done.refusal)
+        raise typer.Exit(1)
+    if json:
+        emit(done.decision)
+    else:
+        out.print(views.detail(done.decision))
+
+
+def approve(
+    decision_id: DecisionId,
+    name: As,
+    override: Annotated[
+        bool, typer.Option("--override", help="Settle it alone, as the override role.")
+    ] = False,
+    reason: Annotated[str, typer.Option(help="Why; an override needs one.")] = "",
+    round: Round = None,
+    json: AsJson = False,
+) -> None:
+    """Approve a waiting decision."""
+    act = partial(answers.override if override else answers.approve, reason=reason)
+    _answer(decision_id, act, name, round, json)
+
+
+def deny(
+    decision_id: DecisionId,
+    name: As,
+    reason: Annotated[str, typer.Option(help="Why. The agent is told.")] = "",
+    instead: Annotated[str, typer.Option(help="What the agent should do instead.")] = "",
+    round: Round = None,
+    json: AsJson = False,
+) -> None:
+    """Deny a waiting decision."""
+    _answer(decision_id, partial(answers.deny, reason=reason, instead=instead), name, round, json)
+
+
+def edit(
+    decision: Decision, person: Person, now: datetime, *, to: str | None, typed: Mapping[str, str]
+) -> Transition:
+    """Modify with typed values, after switching `to` another option if one is named."""
+    allowed = answers.begin(decision, person, now, doing="modify")
+    if allowed.refusal:
+        return allowed
+    draft, space = Draft.of(decision), decision.request.space
+    if to is not None:
+        if (option := space.option(to)) is None:
+            known = suggest(to, (option.name for option in decision.space.options))
+            raise InvalidAction(f"there is no option {to!r}; {known}")
+        draft = draft.switched(option)
+    action = draft.edited(typed).action
+    return allowed.then(answers.modify(allowed.decision, person, now, action=action))
+
+
+def modify(
+    decision_id: DecisionId,
+    name: As,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="Change an argument. May be repeated."),
+    ] = None,
+    action: Annotated[str | None, typer.Option(help="Substitute another allowed action.")] = None,
+    say: Annotated[str | None, typer.Option(help="Describe the change in words.")] = None,
+    round: Round = None,
+    json: AsJson = False,
+) -> None:
+    """Change a waiting action. It is governed again, and asks again."""
+    if bool(say) == bool(settings or action):
+        raise InvalidRequest("give either --say, or some of --set and --action")
+    if not all("=" in setting for setting in settings or ()):
+        raise InvalidRequest("write --set as NAME=VALUE, such as --set amount=50")
+    typed = dict(setting.split("=", 1) for setting in settings or ())
+    act = partial(answers.send_back, feedback=say) if say else partial(edit, to=action, typed=typed)
+    _answer(decision_id, act, name, round, json)
+
+
+def explain(decision_id: DecisionId, json: AsJson = False) -> None:
+    """Show why an action was proposed, and how it was governed."""
+    decision = open_store().get(decision_id)
+    if json:
+        emit({"id": decision.id, "explanation": explanation_of(decision)})
+    else:
+        out.print(views.explanation(decision))

@@ -1,0 +1,25 @@
+"""What the commands connect to, and the arguments that they share."""
+
+from typing import Annotated
+
+import typer
+
+from signoff.channels.slack.api import Slack
+from signoff.desk import Desk
+from signoff.settings import load_settings
+from signoff.store.decisions import Store
+
+DecisionId = Annotated[
+    str, typer.Argument(metavar="ID", help="The decision.", callback=lambda id: id.strip().lower())
+]
+As = Annotated[
+    str, typer.Option("--as", metavar="NAME", help="Who you are, as the roles name you.")
+]
+
+
+def open_store() -> Store:
+    return Store(load_settings().find_redis())
+
+
+def open_desk(store: Store) -> Desk:
+    return Desk(store, Slack.configured(load_settings(), timeout=5))

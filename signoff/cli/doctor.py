@@ -1,0 +1,120 @@
+"""`signoff doctor`."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import typer
+from rich.text import Text
+
+from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.words import prose
+from signoff.cli.output import AsJson, emit, out, table
+from signoff.errors import SignoffError
+from signoff.policies.config import load_policies
+from signoff.policies.people import is_group
+from signoff.policies.policy import Policy
+from signoff.settings import Settings, load_settings, reveal
+from signoff.store import keys
+from signoff.store.connection import Connection
+
+Findings = Iterator[tuple[str, str]]
+"""Each is ok, warning or error, and what was found."""
+
+_STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
+
+
+def doctor(json: AsJson = False) -> None:
+    """Check the configuration, Redis, Slack and the model. Exit 1 if something cannot work."""
+    settings = load_settings()
+    policies: dict[str, Policy] = {}
+    checks: dict[str, Callable[[], Findings]] = {
+        "configuration": partial(_configuration, settings, policies),
+        "redis": partial(_redis, settings),
+        "slack": partial(_slack, settings, policies),
+        "model": partial(_model, settings, policies),
+    }
+    rows, failed = table("Check", "Result", "Detail", keep=("Check", "Result")), False
+    for name, check in checks.items():
+        for result, detail in _run(check):
+            failed = failed or result == "error"
+            rows.add_row(name, Text(result, _STYLES[result]), prose(detail))
+            if json:
+                emit({"check": name, "result": result, "detail": detail})
+    if not json:
+        out.print(rows)
+    raise typer.Exit(int(failed))
+
+
+def _run(check: Callable[[], Findings]) -> Findings:
+    try:
+        yield from check()
+    except SignoffError as error:
+        yield "error", str(error)
+
+
+def _configuration(settings: Settings, policies: dict[str, Policy]) -> Findings:
+    policies.update(load_policies(settings.config))
+    yield "ok", f"{settings.config} has the policies {', '.join(policies)}"
+
+
+def _redis(settings: Settings) -> Findings:
+    redis = Connection(settings.find_redis())
+    now = redis.now()
+    yield "ok", f"answers at {redis.address}"
+    if not redis.call("ZCOUNT", keys.POLICIES, now.timestamp() - 10, "+inf"):
+        yield "warning", "no worker is running; start one with `signoff worker` or `signoff up`"
+
+
+def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
+    slack = Slack.configured(settings, timeout=5)
+    if slack is None:
+        yield "warning", "SLACK_BOT_TOKEN is not set, so people answer from the command line"
+        return
+    try:
+        yield "ok", f"signed in to {slack.call('auth.test').get('team')}"
+    except SlackError as error:
+        yield "error", f"{error}; check SLACK_BOT_TOKEN"
+        return
+    if app_token := reveal(settings.slack_app_token):
+        try:
+            Slack(app_token, settings.slack_api_url, timeout=5).call("apps.connections.open")
+            yield "ok", "clicks arrive over Socket Mode"
+        except SlackError as error:
+            yield "error", f"{error}; check SLACK_APP_TOKEN"
+    elif settings.slack_signing_secret:
+        yield "ok", "clicks arrive at /slack/events, which Slack must be able to reach"
+    else:
+        yield "error", "no click can arrive; set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET"
+    for policy in policies.values():
+        if not policy.approval.channel:
+            yield (
+                "warning",
+                f"the policy {policy.name} has no approval.channel, so it posts nothing",
+            )
+    members = {m for policy in policies.values() for role in policy.roles.values() for m in role}
+    for group in sorted(filter(is_group, members)):
+        try:
+            slack.call("usergroups.users.list", usergroup=group)
+        except SlackError as error:
+            yield "error", f"the user group {group} cannot be read: {error}"
+
+
+def _model(settings: Settings, policies: dict[str, Policy]) -> Findings:
+    models = {p.model or settings.model for p in policies.values() if p._uses_model}
+    if not models:
+        yield "ok", "no policy uses one"
+        return
+    if not settings.anthropic_api_key:
+        yield "warning", "ANTHROPIC_API_KEY is not set, so a request without an action will fail"
+        return
+
+    from signoff.claude import AnthropicClient
+
+    claude = AnthropicClient(
+        reveal(settings.anthropic_api_key), base_url=settings.anthropic_base_url
+    )
+    for model in sorted(models):
+        lifecycle = claude._lifecycle(model)
+        result = {"retired": "error", "deprecated": "warning"}.get(lifecycle, "ok")
+        advice = "" if result == "ok" else "; choose another with SIGNOFF_MODEL"
+        yield result, f"{model} is {lifecycle}{advice}"

@@ -1,0 +1,71 @@
+"""Reads requests from a file: one JSON document, or JSON Lines."""
+
+import io
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+from signoff.errors import InvalidRequest
+from signoff.schemas.request import MAX_REQUEST_BYTES, too_large
+from signoff.schemas.values import parse
+
+Entry = tuple[str, Any]
+"""Where it is, and its JSON value or the InvalidRequest that says why it has none."""
+
+
+def read_requests(path: Path) -> Iterator[Entry]:
+    piped = str(path) == "-"
+    name = "standard input" if piped else str(path)
+    try:
+        raw = sys.stdin.buffer if piped else path.open("rb")
+    except OSError as error:
+        raise InvalidRequest(f"{name}: {error.strerror}") from None
+    # A byte that is not UTF-8 must spoil only its own line.
+    with io.TextIOWrapper(raw, "utf-8-sig", errors="surrogateescape") as file:
+        head = file.read(MAX_REQUEST_BYTES + 1)
+        if not head.strip():
+            raise InvalidRequest(f"{name} is empty")
+        whole = _parse(head, 1)
+        if isinstance(whole, list):
+            yield from ((f"{name}, item {number}", item) for number, item in enumerate(whole, 1))
+        elif not isinstance(whole, InvalidRequest) or not _is_lines(path, head):
+            yield name, whole
+        else:
+            for number, line in enumerate(_lines(io.StringIO(head), file), 1):
+                if line.strip():
+                    yield f"{name}, line {number}", _parse(line.rstrip("\n"), number)
+
+
+def _is_lines(path: Path, head: str) -> bool:
+    """In a document that spans lines, no line is a whole object that starts at the margin."""
+    lines = head.split("\n")
+    return (
+        path.suffix.lower() in (".jsonl", ".ndjson")
+        or len(lines[0]) > MAX_REQUEST_BYTES
+        or any(line.startswith("{") and line.rstrip().endswith("}") for line in lines)
+    )
+
+
+def _lines(*files: TextIO) -> Iterator[str]:
+    """The lines of the files as one, each cut off just past the limit."""
+    line = ""
+    for file in files:
+        while piece := file.readline(MAX_REQUEST_BYTES):
+            line = (line + piece)[: MAX_REQUEST_BYTES + 2]
+            if piece.endswith("\n"):
+                yield line
+                line = ""
+    yield line
+
+
+def _parse(text: str, first_line: int) -> Any:
+    try:
+        if len(text) > MAX_REQUEST_BYTES:
+            raise too_large()
+        text.encode()
+        return parse(text, first_line=first_line)
+    except UnicodeEncodeError:
+        return InvalidRequest("this is not UTF-8 text; save the file as UTF-8")
+    except InvalidRequest as error:
+        return error

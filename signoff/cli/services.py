@@ -1,0 +1,118 @@
+"""The long-running commands. Celery and FastAPI are imported only by those that need them."""
+
+import socket
+import time
+from contextlib import ExitStack, suppress
+from typing import Annotated
+
+import typer
+
+from signoff import logs
+from signoff.cli import processes
+from signoff.cli.output import err
+from signoff.errors import ConfigError, SignoffError
+from signoff.policies.config import load_policies
+from signoff.schemas.base import suggest
+from signoff.schemas.record import QUEUES
+from signoff.settings import load_settings
+from signoff.store import keys
+from signoff.store.connection import Connection
+
+PORT = 8470
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
+
+_HEALTHY_AFTER = 10
+
+
+def worker(
+    queues: Annotated[str, typer.Option(help="Separated by commas.")] = ",".join(QUEUES),
+    concurrency: Annotated[int, typer.Option(min=1, max=1000, help="Tasks at once.")] = 16,
+) -> None:
+    """Run a worker."""
+    names = list(dict.fromkeys(name.strip().lower() for name in queues.split(",")))
+    for name in names:
+        if name not in QUEUES:
+            raise ConfigError(f"no queue {name!r}; {suggest(name, QUEUES)}")
+    settings = load_settings()
+    logs.configure(settings.log_level)
+    policies = load_policies(settings.config)
+
+    from signoff.workers.app import run_worker
+
+    run_worker(settings, policies, names, concurrency)
+
+
+def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
+    """Run the HTTP server, which also takes Slack's clicks."""
+    from signoff.api import server
+
+    settings = load_settings()
+    logs.configure(settings.log_level)
+    server.serve(settings, host, port)
+
+
+def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
+    """Run Redis, workers and the HTTP server on this machine, until Ctrl-C."""
+    from signoff.api.server import listen
+
+    settings = load_settings()
+    policies = load_policies(settings.config)
+    with listen(host, port) as trial:
+        port = trial.getsockname()[1]
+    processes.stop_on_signals()
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        children = []
+        if settings.redis_url:
+            url = settings.find_redis()
+        elif server := processes.find_redis_server():
+            url, redis = stack.enter_context(processes.local_redis(server, settings.data_dir))
+            settings.local_url_file.write_text(url)
+            children.append(redis)
+        else:
+            raise ConfigError(
+                "neither redis-server nor valkey-server is on PATH; install one with "
+                f"`{processes.install_command()}`, or set SIGNOFF_REDIS_URL"
+            )
+        connection = Connection(url)
+        started = connection.now().timestamp()
+        # Model calls get a worker of their own, so that slow ones never hold up the rest.
+        commands = {
+            "the worker": "worker --queues propose,approve,notify",
+            "the model worker": "worker --queues llm --concurrency 32",
+            "the server": f"serve --host {host} --port {port}",
+        }
+        ours = [
+            stack.enter_context(processes.signoff(name, *command.split(), SIGNOFF_REDIS_URL=url))
+            for name, command in commands.items()
+        ]
+        for child in ours:
+            stack.callback(child.terminate)  # All at once, before waiting for any.
+        ours[0].wait_until(lambda: connection.call("ZCOUNT", keys.POLICIES, started, "+inf"))
+        ours[-1].wait_until(lambda: accepts(host, port))
+        err.print(
+            f"Signoff is up on http://{host}:{port}, with Redis at {connection.address}.\n"
+            f"Policies: {', '.join(policies)}. "
+            + ("" if settings.slack_bot_token else "Slack is off: answer with `signoff inbox`. ")
+            + "Ctrl-C stops it.",
+            soft_wrap=True,
+        )
+        _supervise(children + ours)
+
+
+def accepts(host: str, port: int) -> bool:
+    with suppress(OSError), socket.create_connection((host, port), timeout=1):
+        return True
+    return False
+
+
+def _supervise(children: list[processes.Child]) -> None:
+    while True:
+        time.sleep(0.25)
+        for child in children:
+            if (code := child.exit_code) is None:
+                continue
+            if time.monotonic() - child.started < _HEALTHY_AFTER and code >= 0:
+                raise SignoffError(f"{child.name} stopped as soon as it started (exit {code})")
+            err.print(f"Starting {child.name} again: it stopped with exit {code}.")
+            child.start()

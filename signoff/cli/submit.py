@@ -1,0 +1,108 @@
+"""`signoff submit`."""
+
+import threading
+import time
+from datetime import timedelta
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Annotated
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+from signoff.channels.words import prose
+from signoff.cli import views
+from signoff.cli.output import AsJson, complain, emit, err, out
+from signoff.cli.reading import read_requests
+from signoff.client import Client
+from signoff.errors import Conflict, InvalidRequest, Unavailable
+from signoff.schemas.base import parse_duration
+from signoff.schemas.decision import Decision
+
+_WAITERS = 64
+
+
+def duration(text: str) -> timedelta:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def submit(
+    file: Annotated[
+        Path, typer.Argument(help="JSON, or JSON Lines for many. - is standard input.")
+    ],
+    policy: Annotated[str | None, typer.Option(help="Use this policy for every request.")] = None,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Wait for the endings. Exit 0 only if all are approved.")
+    ] = False,
+    timeout: Annotated[
+        timedelta | None,
+        typer.Option(parser=duration, metavar="5m", help="Stop waiting after this long."),
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Submit requests. A bad one is reported, and the others still go in."""
+    client = Client()
+    decisions: list[Decision] = []
+    refused = 0
+    try:
+        for place, data in read_requests(file):
+            try:
+                if isinstance(data, InvalidRequest):
+                    raise data
+                if policy and isinstance(data, dict):
+                    data["policy"] = policy
+                decisions.append(client.submit(data))
+            except (InvalidRequest, Conflict) as error:
+                complain(f"{place}: {error}")
+                refused += 1
+            except Unavailable as error:
+                raise Unavailable(f"{error}. Stopped at {place}") from None
+        if wait:
+            _wait_for_all(client, decisions, timeout)
+    finally:  # Whatever went wrong, these are stored, and their ids must not be lost.
+        _report(decisions, json)
+    if refused:
+        raise typer.Exit(2)
+    if wait and not all(decision.approved for decision in decisions):
+        raise typer.Exit(1)
+
+
+def _wait_for_all(client: Client, decisions: list[Decision], timeout: timedelta | None) -> None:
+    """Replaces each decision as it ends, in whatever order that happens."""
+    deadline = time.monotonic() + timeout.total_seconds() if timeout else None
+    todo = iter(range(len(decisions)))
+    finished: SimpleQueue[Exception | None] = SimpleQueue()
+
+    def wait_for_some() -> None:
+        try:
+            for index in todo:
+                left = deadline and deadline - time.monotonic()
+                decisions[index] = client.wait(decisions[index].id, left)
+                finished.put(None)
+        except Exception as error:
+            finished.put(error)
+
+    for _ in range(min(_WAITERS, len(decisions))):
+        threading.Thread(target=wait_for_some, daemon=True).start()
+    what = decisions[0].id if len(decisions) == 1 else "decisions"
+    columns = (f"Waiting for {what}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
+        for _ in progress.track(range(len(decisions))):
+            if failure := finished.get():
+                raise failure
+
+
+def _report(decisions: list[Decision], json: bool) -> None:
+    if json:
+        for decision in decisions:
+            emit(decision)
+    elif len(decisions) == 1:
+        out.print(views.detail(decisions[0]))
+    elif decisions:
+        out.print(views.summary(decisions))
+        for decision in decisions:
+            if decision.ended and not decision.approved:
+                out.print(f"{decision.id}: {prose(decision.reason)}", style="dim")
