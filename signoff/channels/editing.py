@@ -2,11 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from signoff.channels import words
 from signoff.errors import InvalidAction, InvalidRequest
+from signoff.policies import answers
 from signoff.policies.masking import MASKED, Mask
+from signoff.policies.people import Person
+from signoff.policies.transitions import Transition
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.decision import Decision
@@ -135,3 +139,20 @@ class Draft:
             elif self.mask.hides(name) and name in option.parameters.get("required", ()):
                 values[name] = MASKED
         return Draft(option, self.mask.data(values), self.mask)
+
+
+def edit(
+    decision: Decision, person: Person, now: datetime, *, to: str | None, typed: Mapping[str, str]
+) -> Transition:
+    """Modify with typed values, after switching `to` another option if one is named."""
+    allowed = answers.begin(decision, person, now, doing="modify")
+    if allowed.refusal:
+        return allowed
+    draft, space = Draft.of(decision), decision.request.space
+    if to is not None:
+        if (option := space.option(to)) is None:
+            known = suggest(to, (option.name for option in decision.space.options))
+            raise InvalidAction(f"there is no option {to!r}; {known}")
+        draft = draft.switched(option)
+    action = draft.edited(typed).action
+    return allowed.then(answers.modify(allowed.decision, person, now, action=action))

@@ -1,35 +1,32 @@
 """Answering without Slack, under the same rules."""
 
-from collections.abc import Mapping
-from datetime import datetime
 from functools import partial
 from typing import Annotated
 
 import typer
 
-from signoff.channels.editing import Draft
+from signoff.channels.editing import edit
 from signoff.channels.explanation import explain as explanation_of
 from signoff.cli import views
 from signoff.cli.connect import As, DecisionId, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out
-from signoff.errors import InvalidAction, InvalidRequest
+from signoff.errors import InvalidRequest
 from signoff.policies import answers
 from signoff.policies.answers import Act
-from signoff.policies.people import Person
-from signoff.policies.transitions import Transition
-from signoff.schemas.base import suggest
-from signoff.schemas.decision import Decision
 
 Round = Annotated[
     int | None, typer.Option(help="The round that you looked at. Refused if there is a newer one.")
 ]
 
 
-def _answer(decision_id: str, act: Act, name: str, round: int | None, json: bool) -> None:
-    done = open_desk(open_store()).answer(decision_id, act, name=name, via="terminal", round=round)
-    if done.refusal:
-        complain(done.refusal)
-        raise typer.Exit(1)
+def _answer(decision_id: str, *acts: Act, name: str, round: int | None, json: bool) -> None:
+    desk = open_desk(open_store())
+    for act in acts:
+        done = desk.answer(decision_id, act, name=name, via="terminal", round=round)
+        if done.refusal:
+            complain(done.refusal)
+            raise typer.Exit(1)
+        round = done.decision.round
     if json:
         emit(done.decision)
     else:
@@ -48,7 +45,7 @@ def approve(
 ) -> None:
     """Approve a waiting decision."""
     act = partial(answers.override if override else answers.approve, reason=reason)
-    _answer(decision_id, act, name, round, json)
+    _answer(decision_id, act, name=name, round=round, json=json)
 
 
 def deny(
@@ -60,24 +57,13 @@ def deny(
     json: AsJson = False,
 ) -> None:
     """Deny a waiting decision."""
-    _answer(decision_id, partial(answers.deny, reason=reason, instead=instead), name, round, json)
-
-
-def edit(
-    decision: Decision, person: Person, now: datetime, *, to: str | None, typed: Mapping[str, str]
-) -> Transition:
-    """Modify with typed values, after switching `to` another option if one is named."""
-    allowed = answers.begin(decision, person, now, doing="modify")
-    if allowed.refusal:
-        return allowed
-    draft, space = Draft.of(decision), decision.request.space
-    if to is not None:
-        if (option := space.option(to)) is None:
-            known = suggest(to, (option.name for option in decision.space.options))
-            raise InvalidAction(f"there is no option {to!r}; {known}")
-        draft = draft.switched(option)
-    action = draft.edited(typed).action
-    return allowed.then(answers.modify(allowed.decision, person, now, action=action))
+    _answer(
+        decision_id,
+        partial(answers.deny, reason=reason, instead=instead),
+        name=name,
+        round=round,
+        json=json,
+    )
 
 
 def modify(
@@ -99,7 +85,10 @@ def modify(
         raise InvalidRequest("write --set as NAME=VALUE, such as --set amount=50")
     typed = dict(setting.split("=", 1) for setting in settings or ())
     act = partial(answers.send_back, feedback=say) if say else partial(edit, to=action, typed=typed)
-    _answer(decision_id, act, name, round, json)
+    # As with the button: even an edit that turns out invalid stops a time-out from approving.
+    _answer(
+        decision_id, partial(answers.begin, doing="modify"), act, name=name, round=round, json=json
+    )
 
 
 def explain(decision_id: DecisionId, json: AsJson = False) -> None:

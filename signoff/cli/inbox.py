@@ -6,9 +6,8 @@ from rich.prompt import Prompt
 from rich.text import Text
 
 from signoff.channels import words
-from signoff.channels.editing import Draft
+from signoff.channels.editing import Draft, edit
 from signoff.cli import views
-from signoff.cli.answers import edit
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
 from signoff.desk import Desk

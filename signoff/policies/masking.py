@@ -120,12 +120,25 @@ class Mask:
             merged = {k: self._merge(v, old[k]) if k in old else v for k, v in new.items()}
             return merged | {key: value for key, value in old.items() if self.hides(key)}
         if isinstance(new, list) and isinstance(old, list):
-            if len(new) == len(old):
-                return [self._merge(*pair) for pair in zip(new, old, strict=True)]
-            # Positions have shifted, so only an untouched, unmistakable item can be paired.
-            twins = ([o for o in old if same(item, self.data(o))] for item in new)
-            return [t[0] if len(t) == 1 else item for item, t in zip(new, twins, strict=True)]
+            return self._merge_items(new, old)
         return new
+
+    def _merge_items(self, new: list[Any], old: list[Any]) -> list[Any]:
+        """Items may have moved, and one item's secret must never end up in another."""
+        seen = self.data(old)
+        if same(seen, old):
+            return new
+        in_place = len(new) == len(old)
+        pairs = {i: i for i, item in enumerate(new) if in_place and same(item, seen[i])}
+        for index, item in enumerate(new):
+            twins = [i for i, view in enumerate(seen) if same(item, view)]
+            if index not in pairs and len(twins) == 1:
+                pairs[index] = twins[0]
+        edited = set(range(len(new))) - pairs.keys()
+        unpaired = set(range(len(old))) - set(pairs.values())
+        if len(edited) == len(unpaired) == 1:
+            pairs[edited.pop()] = unpaired.pop()
+        return [self._merge(v, old[pairs[i]]) if i in pairs else v for i, v in enumerate(new)]
 
     def _secret_schemas(self, parameters: dict[str, Any]) -> Iterable[dict[str, Any]]:
         for part in walk(parameters):

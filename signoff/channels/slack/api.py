@@ -1,5 +1,6 @@
 """Slack's Web API, with each failure sorted into those worth another try and the rest."""
 
+import logging
 from http.client import HTTPException
 from typing import Any, Self
 
@@ -27,9 +28,14 @@ class SlackError(SignoffError):
 
 class Slack:
     def __init__(self, token: str, base_url: str, *, timeout: int) -> None:
+        silent = logging.Logger("slack_sdk", logging.CRITICAL)  # Callers log failures, briefly.
         # The default retry handler posts twice when a connection drops, and tells nobody.
         self.client = WebClient(
-            token, base_url=base_url.rstrip("/") + "/", timeout=timeout, retry_handlers=[]
+            token,
+            base_url=base_url.rstrip("/") + "/",
+            timeout=timeout,
+            retry_handlers=[],
+            logger=silent,
         )
 
     @classmethod
