@@ -24,9 +24,14 @@ def read_requests(path: Path) -> Iterator[Entry]:
     # A byte that is not UTF-8 must spoil only its own line.
     with io.TextIOWrapper(raw, "utf-8-sig", errors="surrogateescape") as file:
         head = file.read(MAX_REQUEST_BYTES + 1)
-        if not head.strip():
-            raise InvalidRequest(f"{name} is empty")
         whole = _parse(head, 1)
+        # Waiting for nothing would exit 0, which a script takes for an approval.
+        if whole == [] or not head.strip():
+            raise InvalidRequest(f"{name} is empty: it holds no request")
+        if len(head) > MAX_REQUEST_BYTES and head.lstrip().startswith("["):
+            whole = InvalidRequest(
+                f"a list may be at most {MAX_REQUEST_BYTES:,} bytes; for more, use JSON Lines"
+            )
         if isinstance(whole, list):
             yield from ((f"{name}, item {number}", item) for number, item in enumerate(whole, 1))
         elif not isinstance(whole, InvalidRequest) or not _is_lines(path, head):
@@ -38,12 +43,14 @@ def read_requests(path: Path) -> Iterator[Entry]:
 
 
 def _is_lines(path: Path, head: str) -> bool:
-    """In a document that spans lines, no line is a whole object that starts at the margin."""
-    lines = head.split("\n")
-    return (
-        path.suffix.lower() in (".jsonl", ".ndjson")
-        or len(lines[0]) > MAX_REQUEST_BYTES
-        or any(line.startswith("{") and line.rstrip().endswith("}") for line in lines)
+    """Tell JSON Lines from one broken document, of which no piece may be submitted."""
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        return True
+    lines = head.lstrip().split("\n")
+    if lines[0].startswith("[") or lines[0].rstrip().endswith(("[", "{")):
+        return False
+    return (len(lines) == 1 and len(head) > MAX_REQUEST_BYTES) or any(
+        line.startswith("{") and line.rstrip().endswith("}") for line in lines
     )
 
 
