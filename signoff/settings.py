@@ -43,8 +43,8 @@ class Settings(BaseSettings):
         return self.data_dir / "redis.url"
 
     def find_redis(self) -> str:
-        if self.redis_url:
-            return self.redis_url.get_secret_value()
+        if url := reveal(self.redis_url):
+            return url
         if self.local_url_file.exists():
             return self.local_url_file.read_text()
         raise ConfigError(

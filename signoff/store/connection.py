@@ -31,12 +31,15 @@ class Connection:
                 max_connections=10_000,
                 protocol=2,
             )
-        except ValueError:
+            pool = self.redis.connection_pool
+            where = pool.connection_kwargs
+            pool.connection_class(**where)  # Opens nothing, and refuses an unknown ?option.
+        except (ValueError, TypeError):
             raise ConfigError(
                 "the Redis URL must look like redis://host:6379/0, rediss://… or unix:///path"
             ) from None
-        where = self.redis.connection_pool.connection_kwargs
-        self.address: str = where.get("path") or f"{where.get('host')}:{where.get('port', 6379)}"
+        host, port = where.get("host", "localhost"), where.get("port", 6379)
+        self.address: str = where.get("path") or f"{host}:{port}"
 
     @contextmanager
     def reachable(self) -> Iterator[None]:

@@ -84,5 +84,7 @@ class Wakeups:
                         wake()
 
     def close(self) -> None:
+        """Stop listening, unless someone still waits: they would never be woken."""
         with self._lock:
-            self._thread = None
+            if not self._watchers:
+                self._thread = None
