@@ -34,7 +34,22 @@ class Child:
         self._process = subprocess.Popen(
             self._command, stdin=subprocess.DEVNULL, start_new_session=True, **self._options
         )
+        # If we are killed outright, this pipe closes, and the shell stops the child for us.
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", f"read _; kill {self._process.pid}"],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
         self.started = time.monotonic()
+
+    def restart(self) -> None:
+        self.kill()
+        self.start()
+
+    def kill(self) -> None:
+        with self._process, self._guard:
+            self._guard.kill()
+            self._process.kill()
 
     @property
     def exit_code(self) -> int | None:
@@ -50,8 +65,7 @@ class Child:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(_STOP_WITHIN)
         finally:  # Also on a second Ctrl-C. Whatever it had in hand is recovered later.
-            self._process.kill()
-            self._process.wait()
+            self.kill()
 
     def terminate(self) -> None:
         if not self._asked:  # A second signal makes a worker drop its work.
@@ -61,7 +75,7 @@ class Child:
     def wait_until(self, ready: Callable[[], object]) -> None:
         while not ready():
             if self.exit_code is not None:
-                raise SignoffError(f"{self.name} stopped while starting (exit {self.exit_code})")
+                raise SignoffError(f"{self.name} stopped unexpectedly (exit {self.exit_code})")
             time.sleep(0.05)
 
 
@@ -72,8 +86,10 @@ def signoff(name: str, *arguments: str, **environment: str) -> Child:
 
 def stop_on_signals() -> None:
     """Unwind on SIGTERM and a closed terminal as on Ctrl-C, so that nothing is left running."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
 def find_redis_server() -> str | None:

@@ -23,6 +23,7 @@ Host = Annotated[str, typer.Option(help="The address to listen on.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on.")]
 
 _HEALTHY_AFTER = 10
+_NO_SLACK = "Slack is off: answer with `signoff inbox --as NAME`. "
 
 
 def worker(
@@ -93,7 +94,7 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
         err.print(
             f"Signoff is up on http://{host}:{port}, with Redis at {connection.address}.\n"
             f"Policies: {', '.join(policies)}. "
-            + ("" if settings.slack_bot_token else "Slack is off: answer with `signoff inbox`. ")
+            + ("" if settings.slack_bot_token else _NO_SLACK)
             + "Ctrl-C stops it.",
             soft_wrap=True,
         )
@@ -115,4 +116,4 @@ def _supervise(children: list[processes.Child]) -> None:
             if time.monotonic() - child.started < _HEALTHY_AFTER and code >= 0:
                 raise SignoffError(f"{child.name} stopped as soon as it started (exit {code})")
             err.print(f"Starting {child.name} again: it stopped with exit {code}.")
-            child.start()
+            child.restart()

@@ -1,0 +1,143 @@
+"""`signoff init` and `signoff up`, as on a new user's machine."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+import redis
+
+from signoff import Client
+from tests.support.stack import SIGNOFF, Process, RedisServer, clean_environment, run_cli
+from tests.support.waiting import free_port, until
+
+CONFIG = "policies: {open: {chooser: first, default_tier: 1}}"
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "signoff.yaml").write_text(CONFIG)
+    return tmp_path
+
+
+def cli(folder, *arguments, **environment):
+    return run_cli(*arguments, env=clean_environment(**environment), cwd=folder)
+
+
+def processes():
+    """The parent of each live process, by its id."""
+    if shutil.which("ps"):
+        listing = subprocess.check_output(["ps", "-A", "-o", "pid=,stat=,ppid="], text=True)
+        rows = [row.split() for row in listing.splitlines()]
+    else:  # Slim Linux images have no ps.
+        rows = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                rows.append([stat.parent.name, *stat.read_text().rpartition(")")[2].split()[:2]])
+    return {int(pid): int(parent) for pid, state, parent in rows if not state.startswith("Z")}
+
+
+def children(up):
+    return {pid for pid, parent in processes().items() if parent == up.popen.pid}
+
+
+@contextmanager
+def running(folder, port=0, **environment):
+    command = [*SIGNOFF, "up", "--port", str(port)]
+    up = Process(command, folder, "up", clean_environment(**environment)).start()
+    try:
+        yield up.logged("Signoff is up")
+    finally:
+        up.popen.terminate()
+        up.popen.wait(60)
+
+
+def assert_stops_cleanly(up, number):
+    started = children(up)
+    up.popen.send_signal(number)
+    assert up.popen.wait(60) == 0
+    assert started
+    assert not started & processes().keys()
+    assert "Traceback" not in up.log
+
+
+def test_a_waiting_decision_survives_up_being_killed_and_ctrl_c_leaves_nothing(tmp_path):
+    folder = tmp_path / ("too long for a socket " * 6).strip()
+    folder.mkdir()
+    assert cli(folder, "init").returncode == 0
+    url_file = folder / ".signoff" / "redis.url"
+
+    with running(folder) as up, Client(url_file.read_text()) as client:
+        [decision] = cli(folder, "submit", "request.json", "--json").rows
+        until(lambda: client.get(decision["id"]).status == "waiting")
+        started = children(up)
+        up.kill()
+        until(lambda: not started & processes().keys(), timeout=60, what="the orphans to stop")
+
+    with running(folder) as up:
+        [answered] = cli(folder, "approve", decision["id"], "--as", "me", "--json").rows
+        assert answered["status"] == "approved"
+        assert_stops_cleanly(up, signal.SIGINT)
+
+
+def test_its_own_redis_is_private_durable_unshared_and_started_again(folder):
+    port, data = free_port(), folder / ".signoff"
+    with running(folder, port) as up:
+        url = (data / "redis.url").read_text()
+        with urlopen(f"http://127.0.0.1:{port}/healthz") as health:
+            assert health.status == 200
+        with redis.Redis.from_url(url, decode_responses=True) as server:
+            wanted = {
+                "port": "0",
+                "appendonly": "yes",
+                "appendfsync": "always",
+                "maxmemory-policy": "noeviction",
+            }
+            assert {name: server.config_get(name)[name] for name in wanted} == wanted
+            pid = server.info()["process_id"]
+
+        second = cli(folder, "up", "--port", 0)
+        assert second.returncode == 2
+        assert "stop the other `signoff up`" in second.stderr
+
+        assert pid in children(up)
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: (data / "redis.log").read_text().lower().count("ready to accept") == 2)
+        assert_stops_cleanly(up, signal.SIGTERM)
+
+
+def test_a_redis_named_in_the_environment_is_used_and_left_running(folder):
+    server = RedisServer(folder).start()
+    try:
+        with Client(server.url) as client:
+            with running(folder, SIGNOFF_REDIS_URL=server.url, PATH=folder):
+                decision = client.decide({"policy": "open", "options": [{"name": "a"}]}, 30)
+            assert client.get(decision.id).approved
+    finally:
+        server.kill()
+    assert not (folder / ".signoff").exists()
+
+
+def test_with_no_server_it_gives_the_install_command(folder):
+    done = cli(folder, "up", "--port", 0, PATH=folder)
+    assert done.returncode == 2
+    assert " install " in done.stderr.split("`")[1]
+
+
+def test_a_busy_port_is_refused_before_anything_starts(folder):
+    with socket.create_server(("127.0.0.1", 0)) as busy:
+        done = cli(folder, "up", "--port", busy.getsockname()[1])
+    assert done.returncode == 2
+    assert "choose another with --port" in done.stderr
+    assert not (folder / ".signoff").exists()
+
+
+def test_init_overwrites_nothing(folder):
+    rows = cli(folder, "init", "--json").rows
+    assert [row["file"] for row in rows if not row["written"]] == ["signoff.yaml"]
+    assert (folder / "signoff.yaml").read_text() == CONFIG
