@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -14,12 +14,12 @@ from typing import Annotated, Any
 import typer
 from ruamel.yaml import YAML
 
+from signoff.channels.words import prose
 from signoff.cli import processes, views
 from signoff.cli.inbox import converse
 from signoff.cli.output import AsJson, emit, err, out
 from signoff.cli.services import PORT
 from signoff.desk import Desk
-from signoff.errors import SignoffError
 from signoff.policies import answers, steps
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.request import admit
@@ -28,8 +28,10 @@ from signoff.settings import load_settings
 from signoff.store.decisions import Store
 
 _YOU = "you"
-_UNATTENDED_SECONDS = 22
-_SLACK_SECONDS = 3
+_STAND_IN = "the demo"
+_UNATTENDED_MODEL_SECONDS = 15  # Counted from the start, so that the whole demo fits in 30.
+_ATTENDED_MODEL_SECONDS = 60
+_SLACK_SECONDS = 2
 
 
 def demo(
@@ -43,7 +45,8 @@ def demo(
     settings = load_settings()
     claude, slack = bool(settings.anthropic_api_key), bool(settings.slack_bot_token)
     attended = sys.stdin.isatty() and sys.stdout.isatty() and not json
-    deadline = None if attended else time.monotonic() + _UNATTENDED_SECONDS
+    patience = _ATTENDED_MODEL_SECONDS if attended else _UNATTENDED_MODEL_SECONDS
+    first_deadline = time.monotonic() + patience
     narrate = (err if json else out).print
     narrate(
         f"Claude ({settings.model}) chooses."
@@ -58,10 +61,11 @@ def demo(
 
     config = YAML(typ="safe").load((files("signoff.cli") / "files/demo.yaml").read_text())
     examples = config.pop("examples")
-    config["roles"] = {"approvers": [_YOU, *filter(None, [approver])]}
+    config["roles"] = {"approvers": [_YOU, _STAND_IN, *filter(None, [approver])]}
     config["policies"]["support"]["chooser"] = "llm" if claude else {"priority": ["refund"]}
-    for policy in config["policies"].values():
-        policy["approval"]["channel"] = channel if slack else None
+    if slack:
+        for policy in config["policies"].values():
+            policy["approval"]["channel"] = channel
 
     processes.stop_on_signals()
     with ExitStack() as stack:
@@ -79,15 +83,18 @@ def demo(
             "SIGNOFF_CONFIG": str(folder / "signoff.yaml"),
             "SIGNOFF_REDIS_URL": url,
             "SIGNOFF_LOG_LEVEL": "warning",
-            "SIGNOFF_MODEL_TIMEOUT": "60s" if attended else "12s",
         }
         worker = stack.enter_context(processes.signoff("the worker", "worker", **environment))
+        stack.callback(worker.kill)  # A model call still in hand is not worth waiting for.
         if slack and approver:
             port = "0" if settings.slack_app_token else str(PORT)
             stack.enter_context(
                 processes.signoff("the server", "serve", "--port", port, **environment)
             )
-        stage = _Stage(Store(url), worker, deadline, in_slack=bool(slack and approver))
+        store = stack.enter_context(closing(Store(url)))
+        stage = _Stage(
+            store, worker, first_deadline, attended=attended, in_slack=bool(slack and approver)
+        )
         for number, example in enumerate(examples, 1):
             if not json:
                 out.print()
@@ -103,12 +110,19 @@ def demo(
 
 class _Stage:
     def __init__(
-        self, store: Store, worker: processes.Child, deadline: float | None, *, in_slack: bool
+        self,
+        store: Store,
+        worker: processes.Child,
+        model_deadline: float,
+        *,
+        attended: bool,
+        in_slack: bool,
     ) -> None:
         self._store = store
         self._desk = Desk(store, None)
         self._worker = worker
-        self._deadline = deadline
+        self._model_deadline = model_deadline
+        self._attended = attended
         self._in_slack = in_slack
         self._played: list[str] = []
 
@@ -121,24 +135,35 @@ class _Stage:
             nonlocal decision, asked
             decision = self._store.get(decision.id)
             if (
-                example.get("answer")
+                not example.get("unanswered")
                 and decision.status is Status.WAITING
                 and asked < decision.round
             ):
                 asked = decision.round
                 self._get_an_answer(decision)
-            if self._deadline and time.monotonic() > self._deadline and not decision.ended:
-                raise SignoffError(f"the demo ran out of time at: {decision.reason}")
+            if decision.status is Status.SELECTING and not asked:
+                self._give_up_on_a_failing_model(decision)
             return decision.ended
 
         self._worker.wait_until(settled)
         return decision
 
+    def _give_up_on_a_failing_model(self, decision: Decision) -> None:
+        """Workers would go on trying for minutes, which suits an agent and not a spectator."""
+        if decision.selection and decision.selection.failures:
+            problem = prose(decision.reason)
+        elif time.monotonic() > self._model_deadline:
+            problem = "Claude has not answered in time"
+        else:
+            return
+        if self._store.apply(decision.id, partial(steps.cancel, by=_STAND_IN)).events:
+            err.print(f"The demo cancels this one and moves on: {problem}")
+
     def _get_an_answer(self, decision: Decision) -> None:
-        if self._deadline:
+        if not self._attended:
             self.let_slack_catch_up()
             err.print("There is no terminal to ask, so the demo answers in a person's place.")
-            self._desk.answer(decision.id, answers.approve, name=_YOU, via="demo")
+            self._desk.answer(decision.id, answers.approve, name=_STAND_IN, via="demo")
         elif self._in_slack:
             out.print("Waiting for your answer in Slack…")
         else:

@@ -35,7 +35,6 @@ examples:
       goal: Free some disk space
       action: {name: delete_customers, arguments: {inactive_for_days: 0}}
   - title: A large refund, which needs a person
-    answer: true
     request:
       policy: support
       agent: support-bot
@@ -44,6 +43,7 @@ examples:
       reasoning: The carrier has confirmed that the parcel is lost.
       snapshot: {facts: {order: A-1042, paid: 640, carrier_status: lost}}
   - title: A deploy that nobody answers, which expires after three seconds
+    unanswered: true
     request:
       policy: deploys
       agent: release-bot
