@@ -43,6 +43,6 @@ def _root(
 def main() -> None:
     try:
         app(prog_name="signoff")
-    except SignoffError as error:
+    except (SignoffError, OSError, UnicodeError) as error:  # Also a full disk, or a wrong locale.
         complain(str(error))
         sys.exit(2)

@@ -100,6 +100,9 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
 
 
 def _model(settings: Settings, policies: dict[str, Policy]) -> Findings:
+    if not policies:
+        yield "warning", "not checked, since the configuration says which models are used"
+        return
     models = {p.model or settings.model for p in policies.values() if p._uses_model}
     if not models:
         yield "ok", "no policy uses one"

@@ -60,7 +60,9 @@ def submit(
                 refused += 1
             except Unavailable as error:
                 raise Unavailable(f"{error}. Stopped at {place}") from None
-        if wait:
+        if wait and decisions:
+            if not (json or err.is_terminal):  # There is no progress bar to say so.
+                err.print(_waiting_for(decisions))
             _wait_for_all(client, decisions, timeout)
     finally:  # Whatever went wrong, these are stored, and their ids must not be lost.
         _report(decisions, json)
@@ -68,6 +70,11 @@ def submit(
         raise typer.Exit(2)
     if wait and not all(decision.approved for decision in decisions):
         raise typer.Exit(1)
+
+
+def _waiting_for(decisions: list[Decision]) -> str:
+    what = decisions[0].id if len(decisions) == 1 else f"{len(decisions)} decisions"
+    return f"Waiting for {what}"
 
 
 def _wait_for_all(client: Client, decisions: list[Decision], timeout: timedelta | None) -> None:
@@ -87,8 +94,7 @@ def _wait_for_all(client: Client, decisions: list[Decision], timeout: timedelta 
 
     for _ in range(min(_WAITERS, len(decisions))):
         threading.Thread(target=wait_for_some, daemon=True).start()
-    what = decisions[0].id if len(decisions) == 1 else "decisions"
-    columns = (f"Waiting for {what}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    columns = (_waiting_for(decisions), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         for _ in progress.track(range(len(decisions))):
             if failure := finished.get():
