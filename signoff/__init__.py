@@ -1,46 +1,123 @@
 """Signoff decides what AI agents may do. `__all__` is the public API; the rest may change."""
 
+from typing import TYPE_CHECKING, Any
+
+from signoff.channels.local import CallbackApprovalChannel, StdinApprovalChannel
 from signoff.client import Client
 from signoff.errors import (
     ConfigError,
     Conflict,
     InvalidAction,
     InvalidRequest,
+    LlmError,
     NotFound,
     SignoffError,
     Unavailable,
 )
 from signoff.policies.config import load_policies
 from signoff.policies.governance import Governance
+from signoff.policies.library import (
+    AgentPolicy,
+    FirstAvailablePolicy,
+    InlinePolicy,
+    LlmPolicy,
+    PriorityPolicy,
+    RandomPolicy,
+)
 from signoff.policies.policy import Policy
+from signoff.policies.predicates import (
+    AlwaysAsk,
+    ApprovalPredicate,
+    EntityStatePredicate,
+    FlowIdPredicate,
+    NeverAsk,
+    ThresholdPredicate,
+)
+from signoff.policies.selection import LlmClient
+from signoff.policies.supervision import CompositePolicy, HumanInTheLoopPolicy, TimeoutBehavior
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, BlockedAction, Option
+from signoff.schemas.approval import (
+    ApprovalChannel,
+    ApprovalResult,
+    Approved,
+    Rejected,
+    Substitute,
+    Timeout,
+)
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements
+from signoff.schemas.llm import Message
 from signoff.schemas.request import Rationale, Request, Risk
+
+if TYPE_CHECKING:
+    from signoff.claude import AnthropicClient
+
+# Tenor's names, which read as the opposite of what they do: "always require approval".
+AlwaysApprove = AlwaysAsk
+NeverApprove = NeverAsk
 
 __all__ = [
     "Action",
     "ActionSpace",
+    "AgentPolicy",
     "AgentSnapshot",
+    "AlwaysApprove",
+    "AlwaysAsk",
+    "AnthropicClient",
+    "ApprovalChannel",
+    "ApprovalPredicate",
+    "ApprovalResult",
+    "Approved",
     "BlockedAction",
+    "CallbackApprovalChannel",
     "CheckResult",
     "Client",
+    "CompositePolicy",
     "ConfigError",
     "Conflict",
     "Decision",
+    "EntityStatePredicate",
     "Evaluation",
+    "FirstAvailablePolicy",
+    "FlowIdPredicate",
     "Governance",
+    "HumanInTheLoopPolicy",
+    "InlinePolicy",
     "InvalidAction",
     "InvalidRequest",
+    "LlmClient",
+    "LlmError",
+    "LlmPolicy",
+    "Message",
+    "NeverApprove",
+    "NeverAsk",
     "NotFound",
     "Option",
     "Policy",
+    "PriorityPolicy",
+    "RandomPolicy",
     "Rationale",
+    "Rejected",
     "Request",
     "Requirements",
     "Risk",
     "SignoffError",
     "Status",
+    "StdinApprovalChannel",
+    "Substitute",
+    "ThresholdPredicate",
+    "Timeout",
+    "TimeoutBehavior",
     "Unavailable",
     "load_policies",
 ]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "AnthropicClient":  # Its SDK takes a second to import, and most never need it.
+            from signoff.claude import AnthropicClient
+
+            return AnthropicClient
+        raise AttributeError(f"module 'signoff' has no attribute {name!r}")

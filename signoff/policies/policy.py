@@ -15,6 +15,8 @@ from signoff.schemas.base import Misplaced, Name, suggest
 from signoff.schemas.config import Groups, PolicySpec
 from signoff.schemas.evaluation import Role
 
+NOBODY = Role(name="(no role)")
+
 
 @contextmanager
 def _at(*path: str | int) -> Iterator[None]:
@@ -80,7 +82,7 @@ class Policy(PolicySpec):
 
     def _role(self, name: str | None) -> Role:
         if name is None:
-            return Role(name="nobody")
+            return NOBODY
         if name not in self.roles:
             raise ValueError(f"no role {name!r} under roles; {suggest(name, self.roles)}")
         return Role(name=name, members=self.roles[name])

@@ -99,11 +99,12 @@ def approve(
     decision: Decision, policy: Policy, now: datetime, holds: Sequence[str] = ()
 ) -> Transition:
     """Check the action and set its tier, then settle the decision or park it for a person."""
-    assert decision.action is not None
+    proposed = decision.action
+    assert proposed is not None
     masked = tuple(dict.fromkeys(decision.masked + policy.mask))
     decision = decision.model_copy(update={"masked": masked, "fingerprint": policy.fingerprint})
     try:
-        action = decision.request.space.check(decision.action)  # type: ignore[arg-type]
+        action = decision.request.space.check(proposed)
     except InvalidRequest as error:
         return end(decision, now, Status.FAILED, f"the action is not allowed: {error}", shown=True)
     proposal = Proposal(decision.request, action, decision.reasoning, decision.rationale)

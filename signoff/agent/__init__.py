@@ -1,0 +1,1 @@
+"""The governed agent loop, which runs in the user's process."""

@@ -1,0 +1,131 @@
+"""The approval channels for policies that run in process: a terminal, and a callback."""
+
+import select
+import sys
+import termios
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import TextIO
+
+from signoff.channels import words
+from signoff.policies.masking import Mask
+from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
+from signoff.schemas.approval import (
+    ASKING,
+    ApprovalResult,
+    Approved,
+    Rejected,
+    Substitute,
+    Timeout,
+)
+from signoff.schemas.parameters import choices, properties
+from signoff.schemas.request import Request
+from signoff.schemas.values import lookup
+
+_MAX_LISTED = 50
+
+
+class CallbackApprovalChannel:
+    def __init__(self, callback: Callable[[Action, ActionSpace], ApprovalResult]) -> None:
+        self._callback = callback
+
+    def request_approval(
+        self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
+    ) -> ApprovalResult:
+        return self._callback(action, action_space)
+
+
+class StdinApprovalChannel:
+    """Asks in the terminal, as `name`. The end of input rejects."""
+
+    def __init__(
+        self, input: TextIO | None = None, output: TextIO | None = None, *, name: str = "terminal"
+    ) -> None:
+        self._input = input
+        self._output = output
+        self._name = name
+        self._timed_out = False
+
+    def request_approval(
+        self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
+    ) -> ApprovalResult:
+        asking = ASKING.get()
+        bare = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
+        mask = Mask.of(asking) if asking else Mask((), bare)
+        self._describe(action, action_space.option(action.name), mask)
+        listed: list[Action] = []
+        try:
+            while True:
+                typed = self._read("[a]pprove / [r]eject / [l]ist alternatives? ")
+                if typed in ("a", "approve"):
+                    return Approved(by=self._name)
+                if typed in ("r", "reject"):
+                    return Rejected(by=self._name)
+                if typed in ("l", "list"):
+                    listed = self._list(action, action_space, mask)
+                elif typed.isdecimal() and len(typed) < 5 and 1 <= int(typed) <= len(listed):
+                    return Substitute(listed[int(typed) - 1], by=self._name)
+        except EOFError:
+            return Rejected("the input ended before anyone answered", by=self._name)
+        except TimeoutError:
+            self._say("\nTime is up.")
+            return Timeout()
+
+    def _describe(self, action: Action, option: Option | None, mask: Mask) -> None:
+        lines = list(words.arguments(action, mask).values())
+        if option and option.description:
+            lines.append(f"Does: {words.prose(mask.text(option.description))}")
+        if option and option.flow:
+            verdicts = lookup(option.evidence, "enabling_verdicts") or ()
+            names = ", ".join(str(lookup(verdict, "verdict_type")) for verdict in verdicts)
+            lines += [f"Enabling verdicts: {words.prose(names) or 'none'}", words.FLOW_NOTE]
+        if asking := ASKING.get():
+            for warning in asking.evaluation.warnings if asking.evaluation else ():
+                self._say(f"Warning: {words.prose(warning)}")
+            texts = {"Goal": asking.request.goal, "Reasoning": asking.reasoning}
+            lines += [f"{k}: {words.prose(mask.text(text))}" for k, text in texts.items() if text]
+        self._say("\n  ".join([f"Proposed action: {words.title(action)}", *lines]))
+
+    def _list(self, action: Action, space: ActionSpace, mask: Mask) -> list[Action]:
+        listed = _alternatives(action, space)
+        for number, other in enumerate(listed, 1):
+            arguments = ", ".join(words.arguments(other, mask).values())
+            self._say(f"  {number}. {words.title(other)} {arguments}".rstrip())
+        for blocked in space.blocked:
+            self._say(f"  blocked: {words.prose(mask.text(f'{blocked.name}: {blocked.reason}'))}")
+        self._say("Type a number to pick one." if listed else "There is no ready alternative.")
+        return listed
+
+    def _say(self, text: str, end: str = "\n") -> None:
+        print(text, end=end, file=self._output or sys.stdout, flush=True)
+
+    def _read(self, prompt: str) -> str:
+        source, asking = self._input or sys.stdin, ASKING.get()
+        deadline = asking.expires_at if asking else None
+        left = (deadline - datetime.now(UTC)).total_seconds() if deadline else None
+        if left is not None and left <= 0:
+            raise TimeoutError
+        self._say(prompt, end="")
+        if source.isatty():
+            if self._timed_out:  # A late answer to the last question must not answer this one.
+                termios.tcflush(source, termios.TCIFLUSH)
+            self._timed_out = True
+            # A read left blocking past the deadline would swallow the next answer.
+            if not select.select([source], [], [], left)[0]:
+                raise TimeoutError
+            self._timed_out = False
+        if not (line := source.readline()):
+            raise EOFError
+        return line.strip().lower()
+
+
+def _alternatives(action: Action, space: ActionSpace) -> list[Action]:
+    """Every ready action in the space's own order, then this one with another enum value."""
+    found = space.actions
+    option = space.option(action.name)
+    for name, schema in properties(option.parameters if option else {}).items():
+        for value in (choices(schema) or ())[:_MAX_LISTED]:
+            other = action.model_copy(update={"arguments": {**action.arguments, name: value}})
+            if not any(other.same_as(known) for known in (action, *found)):
+                found.append(other)
+    return found

@@ -1,0 +1,221 @@
+"""Policies as Python objects. Each builds a `Policy` and hands it to the inline driver."""
+
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from functools import cache
+from typing import Any, Protocol, runtime_checkable
+
+from signoff.errors import ConfigError
+from signoff.policies.choosers import at_random, by_priority
+from signoff.policies.inline import drive, now
+from signoff.policies.policy import Policy
+from signoff.policies.selection import LlmClient
+from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
+from signoff.schemas.approval import ApprovalChannel
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.llm import DEFAULT_MODEL
+from signoff.schemas.parameters import infer
+from signoff.schemas.request import Request, admit
+
+Space = ActionSpace | Mapping[str, Any]
+Snapshot = AgentSnapshot | Mapping[str, Any] | None
+Seconds = float | timedelta | str
+"""A number of seconds, or a duration such as "5m"."""
+
+
+def duration(value: Seconds) -> timedelta | str:
+    return timedelta(seconds=value) if isinstance(value, int | float) else value
+
+
+@runtime_checkable
+class AgentPolicy(Protocol):
+    """Any object with `choose` is one. Inherit from this class to get `decide` as well."""
+
+    def choose(self, action_space: ActionSpace, snapshot: AgentSnapshot) -> Action | None:
+        """The action that may be run, or None."""
+
+    def decide(
+        self,
+        action_space: Space,
+        snapshot: Snapshot = None,
+        *,
+        action: Action | Mapping[str, Any] | None = None,
+        **request: Any,
+    ) -> Decision:
+        """The whole decision: how it ended, and why.
+
+        Given an `action`, the policy judges that one instead of choosing. The other keywords are
+        fields of a request, such as `goal`, `reasoning` and `agent`.
+        """
+        asked = {"action_space": action_space, "snapshot": snapshot or {}, "action": action}
+        return decide_with(self, admit({"policy": type(self).__name__, **asked, **request}))
+
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        chooses = cls is AgentPolicy and callable(getattr(other, "choose", None))
+        return chooses or NotImplemented  # type: ignore[no-any-return]
+
+
+class BuiltIn(AgentPolicy):
+    """Our own policies, which can say more than `choose` can."""
+
+    _governs = False
+    """Whether it can judge an action that it did not choose."""
+
+    def choose(self, action_space: Space, snapshot: Snapshot = None) -> Action | None:
+        asked = {"action_space": action_space, "snapshot": snapshot or {}}
+        decision = self._judge(admit({"policy": type(self).__name__, **asked}))
+        return decision.action if decision.approved else None
+
+    def _judge(self, request: Request) -> Decision:
+        raise NotImplementedError
+
+
+def _built_in(policy: AgentPolicy) -> BuiltIn:
+    """A subclass with a `choose` of its own must be asked through that, like any stranger."""
+    if isinstance(policy, BuiltIn) and type(policy).choose is BuiltIn.choose:
+        return policy
+    return _Chooser(policy.choose)
+
+
+def governs(policy: AgentPolicy) -> bool:
+    return _built_in(policy)._governs
+
+
+def require_policy(name: str, policy: object) -> None:
+    if not isinstance(policy, AgentPolicy):
+        hint = "; wrap it in InlinePolicy" if isinstance(policy, Policy) else ""
+        raise ConfigError(f"{name} must have a choose() method{hint}")
+
+
+def decide_with(policy: AgentPolicy, request: Request) -> Decision:
+    """A mere chooser judges a ready action by being offered that one alone."""
+    own = _built_in(policy)
+    if request.action is None or own._governs:
+        return own._judge(request)
+    checked = check_only(request)
+    if not checked.approved or checked.action is None:
+        return checked
+    only = _space_of_one(request, checked.action)
+    picked = own._judge(
+        request.model_copy(update={"action": None, "action_space": only, "options": None})
+    )
+    if picked.approved and picked.action and picked.action.same_as(checked.action):
+        return checked.model_copy(update={"usage": picked.usage, "model": picked.model})
+    # Declining the one action on offer is a denial. Anything else is not an answer at all.
+    declined = picked.status in (Status.ABSTAINED, Status.DENIED)
+    why = (
+        picked.reason if picked.action is None or not picked.approved else "it chose another action"
+    )
+    return checked.model_copy(
+        update={
+            "status": Status.DENIED if declined else Status.FAILED,
+            "reason": f"{type(policy).__name__} did not approve it: {why}",
+            "usage": picked.usage,
+            "ended_at": now(),
+        }
+    )
+
+
+def _space_of_one(request: Request, action: Action) -> ActionSpace:
+    space = request.space
+    parameters = infer(action.arguments)
+    for name, value in action.arguments.items():
+        parameters["properties"][name]["const"] = value
+    option = space.option(action.name) or Option(name=action.name)
+    only = option.model_copy(update={"parameters": parameters})
+    return ActionSpace(options=(only,), verdicts=space.verdicts)
+
+
+@cache
+def _no_rules() -> Policy:
+    return Policy(default_tier=1)
+
+
+def check_only(request: Request) -> Decision:
+    """Approve the request's own action if it is in its space."""
+    return drive(request, _no_rules())
+
+
+class _Chooser(BuiltIn):
+    """With no rules, a chooser approves its own pick."""
+
+    def __init__(self, chooser: object) -> None:
+        self._policy = Policy(chooser=chooser, default_tier=1)
+
+    def _judge(self, request: Request) -> Decision:
+        return drive(request, self._policy)
+
+
+class FirstAvailablePolicy(_Chooser):
+    def __init__(self) -> None:
+        super().__init__("first")
+
+
+class RandomPolicy(_Chooser):
+    def __init__(self, seed: int | None = None) -> None:
+        super().__init__(at_random(seed))
+
+
+class PriorityPolicy(_Chooser):
+    """The first of `priorities` that is open. If none is, it abstains, unless `fallback`."""
+
+    def __init__(self, priorities: Sequence[str], *, fallback: bool = False) -> None:
+        names = [priorities] if isinstance(priorities, str) else list(priorities)
+        super().__init__(by_priority(names, fallback=fallback))
+
+
+class LlmPolicy(BuiltIn):
+    """The model chooses. `system_prompt` is added to the instructions on how to reply.
+
+    An invalid reply is sent back `max_retries` times. Rate limits and outages are waited out for
+    up to `retry_for`.
+    """
+
+    def __init__(
+        self,
+        client: LlmClient,
+        system_prompt: str | None = None,
+        model: str = DEFAULT_MODEL,
+        max_retries: int = 2,
+        *,
+        retry_for: Seconds = 60,
+    ) -> None:
+        if not callable(getattr(client, "complete", None)):
+            raise ConfigError("client must have a complete(messages, model) method")
+        self._client = client
+        self._policy = Policy(
+            chooser="llm",
+            default_tier=1,
+            instructions=system_prompt or "",
+            model=model,
+            max_retries=max_retries,
+            retry_for=duration(retry_for),
+        )
+
+    def _judge(self, request: Request) -> Decision:
+        return drive(request, self._policy, client=self._client)
+
+
+class InlinePolicy(BuiltIn):
+    """A whole `Policy`, with its rules, checks and quorums, run in this process.
+
+    `client` serves `chooser: llm`. Where the policy names a role, an answer's `by` must be in it.
+    """
+
+    _governs = True
+
+    def __init__(
+        self,
+        policy: Policy,
+        approval_channel: ApprovalChannel | None = None,
+        *,
+        client: LlmClient | None = None,
+    ) -> None:
+        self._policy = policy
+        self._channel = approval_channel
+        self._client = client
+
+    def _judge(self, request: Request) -> Decision:
+        request = request.model_copy(update={"policy": self._policy.name})
+        return drive(request, self._policy, client=self._client, channel=self._channel)
