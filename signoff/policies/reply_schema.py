@@ -7,7 +7,7 @@ an object with free keys, means that the call goes without a schema.
 
 from typing import Any
 
-from signoff.schemas.parameters import Schema, choices, walk
+from signoff.schemas.parameters import Schema, choices, resolve, walk
 from signoff.schemas.request import Rationale
 
 _MAX_OPTIONAL = 24
@@ -31,19 +31,14 @@ def _object(members: dict[str, Schema], required: list[str] | None = None) -> Sc
 
 class _Narrower:
     def __init__(self, root: Schema) -> None:
-        self._definitions = {
-            f"#/{section}/{name}": schema
-            for section in ("$defs", "definitions")
-            for name, schema in root.get(section, {}).items()
-        }
+        self._root = root
         self._nodes = 0
 
     def narrow(self, schema: Any, depth: int = 0) -> Schema:
         self._nodes += 1
         if not isinstance(schema, dict) or depth > 20 or self._nodes > _MAX_NODES:
             raise _Inexpressible
-        if "$ref" in schema:
-            return self.narrow(self._definitions.get(schema["$ref"]), depth + 1)
+        schema = resolve(self._root, schema)
         if (values := choices(schema)) is not None:
             if not values or not all(v is None or type(v) in (str, int, bool) for v in values):
                 raise _Inexpressible

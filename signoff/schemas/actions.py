@@ -10,9 +10,11 @@ from pydantic import Field, field_validator, model_validator
 
 from signoff.errors import InvalidAction
 from signoff.schemas import tenor
-from signoff.schemas.base import Input, JsonObject, JsonValue, Name, suggest
-from signoff.schemas.parameters import check_arguments, choices, infer, properties
+from signoff.schemas.base import Input, JsonObject, JsonValue, Misplaced, Name, suggest
+from signoff.schemas.parameters import check_arguments, choices, infer, properties, resolve
 from signoff.schemas.values import same
+
+MAX_OPTIONS = 1_000
 
 
 class Action(Input):
@@ -58,7 +60,7 @@ class Option(Input):
 
     def fill(self, pick: Callable[[Sequence[Any]], Any] = itemgetter(0)) -> Action | None:
         """An action made of defaults and enum values, or None if those are not enough."""
-        required = self.parameters.get("required", ())
+        required = resolve(self.parameters, self.parameters).get("required", ())
         arguments = {}
         for name, schema in properties(self.parameters).items():
             if "default" in schema and (name in required or schema["default"] is not None):
@@ -82,7 +84,7 @@ class BlockedAction(Input):
 class ActionSpace(Input):
     """The options, and the blocked ones with their reasons. Tenor's JSON is read unchanged."""
 
-    options: tuple[Option, ...] = ()
+    options: tuple[Option, ...] = Field(default=(), max_length=MAX_OPTIONS)
     blocked: tuple[BlockedAction, ...] = ()
     verdicts: tuple[JsonObject, ...] = ()
 
@@ -146,6 +148,17 @@ class AgentSnapshot(Input):
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in data.items() if value is not None}
+
+    @field_validator("entity_states", mode="before")
+    @classmethod
+    def _flat_or_nested(cls, entities: object) -> object:
+        """Pydantic's own error for a union would name only one of the two shapes."""
+        for entity, state in entities.items() if isinstance(entities, dict) else ():
+            states = state.values() if isinstance(state, dict) else [state]
+            if not all(isinstance(one, str) for one in states):
+                shapes = "must be a state as text, or an object with one for each instance"
+                raise Misplaced([str(entity)], shapes)
+        return entities
 
     @field_validator("observed_at", mode="before")
     @classmethod

@@ -35,7 +35,8 @@ class Model(BaseModel):
 class Input(Model):
     """Data that people write, where an unknown key is a mistake."""
 
-    model_config = ConfigDict(extra="forbid")
+    # Any constraint makes pydantic refuse half a surrogate pair, which could not be stored.
+    model_config = ConfigDict(extra="forbid", str_min_length=0)
 
     @model_validator(mode="before")
     @classmethod
@@ -45,7 +46,8 @@ class Input(Model):
             known = cls.__pydantic_fields__
             if not data.keys() <= known.keys():
                 key = next(key for key in data if key not in known)
-                raise Misplaced([str(key)[:80]], f"unknown key; {suggest(str(key), known)}")
+                word = str(key)[:80].encode(errors="replace").decode()
+                raise Misplaced([word], f"unknown key; {suggest(word, known)}")
         return data
 
     @classmethod
@@ -82,9 +84,14 @@ def locate(error: ErrorDetails) -> tuple[tuple[str | int, ...], str]:
         "dict_type": "must be an object",
         "tuple_type": "must be a list",
         "string_type": "must be text",
+        "string_unicode": "text holds half of a surrogate pair",
+        "string_too_short": "must not be empty",
+        "too_short": "must not be empty",
+        "too_long": f"must have at most {error.get('ctx', {}).get('max_length')} items",
     }
     message = str(cause) if cause else wording.get(error["type"], error["msg"])
-    return error["loc"], message.replace("Input should be", "must be")
+    path = tuple(step for step in error["loc"] if step != "[key]")
+    return path, re.sub("^(Input|String) should", "must", message)
 
 
 def dotted(path: Sequence[str | int]) -> str:

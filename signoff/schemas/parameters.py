@@ -1,39 +1,26 @@
 """An option's parameters: the JSON Schema of its arguments."""
 
 from collections.abc import Iterator
-from fractions import Fraction
 from functools import lru_cache
 from typing import Any
+from urllib.parse import unquote
 
-import regex
-from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from jsonschema import Draft3Validator, Draft202012Validator, validators
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from referencing import Registry
 from referencing.exceptions import Unresolvable
+from referencing.jsonschema import specification_with
 
 from signoff.errors import InvalidAction
 from signoff.schemas.base import dotted, suggest
-from signoff.schemas.values import decode, dumps, is_number
+from signoff.schemas.keywords import PATTERNS, dialect, time_limit
+from signoff.schemas.values import decode, dumps
 
 Schema = dict[str, Any]
 
-
-def _multiple_of(_: Validator, step: Any, value: Any, __: Schema) -> Iterator[ValidationError]:
-    # In floats, 19.99 is no multiple of 0.01.
-    if is_number(value) and Fraction(str(value)) % Fraction(str(step)):
-        yield ValidationError("not a multiple")
-
-
-def _pattern(_: Validator, pattern: str, value: Any, __: Schema) -> Iterator[ValidationError]:
-    # The agent supplies both the pattern and the text, and `re` cannot be interrupted.
-    if isinstance(value, str) and not regex.search(pattern, value, timeout=0.25):
-        yield ValidationError("no match")
-
-
-@lru_cache
-def _dialect(base: type[Validator]) -> Any:
-    return validators.extend(base, {"multipleOf": _multiple_of, "pattern": _pattern})  # type: ignore[no-untyped-call]
+MAX_CHECK_SECONDS = 5.0
+_ANNOTATIONS = {"title", "description", "$schema", "$comment", "$defs", "definitions"}
 
 
 def _compile(text: str) -> Validator:
@@ -41,16 +28,63 @@ def _compile(text: str) -> Validator:
     if not isinstance(schema.get("$schema", ""), str):
         raise ValueError("not a valid JSON Schema: $schema must be text")
     base = validators.validator_for(schema, default=Draft202012Validator)
-    try:
-        base.check_schema(schema)
-    except SchemaError as error:
-        raise ValueError(f"not a valid JSON Schema at {dotted(list(error.path))}") from None
-    for part in walk(schema):
-        if isinstance(ref := part.get("$ref"), str) and not ref.startswith("#"):
-            raise ValueError("a $ref must point inside the schema, starting with #")
+    if base is Draft3Validator:
+        raise ValueError("JSON Schema draft 3 is not supported; use draft 4 or later")
+    if schema and not schema.keys() & {*base.VALIDATORS, *_ANNOTATIONS}:
+        # As a schema this is valid, and would let any arguments through.
+        raise ValueError('must be a JSON Schema: {"type": "object", "properties": {...}}')
+    for part in _parts(base, schema):
+        # jsonschema would go back to its own keywords wherever it met this one.
+        part.pop("$schema", None)
+    if "object" not in schema.get("type", "object"):
+        raise ValueError('the arguments are an object, so the type must be "object"')
     # An empty registry: jsonschema's default one fetches remote references.
-    validator: Validator = _dialect(base)(schema, registry=Registry())
+    validator: Validator = dialect(base)(schema, registry=Registry())
     return validator
+
+
+def _parts(base: Any, schema: Schema) -> list[Schema]:
+    """Every subschema, wherever a reference leads. Raises ValueError if one is invalid."""
+    draft = specification_with(base.META_SCHEMA["$schema"])
+    parts: dict[int, Schema] = {}
+    references: list[tuple[str, Any]] = []
+
+    def visit(part: Any, resolver: Any) -> None:
+        if isinstance(part, dict):
+            parts[id(part)] = part
+            resolver = resolver.in_subresource(draft.create_resource(part))
+            if "$ref" in part:
+                references.append((str(part["$ref"]), resolver))
+            for child in draft.subresources_of(part):
+                visit(child, resolver)
+
+    _require_valid(base, schema)
+    visit(schema, Registry().resolver_with_root(draft.create_resource(schema)))
+    while references:
+        reference, resolver = references.pop()
+        if not reference.startswith("#"):
+            raise ValueError("a $ref must point inside the schema, starting with #")
+        try:
+            target = resolver.lookup(reference)
+        except (Unresolvable, ValueError, TypeError, AttributeError):
+            raise ValueError(f"the $ref {reference[:80]!r} points at nothing") from None
+        if id(target.contents) not in parts:
+            _require_valid(base, target.contents, reference[:80])
+            visit(target.contents, target.resolver)
+    return list(parts.values())
+
+
+def _require_valid(base: Any, schema: Any, *within: str) -> None:
+    judge = base(base.META_SCHEMA, format_checker=PATTERNS, registry=Registry())
+    try:
+        error = next(judge.iter_errors(schema), None)
+    except RecursionError:
+        raise ValueError("the schema is nested too deeply") from None
+    if error is not None:
+        path, problem = _describe(error)
+        older = error.path and error.path[-1] in ("items", "exclusiveMinimum", "exclusiveMaximum")
+        hint = "; if it follows an older draft, name that in $schema" if older else ""
+        raise ValueError(f"not a valid JSON Schema: {dotted([*within, *path])} {problem}{hint}")
 
 
 _compile_cached = lru_cache(maxsize=512)(_compile)
@@ -75,10 +109,13 @@ def walk(node: object) -> Iterator[Schema]:
 def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:
     """Raise InvalidAction unless the arguments fit."""
     try:
-        error = best_match(validator_for(schema).iter_errors(arguments))
-    except (ValueError, Unresolvable, RecursionError, TimeoutError) as problem:
-        cause = type(problem).__name__.lstrip("_")
-        raise InvalidAction(f"the option's parameters cannot be applied ({cause})") from None
+        validator = validator_for(schema)
+        with time_limit(MAX_CHECK_SECONDS):
+            error = best_match(validator.iter_errors(arguments))
+    except Exception as problem:  # Whatever stops the check, the action has not passed it.
+        causes = {TimeoutError: "it takes too long", RecursionError: "a $ref leads to itself"}
+        cause = causes.get(type(problem), type(problem).__name__.lstrip("_"))
+        raise InvalidAction(f"the option's parameters cannot be applied: {cause}") from None
     if error is not None:
         path, problem_text = _describe(error)
         raise InvalidAction(
@@ -89,7 +126,6 @@ def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:
 
 _WORDING = {
     "type": "must be of type",
-    "enum": "must be one of",
     "const": "must be",
     "minimum": "must be at least",
     "maximum": "must be at most",
@@ -106,27 +142,71 @@ def _describe(error: Any) -> tuple[list[str | int], str]:
     if error.validator == "required" and isinstance(error.validator_value, list):
         missing = next(name for name in error.validator_value if name not in error.instance)
         return [*path, missing], "is required"
-    if error.validator == "additionalProperties" and "patternProperties" not in error.schema:
+    if error.validator == "additionalProperties":
         known = error.schema.get("properties", {})
-        extra = next(name for name in error.instance if name not in known)
-        return [*path, extra], f"is not a known argument; {suggest(extra, known)}"
-    wording = _WORDING.get(error.validator, f"must satisfy {error.validator}:")
-    return path, f"{wording} {dumps(error.validator_value)[:500]}"
+        return path, f"is not a known argument; {suggest(path[-1], known)}"
+    rule, limit = error.validator, error.validator_value
+    if rule is None:  # The schema `false`.
+        return path, "must not hold what the schema forbids"
+    if rule == "format":
+        return path, f"must be a valid {limit}"
+    if rule in ("minimum", "maximum") and error.schema.get(f"exclusive{rule.title()}") is True:
+        rule = f"exclusive{rule.title()}"  # Draft 4's spelling.
+    if error.context and all(one.validator == "type" and not one.path for one in error.context):
+        rule, limit = "type", [one.validator_value for one in error.context]
+    if error.context and error.context[0].validator == "enum" and not error.context[0].path:
+        rule, limit = "enum", error.context[0].validator_value
+    if rule == "enum":  # Whole values only: masking would not recognise half of a secret.
+        return path, f"must be one of {dumps(limit[:30])}{' and more' if limit[30:] else ''}"
+    if rule not in _WORDING and isinstance(limit, dict | list):
+        return path, f"must satisfy the schema's {rule}"
+    return path, f"{_WORDING.get(rule, f'must satisfy {rule}:')} {dumps(limit)}"
+
+
+def resolve(root: Schema, part: object) -> Schema:
+    """A part of a schema with its `$ref` followed, and an `allOf` of one unwrapped.
+
+    It is for reading a schema, not for checking against it: what cannot be followed is dropped.
+    """
+    merged = dict(part) if isinstance(part, dict) else {}
+    for _ in range(20):  # References can form a loop.
+        target: Any = root
+        if "$ref" in merged:
+            pointer = unquote(str(merged.pop("$ref")))
+            target = root if pointer == "#" or pointer.startswith("#/") else None
+            for step in pointer.split("/")[1:]:
+                if isinstance(target, list):
+                    target = {str(index): item for index, item in enumerate(target)}
+                key = step.replace("~1", "/").replace("~0", "~")
+                target = target.get(key) if isinstance(target, dict) else None
+        elif len(merged.get("allOf", ())) == 1:
+            [target] = merged.pop("allOf")
+        else:
+            break
+        if isinstance(target, dict):
+            both = {**target, **merged}
+            if "properties" in target and "properties" in merged:
+                both["properties"] = {**target["properties"], **merged["properties"]}
+            if "required" in target and "required" in merged:
+                both["required"] = list(dict.fromkeys(target["required"] + merged["required"]))
+            merged = both
+    return merged
 
 
 def properties(schema: Schema) -> dict[str, Schema]:
-    """Each declared argument's schema, with a reference into `$defs` followed."""
-    declared = {}
-    for name, part in schema.get("properties", {}).items():
-        own = part if isinstance(part, dict) else {}
-        target = schema.get("$defs", {}).get(str(own.get("$ref")).removeprefix("#/$defs/"))
-        declared[name] = {**target, **own} if isinstance(target, dict) else own
-    return declared
+    """Each declared argument's schema, with references followed."""
+    declared = resolve(schema, schema).get("properties", {})
+    return {name: resolve(schema, part) for name, part in declared.items()}
 
 
 def choices(schema: Schema) -> list[Any] | None:
     """The only values that an argument may take, if its schema lists them."""
-    return [schema["const"]] if "const" in schema else schema.get("enum")
+    if "const" in schema or "enum" in schema:
+        return [schema["const"]] if "const" in schema else list(schema["enum"])
+    # Zod writes a union of literals like this, and MCP an enum with titles.
+    variants = schema.get("anyOf") or schema.get("oneOf") or ()
+    lists = [choices(one) if isinstance(one, dict) else None for one in variants]
+    return [value for values in lists for value in values or ()] if lists and all(lists) else None
 
 
 def type_of(value: object) -> str:

@@ -1,18 +1,25 @@
 """What an agent asks, and the gate that every request passes before it is stored."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
 
 from signoff.errors import InvalidRequest
-from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option, require_distinct
+from signoff.schemas.actions import (
+    MAX_OPTIONS,
+    Action,
+    ActionSpace,
+    AgentSnapshot,
+    Option,
+    require_distinct,
+)
 from signoff.schemas.base import Input, JsonValue, Name, dotted, locate
 from signoff.schemas.parameters import validator_for
 from signoff.schemas.values import encode
 
 MAX_REQUEST_BYTES = 1_000_000
-MAX_OPTIONS = 1_000
 
 Notes = tuple[JsonValue, ...]
 """Each is a sentence, or an object such as {"option": "credit", "why_not": "…"}."""
@@ -107,6 +114,11 @@ def too_large() -> InvalidRequest:
 
 def admit(data: Request | Mapping[str, Any]) -> Request:
     """Check a request in full. The costly checks are here so that stored ones skip them."""
+    size = 0
+    with suppress(TypeError, ValueError, RecursionError):  # `read` says what is wrong, and where.
+        size = len(encode(data))
+    if size > MAX_REQUEST_BYTES:  # Reading it first would take seconds.
+        raise too_large()
     request = read(Request, data)
     if len(encode(request.model_dump(exclude_defaults=True))) > MAX_REQUEST_BYTES:
         raise too_large()
@@ -115,7 +127,7 @@ def admit(data: Request | Mapping[str, Any]) -> Request:
     for index, option in enumerate(offered):
         try:
             validator_for(option.parameters)
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             field = f"{place}[{index}].parameters"
             raise InvalidRequest(f"{field}: {error}", field=field) from None
     return request

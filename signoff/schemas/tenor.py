@@ -9,13 +9,17 @@ SPACE_KEYS = frozenset({"actions", "blocked_actions", "current_verdicts", "perso
 
 def space(data: dict[str, Any]) -> dict[str, Any]:
     names = {"actions": "options", "blocked_actions": "blocked", "current_verdicts": "verdicts"}
-    return {names.get(key, key): value or () for key, value in data.items() if key != "persona_id"}
+    return {
+        names.get(key, key): value
+        for key, value in data.items()
+        if key != "persona_id" and value is not None
+    }
 
 
 def option(flow: dict[str, Any]) -> dict[str, Any]:
     """A flow's bindings are candidates, so each entity becomes an argument with an enum."""
     bindings = flow.get("instance_bindings") or {}
-    if not isinstance(bindings, dict) or not all(isinstance(v, list) for v in bindings.values()):
+    if not isinstance(bindings, dict) or not all(map(_are_ids, bindings.values())):
         raise ValueError("instance_bindings must give each entity a list of instance ids")
     evidence = ("entry_operation_id", "enabling_verdicts", "affected_entities")
     return {
@@ -24,13 +28,19 @@ def option(flow: dict[str, Any]) -> dict[str, Any]:
         "persona": flow.get("persona_id"),
         "parameters": {
             "type": "object",
-            "properties": {name: {"type": "string", "enum": ids} for name, ids in bindings.items()},
+            "properties": {
+                name: {"type": "string", "enum": ids or []} for name, ids in bindings.items()
+            },
             "required": list(bindings),
             "additionalProperties": False,
         },
         "evidence": {key: flow[key] for key in evidence if flow.get(key)},
         "flow": True,
     }
+
+
+def _are_ids(ids: object) -> bool:
+    return ids is None or (isinstance(ids, list) and all(isinstance(id, str) for id in ids))
 
 
 def blocked(flow: dict[str, Any]) -> dict[str, Any]:

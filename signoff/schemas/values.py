@@ -67,19 +67,25 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return members
 
 
+def _whole(text: str) -> int:
+    if len(text) > _MAX_EXPONENT + 1:
+        raise ValueError(_OUT_OF_RANGE)
+    return int(text)
+
+
 def _no_constant(name: str) -> None:
     raise ValueError(f"{name} is not a JSON number")
 
 
 STRICT = json.JSONDecoder(
-    parse_float=_fraction, parse_constant=_no_constant, object_pairs_hook=_unique
+    parse_float=_fraction, parse_int=_whole, parse_constant=_no_constant, object_pairs_hook=_unique
 )
 
 
 def parse(text: str, *, first_line: int = 1) -> Any:
     """Read JSON from outside, refusing what two readers could take differently."""
     try:
-        return STRICT.decode(text)
+        return STRICT.decode(text.removeprefix("\N{BYTE ORDER MARK}"))
     except json.JSONDecodeError as error:
         place = f"line {error.lineno + first_line - 1}, column {error.colno}"
         raise InvalidRequest(f"malformed JSON at {place}: {error.msg}") from None
