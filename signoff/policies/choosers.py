@@ -58,7 +58,7 @@ def resolve_chooser(spec: object) -> Choose:
             return first
         case "random":
             return at_random()
-        case {"random": int(seed), **rest} if not rest:
+        case {"random": int(seed), **rest} if not rest and not isinstance(seed, bool):
             return at_random(seed)
         case {"priority": [*names], **rest} if all(
             isinstance(name, str) for name in names
@@ -66,7 +66,14 @@ def resolve_chooser(spec: object) -> Choose:
             return by_priority(names, fallback=bool(rest.get("fallback")))
     if not isinstance(spec, str) or ":" in spec:
         found = load_object(spec)
-        found = found() if isinstance(found, type) else found
+        if isinstance(found, type):
+            try:
+                found = found()
+            except Exception as error:
+                raise ValueError(
+                    f"{found.__name__}() raised {type(error).__name__}: {error}; "
+                    "name an instance of it instead"
+                ) from None
         choose: Choose = getattr(found, "choose", found)
         if callable(choose):
             return choose

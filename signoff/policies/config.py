@@ -1,7 +1,8 @@
 """Reads `signoff.yaml`. Every error names the file, the line, the key and the fix."""
 
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,34 @@ from pydantic import ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.reader import ReaderError
 
 from signoff.errors import ConfigError
 from signoff.policies.policy import Policy
 from signoff.schemas.base import dotted, locate
 from signoff.schemas.config import ConfigSpec
 
+_FIXES = {
+    "duplicate key": "keep one",
+    "'\\t'": "indent with spaces, not tabs",
+    "another document": "remove the --- line",
+    "end of stream": "close the quote",
+    "<block mapping start>": "indent it like the keys beside it",
+    "flow": "close the bracket, and quote any text that holds a comma, a colon or a bracket",
+}
+_USUAL_FIX = "check the indentation, and put the whole value in single quotes"
+
 
 def load_policies(path: str | Path = "signoff.yaml") -> dict[str, Policy]:
     """The policies in a configuration file, by name. Modules beside it become importable."""
     path = Path(path)
+    data = read_yaml(path)
+    # Taken as left out, an unfinished `deny:` or `role:` would quietly loosen its rule.
+    if place := next(_blanks(data), None):
+        problem = "has no value; give it one or remove it (a value that starts with # needs quotes)"
+        raise ConfigError(point_at(path, place, problem))
     try:
-        spec = ConfigSpec.model_validate(read_yaml(path) or {})
+        spec = ConfigSpec.model_validate(data or {})
     except ValidationError as error:
         raise misconfigured(path, error) from None
     if (folder := str(path.resolve().parent)) not in sys.path:
@@ -44,15 +61,49 @@ def read_yaml(path: Path) -> Any:
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{path}{line}: not valid YAML: {error.problem}") from None
-    except (YAMLError, ValueError, RecursionError) as error:
-        problem = str(error).splitlines()[0]
-        raise ConfigError(f"{path}: not readable as YAML in UTF-8: {problem}") from None
+        raise ConfigError(_syntax_error(path, error)) from None
+    except ReaderError as error:
+        line = path.read_bytes()[: error.position].count(b"\n") + 1
+        raise ConfigError(
+            f"{path}, line {line}: a character is unreadable; save the file as plain text in UTF-8"
+        ) from None
+    except RecursionError:
+        raise ConfigError(f"{path}: not valid YAML: it is nested too deeply") from None
+    except (YAMLError, ValueError, KeyError, TypeError):
+        raise ConfigError(
+            f"{path}: not valid YAML: a value looks like a date or has a !! tag, "
+            "and cannot be read as one; put it in quotes"
+        ) from None
+
+
+def _syntax_error(path: Path, error: MarkedYAMLError) -> str:
+    # The message for a duplicate key goes on to quote both of its values.
+    problem = str(error.problem).partition(" with value ")[0].removeprefix("but ")
+    context = error.context or ""
+    # A quote or a bracket that was left open is noticed only lines later.
+    left_open = "quoted scalar" in context or "flow" in context
+    mark = (error.context_mark if left_open else None) or error.problem_mark
+    number = mark.line if mark else 0
+    line = b"".join(path.read_bytes().splitlines()[number : number + 1]).decode(errors="replace")
+    key = re.match(r"\W*(\w[\w-]*):", line)
+    fix = next((fix for sign, fix in _FIXES.items() if sign in problem + context), _USUAL_FIX)
+    place = f"{path}, line {number + 1}: {f'{key[1]}: ' if key else ''}"
+    return f"{place}not valid YAML: {problem}; {fix}"
+
+
+def _blanks(data: Any, place: tuple[str | int, ...] = ()) -> Iterator[tuple[str | int, ...]]:
+    """The keys that have no value."""
+    if data is None:
+        yield place
+    elif isinstance(data, dict | list) and len(place) < 8:  # An alias can contain itself.
+        for step, child in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from _blanks(child, (*place, step))
 
 
 def misconfigured(path: Path, error: ValidationError, *within: str) -> ConfigError:
     place, problem = locate(error.errors()[0])
+    if error.errors()[0]["type"] == "string_type":  # YAML reads a bare 404 or true as no text.
+        problem += "; put it in quotes"
     shared = place[:1] == ("people",)
     return ConfigError(point_at(path, place if shared else (*within, *place), problem))
 

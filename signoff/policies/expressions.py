@@ -1,6 +1,8 @@
 """CEL, the language of rules and checks."""
 
+import math
 import re
+from decimal import Decimal
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +16,14 @@ if TYPE_CHECKING:  # Imported where it is used: it is slow to load, and an agent
 _VARIABLES = ("action", "facts", "entity_states", "agent")
 _TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
 _BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
+_FIELDS = ("name", "arguments", "persona")
+_FIELD = re.compile(r"(?<![\w.])action\s*\.\s*(\w+)\b(?!\s*\()")
+_TEXT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*""")
+# These notice that an option has no arguments yet, where other expressions break on it.
+_SEES_ABSENCE = re.compile(
+    r"has\s*\(\s*action\s*\.\s*arguments\s*\)"
+    r"|(?<![\w.])action\b(?!\s*(?:\[|\.\s*(?:name|persona|arguments)\b))"
+)
 
 
 class Broken(Exception):
@@ -34,10 +44,39 @@ def compile_expression(source: str) -> "cel.Program":
             f"not valid CEL{detail}; write it like "
             """'action.name == "refund" && action.arguments.amount > 100'"""
         ) from None
+    bound = _BOUND.findall(source)
     for name in program.variables():
-        if name.isidentifier() and name not in {*_VARIABLES, *_TYPES, *_BOUND.findall(source)}:
-            raise ValueError(f"unknown variable {name!r}; {suggest(name, _VARIABLES)}")
+        if name.isidentifier() and name not in {*_VARIABLES, *_TYPES, *bound}:
+            known = suggest(name, _VARIABLES)
+            raise ValueError(f"unknown variable {name!r}; {known}; text goes in quotes")
+    for name in _FIELD.findall(_code(source)):
+        if name not in _FIELDS and "action" not in bound:
+            raise ValueError(f"an action has no {name!r}; {suggest(name, _FIELDS)}")
     return program
+
+
+def _code(source: str) -> str:
+    return _TEXT.sub('""', source)
+
+
+def _rounded(value: Any, toward: float) -> Any:
+    """The value with each number that CEL cannot hold moved to the next double on one side."""
+    if isinstance(value, dict):
+        return {key: _rounded(item, toward) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_rounded(item, toward) for item in value]
+    if isinstance(value, Decimal) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+        near = float(value)
+        written = Decimal(repr(near))
+        on_that_side = written >= value if toward > 0 else written <= value
+        return near if on_that_side else math.nextafter(near, toward)
+    return value
+
+
+def _readings(value: dict[str, Any]) -> list[dict[str, Any]]:
+    """Nearly always one. With two, an expression has an answer only if they agree."""
+    low, high = _rounded(value, -math.inf), _rounded(value, math.inf)
+    return [low] if low == high else [low, high]
 
 
 class Scope:
@@ -46,36 +85,51 @@ class Scope:
     def __init__(self, request: Request) -> None:
         import cel
 
-        snapshot = request.snapshot
-        self._context = cel.Context(
-            {
-                "facts": snapshot.facts,
-                "entity_states": snapshot.entity_states,
-                "agent": request.agent,
-            }
-        )
+        known = {"entity_states": request.snapshot.entity_states, "agent": request.agent}
+        self._contexts = [
+            cel.Context({**known, "facts": facts}) for facts in _readings(request.snapshot.facts)
+        ]
+        self._actions: list[dict[str, Any]] = [{}]
 
     def about(self, subject: Action | Option) -> "Scope":
         """Set `action`. An option has no arguments yet, so whatever reads them is broken."""
         action: dict[str, Any] = {"name": subject.name, "persona": subject.persona}
         if isinstance(subject, Action):
             action["arguments"] = subject.arguments
-        self._context.add_variable("action", action)
+        self._actions = _readings(action)
+        for context in self._contexts:
+            context.add_variable("action", self._actions[0])
         return self
 
     def holds(self, source: str) -> bool:
-        try:
-            result = compile_expression(source).execute(self._context)
-        except KeyError as error:
-            raise Broken(f"{str(error)[:80]} is missing") from None
-        except TypeError:
-            raise Broken("a value has the wrong type for its operation") from None
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # A panic in the Rust library is no Exception.
-            unknown = re.match(r"Undefined variable or function: '\w+'", str(error))
-            # Other messages may quote a value.
-            raise Broken(unknown[0] if unknown else f"it raised {type(error).__name__}") from None
-        if not isinstance(result, bool):
-            raise Broken("its result is neither true nor false")
-        return result
+        if "arguments" not in self._actions[0] and _SEES_ABSENCE.search(_code(source)):
+            raise Broken("'arguments' is missing")
+        results = set()
+        for context in self._contexts:
+            for action in self._actions:
+                if len(self._actions) > 1:
+                    context.add_variable("action", action)
+                results.add(_execute(source, context))
+        if len(results) > 1:
+            raise Broken("a number has more digits than a rule can compare")
+        return results.pop()
+
+
+def _execute(source: str, context: "cel.Context") -> bool:
+    try:
+        result = compile_expression(source).execute(context)
+    except KeyError as error:
+        # A key that the expression does not spell out came from the data, and may be a secret.
+        spelled = error.args and str(error.args[0]) in source
+        raise Broken(f"{str(error)[:80] if spelled else 'a key'} is missing") from None
+    except TypeError:
+        raise Broken("a value has the wrong type for its operation") from None
+    except (KeyboardInterrupt, SystemExit):
+        raise
+    except BaseException as error:  # A panic in the Rust library is no Exception.
+        unknown = re.match(r"Undefined variable or function: '\w+'", str(error))
+        # Other messages may quote a value.
+        raise Broken(unknown[0] if unknown else f"it raised {type(error).__name__}") from None
+    if not isinstance(result, bool):
+        raise Broken("its result is neither true nor false")
+    return result
