@@ -66,7 +66,7 @@ class AnthropicClient:
             )
             return _read(message)
         except anthropic.APIStatusError as error:
-            raise _explain(error, prompt) from None
+            raise _explain(error, self._said(error), prompt) from None
         except anthropic.APITimeoutError:
             raise LlmError("the call to Claude timed out", retryable=True) from None
         except anthropic.APIConnectionError:
@@ -80,12 +80,26 @@ class AnthropicClient:
         self._require_key()
         try:
             return str(self._sdk.models.retrieve(model, timeout=10).lifecycle)
-        except anthropic.APIError as error:
-            raise LlmError(f"Claude's API: {error.message[:300]}") from None
+        except anthropic.APIStatusError as error:
+            raise LlmError(self._said(error)) from None
+        except anthropic.APIError:
+            raise LlmError("Claude's API cannot be reached") from None
+
+    def _said(self, error: anthropic.APIStatusError) -> str:
+        detail = error.body.get("error") if isinstance(error.body, dict) else None
+        said = str(detail.get("message", "")) if isinstance(detail, dict) else error.message
+        for key in filter(None, (self._sdk.api_key, self._sdk.auth_token)):
+            said = said.replace(key, "[masked]")  # A gateway may quote the key that it refuses.
+        said = said[:400].encode(errors="replace").decode()
+        kind = f" ({error.type})" if error.type else ""
+        return f"Claude's API answered {error.status_code}{kind}: {said}"
 
     def _require_key(self) -> None:
         if not (self._sdk.api_key or self._sdk.auth_token or self._sdk.credentials):
             raise LlmError("there is no key for Claude; set ANTHROPIC_API_KEY")
+        key = self._sdk.api_key or ""
+        if not (key.isascii() and key.isprintable()):  # Sending it would look like an outage.
+            raise LlmError("ANTHROPIC_API_KEY holds a character that no key has; paste it again")
 
 
 def _read(message: anthropic.types.Message) -> Reply:
@@ -106,15 +120,15 @@ def _read(message: anthropic.types.Message) -> Reply:
     return Reply(usage=usage, error=LlmError(f"Claude stopped early: {stop}"))
 
 
-def _explain(error: anthropic.APIStatusError, prompt: Prompt) -> LlmError:
-    said = f"Claude's API answered {error.message[:400]}"
+def _explain(error: anthropic.APIStatusError, said: str, prompt: Prompt) -> LlmError:
     if isinstance(error, _SPEND_CAPS):  # They come as 429s, but no wait will lift them.
         return LlmError(f"the spend limit is reached: {said}")
     about_schema = any(word in error.message.lower() for word in ("schema", "grammar"))
     if error.status_code == 400 and prompt.schema and about_schema:
         return SchemaRejected(said)
     if error.status_code not in (408, 409, 429) and error.status_code < 500:
-        return LlmError(said)
+        fixes = {401: " (check ANTHROPIC_API_KEY)", 404: " (check SIGNOFF_MODEL and the policy)"}
+        return LlmError(said + fixes.get(error.status_code, ""))
     try:
         wait = float(error.response.headers.get("retry-after", ""))
     except ValueError:

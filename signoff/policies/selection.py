@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -16,10 +17,11 @@ from signoff.schemas.actions import Action
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Repair, Selection, Status, Usage
 from signoff.schemas.llm import Message, Prompt, Reply, SchemaRejected
-from signoff.schemas.request import Rationale, read
-from signoff.schemas.values import STRICT, plain
+from signoff.schemas.request import Rationale, Risk, read
+from signoff.schemas.values import STRICT, plain, same
 
 _MAX_BACKOFF = 30.0
+_GOES_ON = re.compile(r"\s*[,\]}]")
 
 
 @runtime_checkable
@@ -67,7 +69,7 @@ def select(
         )
         if wait > (since + policy.retry_for - now).total_seconds():
             limit = format_duration(policy.retry_for)
-            return fail(f"the model gave no answer within {limit}: {reply.error}")
+            return fail(f"the model cannot answer within {limit} (retry_for): {reply.error}")
         later = {"failures": notes.failures + 1, "failing_since": since}
         later["retry_at"] = now + timedelta(seconds=wait)
         why = f"trying again in {wait:.1f}s: {reply.error}"
@@ -86,7 +88,8 @@ def select(
             return fail(f"the model gave no valid reply in {len(notes.repairs) + 1} tries: {error}")
         text = reply.text[:8000].encode(errors="replace").decode()
         repairs = (*notes.repairs, Repair(reply=mask.text(text), error=mask.text(str(error))))
-        notes = notes.model_copy(update={"repairs": repairs, "retry_at": None})
+        # The model did answer, so any outage is over and the next one starts its own clock.
+        notes = Selection(repairs=repairs, unstructured=notes.unstructured)
         return again("repairing", f"the model's reply was invalid: {error}", selection=notes)
 
     reasoning = answer.get("reasoning")
@@ -110,33 +113,43 @@ def select(
 
 def _find_answer(text: str) -> dict[str, Any]:
     """The JSON object with an `action`, whatever prose or code fence is around it."""
-    answers, problem = [], 'it holds no JSON object with an "action" key'
-    start = text.find("{")
+    answers: list[dict[str, Any]] = []
+    start, after_broken = text.find("{"), False
     for _ in range(1000):
         if start < 0:
             break
         try:
             found, stop = STRICT.raw_decode(text, start)
-            if "action" in found and plain(found) not in answers:
-                answers.append(found)
+            # An object inside a broken one, such as a rejected alternative, is not the answer.
+            if "action" in found and not (after_broken and _GOES_ON.match(text, stop)):
+                answers.append(plain(found))
         except json.JSONDecodeError as error:
-            # Skip what was read: an object inside a broken one is not the answer.
-            stop = max(error.pos, start + 1)
+            if '"action"' in text[start : error.pos]:
+                place = f"line {error.lineno}, column {error.colno}"
+                raise InvalidRequest(f"its JSON is malformed at {place}: {error.msg}") from None
+            stop, after_broken = max(error.pos, start + 1), True
         except (ValueError, RecursionError) as error:
             raise InvalidRequest(f"its JSON is invalid: {error}") from None
         start = text.find("{", stop)
-    if len(answers) > 1:
-        problem = "it holds several different answers"
-    if len(answers) != 1:
-        raise InvalidRequest(problem)
-    return dict(answers[0])
+    if not answers:
+        raise InvalidRequest('it holds no valid JSON object with an "action" key')
+    if not all(same(answer["action"], answers[0]["action"]) for answer in answers):
+        raise InvalidRequest("it holds several different answers")
+    return answers[-1]
 
 
 def _salvage(given: object) -> Rationale | None:
     """The rationale is optional, so a malformed part of it is dropped, not sent back."""
+    if isinstance(given, dict) and "risk" in given:  # What is left of it can still raise the tier.
+        given = {**given, "risk": _usable(Risk, given["risk"]) or None}
+    usable = _usable(Rationale, given)
+    return read(Rationale, usable) if usable else None
+
+
+def _usable(model: type[Rationale | Risk], given: object) -> dict[str, Any]:
     usable = {}
     for key, value in given.items() if isinstance(given, dict) else ():
         with suppress(InvalidRequest):
-            read(Rationale, {key: value})
+            read(model, {key: value})
             usable[key] = value
-    return read(Rationale, usable) if usable else None
+    return usable
