@@ -2,13 +2,16 @@ import os
 
 import pytest
 from hypothesis import settings
+from pydantic import SecretStr
 
 from tests.support.stack import ROOT, clean_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-_environment = clean_environment()
+# Kept in the environment, which is all that a parallel run's processes inherit.
+_LIVE_KEY = "SIGNOFF_LIVE_ANTHROPIC_API_KEY"
+_environment = clean_environment(**{_LIVE_KEY: os.environ.get(_LIVE_KEY)})
 os.environ.clear()
 os.environ.update(_environment)
 
@@ -20,3 +23,10 @@ def outside_data():
     if not folder.is_dir():
         pytest.skip("Tenor's and Slack's own fixtures are not in ../shared/data")
     return folder
+
+
+@pytest.fixture
+def live_anthropic_key():
+    if not os.environ.get(_LIVE_KEY):
+        pytest.skip(f"set {_LIVE_KEY} to call the real Claude")
+    return SecretStr(os.environ[_LIVE_KEY])  # A failing test prints its arguments.
