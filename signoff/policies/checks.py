@@ -148,5 +148,6 @@ def _custom(check: Check, proposal: Proposal, scope: Scope) -> Iterator[str]:
         given = (proposal.action, proposal.request.snapshot)
         result = load_object(check.call)(*(part.model_copy(deep=True) for part in given))
     if result is not True:
-        said = result[:500] if isinstance(result, str) else ""
+        # Whole, since masking would not recognise half of a secret.
+        said = result if isinstance(result, str) else ""
         yield said or check.message or "it is not satisfied"

@@ -18,9 +18,11 @@ MASKED = "[masked]"
 _USUAL = (
     *("password", "passwords", "passwd", "passphrase", "secret", "secrets", "token"),
     *("apikey", "apikeys", "accesskey", "secretkey", "privatekey"),
-    *("authorization", "cookie", "credential", "credentials"),
+    *("authorization", "cookie", "cookies", "credential", "credentials"),
 )
+_LITERALS = ("default", "const", "enum", "examples")  # Where a schema holds values.
 _SHORTEST = 4  # Hunting for shorter values inside other text would shred that text.
+_DISTINCTIVE = 9  # A shorter one may equal an amount or a name by chance, and would hide it.
 
 
 @lru_cache(maxsize=4096)
@@ -40,8 +42,7 @@ class Mask:
         for option in space.options if space else request.options or ():
             self._collect(option.evidence)
             for part in self._secret_schemas(option.parameters):
-                given = [part.get(key) for key in ("default", "const", "enum", "examples")]
-                self._collect(given, secret=True)
+                self._collect([part.get(key) for key in _LITERALS], secret=True)
         # A value may be quoted inside JSON text, and a longer one may hold a shorter.
         forms = {form for value in self._values for form in (value, dumps(value)[1:-1])}
         self._forms = sorted(forms, key=len, reverse=True)
@@ -63,10 +64,23 @@ class Mask:
 
     def data(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {k: MASKED if self.hides(k) else self.data(v) for k, v in value.items()}
+            shown = {}
+            for index, (key, item) in enumerate(value.items()):
+                hidden = self.hides(key)
+                name = f"{MASKED}{index}" if self._repeats(key) and not hidden else key
+                while name != key and name in value:  # Two keys must never become one.
+                    name += "+"
+                shown[name] = MASKED if hidden else self.data(item)
+            return shown
         if isinstance(value, list | tuple):
             return [self.data(item) for item in value]
-        return self.text(value) if isinstance(value, str) else value
+        if isinstance(value, str):
+            return self.text(value)
+        return MASKED if self._values and self._repeats(str(value)) else value
+
+    def _repeats(self, text: str) -> bool:
+        """Whether a key or a number is a copy of a secret."""
+        return len(text) >= _DISTINCTIVE and text in self._values
 
     def action(self, action: Action) -> Action:
         return action.model_copy(update={"arguments": self.data(action.arguments)})
@@ -76,9 +90,9 @@ class Mask:
         if isinstance(node, list):
             return [self.schema(item) for item in node]
         if not isinstance(node, dict):
-            return self.data(node)
+            return self.text(node) if isinstance(node, str) else node
         shown = {
-            key: self.data(part) if key in ("default", "const", "examples") else self.schema(part)
+            key: self.data(part) if key in _LITERALS else self.schema(part)
             for key, part in node.items()
         }
         if isinstance(node.get("properties"), dict):

@@ -153,6 +153,12 @@ def test_a_check_cannot_alter_the_action_or_leak_a_secret():
     assert [c.detail for c in judge(request, checks=checks).checks[:2]] == ["I saw [masked]"] * 2
 
 
+def test_a_long_secret_that_a_check_quotes_is_masked_whole():
+    request = {"action": {"name": "go", "arguments": {"private_key": "k" * 1600}}}
+    checks = {"custom": [{"name": "c", "call": lambda action, _: action.arguments["private_key"]}]}
+    assert judge(request, checks=checks).checks[0].detail == "[masked]"
+
+
 def test_rules_add_their_roles_and_quorums_to_the_tiers_own():
     rules = [rule(role="legal"), rule(name="two", quorum=2), rule("false", "off", role="directors")]
     needs = judge(rules=rules).requirements.needs

@@ -63,3 +63,26 @@ def test_the_model_can_use_a_masked_fact_only_under_its_own_name():
 
 def test_a_substitute_gets_no_secret_that_it_did_not_ask_for():
     assert restore(deciding({"token": "abcd"}), {}, name="other") == {}
+
+
+def test_a_long_secret_is_hidden_as_a_number_or_a_key_and_comes_back():
+    arguments = {"ssn": "123456789", "ref": 123456789, "ward": {"123456789": "in"}, "n": 1}
+    decision = deciding(arguments, masked=("ssn",))
+    shown = Mask.of(decision).data(arguments)
+    assert "123456789" not in str(shown)
+    assert restore(decision, {**shown, "n": 2}) == {**arguments, "n": 2}
+
+
+def test_keys_that_are_masked_stay_as_many_as_they_were():
+    mask = Mask.of(deciding({"secrets": ["123456789", "987654321"]}))
+    shown = mask.data({"123456789": 1, "987654321": 2, f"{MASKED}0": 3})
+    assert list(shown.values()) == [1, 2, 3]
+
+
+def test_a_short_secret_hides_no_amount_that_happens_to_equal_it():
+    assert Mask.of(deciding({"token": 5000})).data({"amount": 5000}) == {"amount": 5000}
+
+
+def test_a_secret_inside_a_listed_value_is_kept_from_the_model():
+    schema = {"properties": {"login": {"enum": [{"user": "ann", "password": "abcd"}]}}}
+    assert "abcd" not in str(Mask.of(deciding()).schema(schema))
