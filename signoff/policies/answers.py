@@ -4,7 +4,7 @@ from collections.abc import Callable
 from datetime import datetime
 
 from signoff.errors import InvalidAction
-from signoff.policies.clock import tick
+from signoff.policies.clock import require_answer, tick
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
 from signoff.policies.transitions import Transition, change, end
@@ -121,7 +121,8 @@ def send_back(decision: Decision, person: Person, now: datetime, *, feedback: st
     if not (feedback := feedback.strip()):
         raise InvalidAction("nothing was changed")
     if not _requirements(decision).can_replan:
-        return deny(decision, person, now, reason=f"change this: {feedback}", instead=feedback)
+        reason = f"change this: {feedback}" if len(feedback) < 1000 else "it needs changes"
+        return deny(decision, person, now, reason=reason, instead=feedback)
     return change(
         _next_round(decision, person, now, feedback),
         now,
@@ -164,37 +165,22 @@ def _next_round(decision: Decision, person: Person, now: datetime, feedback: str
 
 def _object(decision: Decision, person: Person, now: datetime, doing: str) -> Transition:
     """Once anyone has reached for Deny or Modify, silence no longer means yes."""
-    found, requirements = decision.evaluation, decision.requirements
-    if not (
-        doing in ("deny", "modify")
-        and decision.status is Status.WAITING
-        and found
-        and requirements
-        and requirements.on_timeout == "approve"
-    ):
+    if doing not in ("deny", "modify"):
         return Transition(decision)
-    stricter = requirements.model_copy(update={"on_timeout": "expire"})
-    return change(
-        decision,
-        now,
-        "objected",
-        f"{person.name} pressed {doing.title()}, so a time-out will not approve it",
-        by=person.name,
-        event={"via": person.via},
-        evaluation=found.model_copy(update={"requirements": stricter}),
-    )
+    why = f"{person.name} pressed {doing.title()}"
+    return require_answer(decision, now, "objected", why, by=person.name, event={"via": person.via})
 
 
 def _gate(
     decision: Decision, person: Person, now: datetime, doing: str, *texts: str
 ) -> Transition | None:
     """The refusal, if this person may not do this now."""
-    why = _untimely(decision, person, now) or _not_permitted(decision, person, doing)
+    so_far = _object(decision, person, now, doing)
+    why = _untimely(so_far.decision, person, now) or _not_permitted(decision, person, doing)
     if not why and any(len(text) > MAX_TEXT for text in texts):
         why = f"That text is too long: the limit is {MAX_TEXT:,} characters."
     if not why:
         return None
-    so_far = _object(decision, person, now, doing)
     requirements = so_far.decision.requirements
     if requirements and requirements.on_timeout == "expire":
         # With every worker stopped, this click may be the first to notice the deadline.
@@ -223,6 +209,8 @@ def _untimely(decision: Decision, person: Person, now: datetime) -> str | None:
     if decision.status is not Status.WAITING or decision.expires_at is None:
         return f"This request is not waiting for an answer yet: it is {decision.status}."
     if now >= decision.expires_at:
+        if _requirements(decision).on_timeout == "approve":
+            return "The deadline has passed, so it is too late to answer."
         return "This request has expired, so it is too late to answer."
     return None
 

@@ -1,6 +1,7 @@
 """What time does to a waiting decision: reminders, escalation and the deadline."""
 
 from datetime import datetime
+from typing import Any
 
 from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.base import format_duration
@@ -24,6 +25,30 @@ def _alarms(decision: Decision) -> dict[str, datetime]:
 
 def next_tick(decision: Decision) -> datetime | None:
     return min(_alarms(decision).values(), default=None)
+
+
+def require_answer(
+    decision: Decision, now: datetime, kind: str, why: str, **audit: Any
+) -> Transition:
+    """From now on, silence does not approve it."""
+    found, requirements = decision.evaluation, decision.requirements
+    waiting = decision.status is Status.WAITING
+    if not (waiting and found and requirements and requirements.on_timeout == "approve"):
+        return Transition(decision)
+    stricter = requirements.model_copy(update={"on_timeout": "expire"})
+    found = found.model_copy(update={"requirements": stricter})
+    why += ", so a time-out will not approve it"
+    return change(decision, now, kind, why, evaluation=found, **audit)
+
+
+def card_arrived(decision: Decision, now: datetime) -> Transition:
+    """After an outage a card may land just before its deadline, or after it, and go unread."""
+    requirements, deadline = decision.requirements, decision.expires_at
+    if requirements and deadline and deadline - now < requirements.timeout / 2:
+        return require_answer(
+            decision, now, "late", "the card arrived with under half its time left"
+        )
+    return Transition(decision)
 
 
 def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition:

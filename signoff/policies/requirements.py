@@ -26,15 +26,14 @@ def requirements_for(
     section = policy.escalation if tier == 4 and policy.escalation else policy.approval
     quorums = [section.quorum, *(rule.quorum or 1 for rule in rules if not rule.role)]
     added = [Need(role=policy._role(r.role), quorum=r.quorum or 1) for r in rules if r.role]
+    first = added[0].role if added and not section.role else policy._role(section.role)
     if earlier:
         quorums.append(earlier.needs[0].quorum)
-        added += earlier.needs[1:]
-    needs = {}
-    if section.role or not added:
-        own = policy._role(section.role)
-        needs[own.name] = Need(role=own, quorum=max(quorums))
-    else:
-        added[0] = Need(role=added[0].role, quorum=max(added[0].quorum, *quorums))
+        # Only the tier 3 role is ever let go, and only when tier 4's takes its place.
+        lower = policy._role(policy.approval.role).name
+        replaced = section is policy.escalation and earlier.needs[0].role.name == lower
+        added += earlier.needs[1:] if replaced else earlier.needs
+    needs = {first.name: Need(role=first, quorum=max(quorums))}
     for need in added:
         known = needs.setdefault(need.role.name, need)
         needs[need.role.name] = Need(role=known.role, quorum=max(known.quorum, need.quorum))

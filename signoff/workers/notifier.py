@@ -8,6 +8,7 @@ from typing import Any
 from signoff.channels.slack.api import Slack, SlackError
 from signoff.channels.slack.errands import Errand, next_errand, shown_in_full
 from signoff.logs import log
+from signoff.policies.clock import card_arrived
 from signoff.policies.transitions import Transition, change
 from signoff.schemas.decision import Decision, Delivery
 from signoff.schemas.record import Job, Posting, Record
@@ -54,7 +55,8 @@ def _delivery(decision: Decision, now: datetime, state: Any, error: str = "") ->
     }[state]
     if state in ("failed", "off") and not decision.ended:
         why += f"; {terminal}"
-    return change(decision, now, kind, why, delivery=Delivery(state=state, error=error))
+    done = change(decision, now, kind, why, delivery=Delivery(state=state, error=error))
+    return done.then(card_arrived(done.decision, now)) if state == "delivered" else done
 
 
 def _without_slack(record: Record, job: Job, now: datetime) -> Write:
