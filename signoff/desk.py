@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 
 from signoff.channels.slack.api import Slack, SlackError
 from signoff.logs import log
@@ -56,9 +57,9 @@ class Desk:
 
     def waiting_for(self, name: str) -> Iterator[Decision]:
         """The decisions that this person can answer, newest first."""
-        now = self._store.now()
+        now, members = self._store.now(), cache(self._members)  # A failed look-up can be slow.
         for decision in self._store.newest(keys.status(Status.WAITING)):
-            groups = {group: self._members(group) for group in groups_in(decision)}
+            groups = {group: members(group) for group in groups_in(decision)}
             if may_answer(decision, Person(name, "", None, groups), now):
                 yield decision
 

@@ -15,7 +15,7 @@ from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.decision import Decision
 from signoff.schemas.parameters import Schema, choices, properties, type_of
-from signoff.schemas.values import dumps, is_number, parse, plain
+from signoff.schemas.values import dumps, is_number, parse, plain, same
 
 
 @dataclass(frozen=True)
@@ -63,6 +63,10 @@ def _argument(name: str, schema: Schema, shown: dict[str, Any], mask: Mask) -> A
     if not kinds:
         kinds = {type_of(v) for v in allowed or [value] if v is not None}
     kind = kinds.pop() if len(kinds) == 1 else "json"
+    if value is not None and type_of(value) != kind.replace("integer", "number"):
+        kind = "json"  # It fits a branch that names no type, such as a $ref.
+    # 5.0 is the choice 5. A menu that opened blank would remove the argument.
+    value = next((choice for choice in allowed or () if same(choice, value)), value)
     return Argument(
         name=name,
         kind=kind,
@@ -96,7 +100,7 @@ class Draft:
         declared = properties(self.option.parameters)
         return [
             _argument(name, declared.get(name, {}), self.values, self.mask)
-            for name in {**self.values, **declared}
+            for name in {**declared, **self.values}  # In an order that no edit changes.
         ]
 
     @property

@@ -27,9 +27,9 @@ def explain(decision: Decision) -> dict[str, list[str]]:
     def values(data: dict[str, Any]) -> list[str]:
         return [f"{words.label(k)}: {words.literal(v)}" for k, v in mask.data(data).items()]
 
-    evidence = chosen.evidence if chosen else None
+    evidence, reasoning = chosen.evidence if chosen else None, say(decision.reasoning)
     sections = {
-        "Justification": [say(decision.reasoning)] if decision.reasoning.strip() else [],
+        words.dated("Justification", decision): [reasoning] if reasoning else [],
         "What the action does": [say(chosen.description)] if chosen and chosen.description else [],
         "Tier": [words.tier(decision)] if found else [],
         "Rules that applied": [
@@ -48,7 +48,9 @@ def explain(decision: Decision) -> dict[str, list[str]]:
         "Benefits": notes(case.benefits),
         "Risks": notes([*case.risks, *([case.risk.model_dump()] if case.risk else [])]),
         "Mitigations": notes(case.mitigations),
-        "Confidence": [] if case.confidence is None else [f"{case.confidence:.0%}, as claimed"],
+        words.dated("Confidence", decision): []
+        if case.confidence is None
+        else [f"{case.confidence:.0%}, as claimed"],
         "Supports the confidence": notes(case.confidence_supports),
         "Limits the confidence": notes(case.confidence_limits),
         "Alternatives considered": notes(case.alternatives),

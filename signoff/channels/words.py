@@ -10,6 +10,7 @@ from signoff.schemas.values import dumps, same
 
 TIERS = {1: "approve", 2: "approve and notify", 3: "ask", 4: "escalate"}
 FLOW_NOTE = "This is a Tenor flow. Only its first step is described, and it may go on to do more."
+_CONTEXT = 30
 
 # Controls, direction marks, zero-width and look-alike spaces: all that can make text lie.
 _UNSEEN = regex.compile(r"[[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]--[ ]]", regex.V1)
@@ -48,13 +49,35 @@ def arguments(action: Action, mask: Mask) -> dict[str, str]:
 
 
 def differences(before: Action, after: Action, mask: Mask) -> list[str]:
-    lines = [f"action: {title(before)} → {title(after)}"] if before.name != after.name else []
+    lines = []
     old, new = mask.data(before.arguments), mask.data(after.arguments)
     for name in {**old, **new}:
         if name not in old or name not in new or not same(old[name], new[name]):
             was, now = (literal(side[name]) if name in side else "(none)" for side in (old, new))
-            lines.append(f"{label(name)}: {was} → {now}")
-    return lines
+            lines.append(f"{label(name)}: {_unlike(was, now)} → {_unlike(now, was)}")
+    swapped = [f"action: {title(before)} → {title(after)}"] if before.name != after.name else []
+    return swapped + sorted(lines, key=len)  # So that a long one cannot push the others off a card.
+
+
+def _unlike(text: str, other: str) -> str:
+    """A long text without the start and end that it shares with the other, but for some context."""
+    if len(text) <= 4 * _CONTEXT:
+        return text
+    start = _shared(text, other)
+    shared_end = _shared(text[start:][::-1], other[start:][::-1])
+    start, stop = max(0, start - _CONTEXT), len(text) - shared_end + _CONTEXT
+    return ("…" if start else "") + text[start:stop] + ("…" if stop < len(text) else "")
+
+
+def _shared(text: str, other: str) -> int:
+    differing = (i for i, (a, b) in enumerate(zip(text, other, strict=False)) if a != b)
+    return next(differing, min(len(text), len(other)))
+
+
+def dated(heading: str, decision: Decision) -> str:
+    """The heading over the proposer's reasons, which say nothing about a person's own edit."""
+    edited = decision.changes and not decision.changes[-1].feedback
+    return f"{heading}, from before the edit" if edited else heading
 
 
 def last_change(decision: Decision, mask: Mask) -> list[str]:

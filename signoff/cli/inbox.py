@@ -1,12 +1,13 @@
 """`signoff inbox`: what is waiting for you, one decision at a time."""
 
+import time
 from functools import partial
 
 from rich.prompt import Prompt
 from rich.text import Text
 
 from signoff.channels import words
-from signoff.channels.editing import Draft, edit
+from signoff.channels.editing import Argument, Draft, edit
 from signoff.cli import views
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
@@ -14,12 +15,16 @@ from signoff.desk import Desk
 from signoff.errors import InvalidAction
 from signoff.policies import answers
 from signoff.policies.answers import Act
-from signoff.schemas.decision import Decision
+from signoff.schemas.decision import Decision, Status
+from signoff.store.decisions import Store
+
+_PATIENCE = 30.0
 
 
 def inbox(name: As, json: AsJson = False) -> None:
     """Go through the decisions that are waiting for you, oldest first."""
-    desk = open_desk(open_store())
+    store = open_store()
+    desk = open_desk(store)
     if json:
         for decision in desk.waiting_for(name):
             emit(decision)
@@ -30,11 +35,31 @@ def inbox(name: As, json: AsJson = False) -> None:
             for left in range(len(fresh), 0, -1):
                 decision = fresh[left - 1]
                 seen.add((decision.id, decision.round))
-                out.rule(f"{left} waiting for {words.prose(name)}", align="left")
-                converse(desk, decision, name)
+                if _is_current(decision, latest := store.get(decision.id)):
+                    out.rule(f"{left} waiting for {words.prose(name)}", align="left")
+                    converse(desk, latest, name)
+                    _follow_modification(store, decision)
     except EOFError:
         return
     out.print(f"Nothing {'else ' if seen else ''}is waiting for {words.prose(name)}.")
+
+
+def _is_current(shown: Decision, latest: Decision) -> bool:
+    return latest.status is Status.WAITING and latest.round == shown.round
+
+
+def _follow_modification(store: Store, shown: Decision) -> None:
+    """Wait for the new round, or the inbox would look empty just before that arrives."""
+    deadline = time.monotonic() + _PATIENCE
+    while (latest := store.get(shown.id)).round != shown.round:
+        if latest.ended or latest.status is Status.WAITING or time.monotonic() > deadline:
+            _report(latest, latest.reason)
+            return
+        time.sleep(0.1)
+
+
+def _report(decision: Decision, what: str) -> None:
+    out.print(status(decision.status) + Text(f": {words.prose(what)}"))
 
 
 def _ask(question: str) -> str:
@@ -70,12 +95,11 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
         except InvalidAction as error:
             complain(str(error))
             continue
-        if done.refusal:
-            complain(done.refusal)
-        else:
-            out.print(
-                status(done.decision.status) + Text(f": {words.prose(done.events[-1].reason)}")
-            )
+        if not done.refusal:
+            _report(done.decision, done.events[-1].reason)
+            return
+        complain(done.refusal)
+        if not _is_current(decision, done.decision):
             return
 
 
@@ -95,8 +119,14 @@ def _compose(doing: str | None, decision: Decision) -> Act:
         to = _ask(f"Action ({names}) [{words.label(draft.option.name)}]") or None
         draft = draft.switched(decision.space.option(to or "") or draft.option)
     typed = {
-        argument.name: _ask(f"{words.label(argument.name)} [{words.visible(argument.text)}]")
+        argument.name: _ask(_question(argument))
         for argument in draft.arguments
         if not argument.masked
     }
     return partial(edit, to=to, typed={name: text for name, text in typed.items() if text})
+
+
+def _question(argument: Argument) -> str:
+    allowed = ", ".join(map(argument.spell, (argument.choices or [])[:20]))
+    hints = (f" ({allowed})" if allowed else "") + (f" [{argument.text}]" if argument.text else "")
+    return words.label(argument.name) + words.visible(hints)

@@ -1,17 +1,19 @@
 """Modify, Explain, quorum, escalation and masking, through real workers and signed payloads."""
 
 import json
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.stack import Stack
+from tests.support.stack import SIGNOFF, Stack
 from tests.support.waiting import until
 
 ALICE, BOB, CAROL, DIRECTOR, BOSS = "U01ALICE", "U02BOB", "U03CAROL", "U09DIRECTOR", "U07BOSS"
 CONFIG = """
 roles:
   finance: [U01ALICE, U02BOB, U03CAROL]
+  auditors: [ida]
   directors: [U09DIRECTOR]
   bosses: [U07BOSS]
   oncall: [S0ONCALL]
@@ -42,6 +44,7 @@ policies:
   nagging:
     approval:
       {channel: C0NAG, role: finance, remind_every: 1s, escalate_after: 3s, escalate_to: directors}
+  audited: {approval: {role: auditors}}
   grouped: {approval: {channel: C0GROUP, role: oncall}}
   lost: {approval: {channel: C0GROUP, role: unreadable}}
   checked:
@@ -205,6 +208,15 @@ def test_a_substitute_keeps_shared_arguments_and_asks_for_the_rest(stack):
         "arguments": {"to": "Oslo"},
     }
     assert "Modify" not in stack.card(decision, round=3).buttons
+
+
+def test_an_edit_on_the_first_page_survives_to_the_substitutes_page(stack):
+    fields = {"to": {"type": "string"}, "amount": {"type": "number"}}
+    wire = {"name": "wire", "parameters": {"properties": fields, "required": list(fields)}}
+    decision, card = stack.ask("refunds", "refund", {"amount": 500}, options=[*OPTIONS, wire])
+    page = modify(stack, card, {"amount": "50", "Action": "wire"}).view
+    stack.user(ALICE).submit(page, {"to": "Oslo"})
+    assert stack.waiting(decision, 2).action.arguments == {"to": "Oslo", "amount": 50}
 
 
 def test_free_text_goes_to_the_model_and_its_new_proposal_returns_to_a_person(stack):
@@ -481,3 +493,19 @@ def test_the_inbox_goes_through_what_waits_for_one_person_and_stops_at_end_of_in
     assert "Rules that applied" in done.stdout
     assert [stack.status(d) for d in (first, second, third)] == ["approved", "denied", "waiting"]
     assert stack.client.get(second.id).instead == "Ask first"
+
+
+def test_the_inbox_passes_over_what_has_ended_and_comes_back_to_an_edit(stack):
+    shown, unseen, kept = (
+        stack.waiting(stack.submit("audited", "pay", {"n": n})) for n in range(3)
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    command = [*SIGNOFF, "inbox", "--as", "ida"]
+    with subprocess.Popen(command, env=stack.env, text=True, **pipes) as inbox:
+        assert any(shown.id in line for line in inbox.stdout)
+        for decision in (shown, unseen):
+            stack.client.cancel(decision.id)
+        said, _ = inbox.communicate("a\nm\n\n7\na\n", timeout=40)
+
+    assert unseen.id not in said
+    assert stack.ended(kept).action.arguments == {"n": 7}

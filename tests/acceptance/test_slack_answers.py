@@ -152,8 +152,8 @@ def test_a_second_click_changes_nothing(stack):
     stack.user(ALICE).click(card, "Approve")
     stack.user(BOB).click(card, "Deny")
 
-    stack.slack.told(ALICE, f"already approved by {ALICE}")
-    stack.slack.told(BOB, f"already approved by {ALICE}")
+    stack.slack.told(ALICE, f"already approved by <@{ALICE}>")
+    stack.slack.told(BOB, f"already approved by <@{ALICE}>")
     assert (stack.client.get(decision.id).reason, stack.status(decision)) == (
         first.reason,
         "approved",

@@ -45,7 +45,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def plain(text: str, limit: int = SECTION) -> Block:
-    return {"type": "plain_text", "text": escape(clip(text, limit)).strip() or "—", "emoji": False}
+    return {"type": "plain_text", "text": escape(clip(text, limit)) or "—", "emoji": False}
 
 
 def markup(text: str) -> Block:
@@ -83,6 +83,12 @@ def mention(name: str) -> str:
     if re.fullmatch(r"[UW][A-Z0-9]{2,20}", name):
         return f"<@{name}>"
     return "`" + escape(clip(prose(name).replace("`", "'"), 80)) + "`"
+
+
+def sentence(text: str) -> Block:
+    """One of our own sentences, with any Slack user id in it shown as that person."""
+    safe = escape(clip(prose(text), SECTION // 2))
+    return section(markup(re.sub(r"\b[UW](?=[A-Z]*\d)[A-Z0-9]{4,20}\b", r"<@\g<0>>", safe)))
 
 
 def mentions(names: Iterable[str], most: int = 10) -> str:

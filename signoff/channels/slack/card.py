@@ -114,11 +114,13 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
         warnings = "\n".join(f"⚠ {said(warning)}" for warning in found.warnings)
         blocks.append(b.section(b.plain(warnings, room)))
     if decision.ended and decision.tier != 2:
+        why = decision.reason
         if decision.decided_by:
-            verdict = f"*{decision.status.title()}* by {b.mentions(decision.decided_by)}"
+            lead, _, why = why.partition(": ")  # The lead names people by their bare ids.
+            how = " as an override" if lead.endswith(" as an override") else ""
+            verdict = f"*{decision.status.title()}* by {b.mentions(decision.decided_by)}{how}"
             blocks.append(b.section(b.markup(verdict)))
-        if decision.reason != f"{decision.status} by {', '.join(decision.decided_by)}":
-            blocks += titled("Why", said(decision.reason))
+        blocks += titled("Why", said(why))
         blocks += titled("What to do instead", said(decision.instead))
 
     behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
@@ -140,7 +142,7 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
         changed = words.last_change(decision, mask)
         blocks.append(b.context(b.markup(f"*Round {decision.round}: changed by* {by}")))
         blocks.append(b.section(b.plain("\n".join(changed), room)))
-    blocks += titled("Reasoning", said(decision.reasoning))
+    blocks += titled(words.dated("Reasoning", decision), said(decision.reasoning))
     blocks.append(b.context(b.plain(words.tier(decision), room), *_confidence(decision)))
     if decision.status is Status.WAITING:
         blocks += _question(decision, layout.complete(parts_posted), room)
@@ -150,7 +152,8 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
 
 def _confidence(decision: Decision) -> list[Block]:
     claimed = decision.rationale.confidence if decision.rationale else None
-    return [] if claimed is None else [b.plain(f"Claimed confidence {claimed:.0%}")]
+    label = words.dated("Claimed confidence", decision)
+    return [] if claimed is None else [b.plain(f"{label}: {claimed:.0%}")]
 
 
 def _overflow(decision: Decision, layout: Layout, parts_posted: int, room: int) -> list[Block]:
@@ -163,7 +166,7 @@ def _overflow(decision: Decision, layout: Layout, parts_posted: int, room: int) 
         soon = "until it is posted in the thread" if layout.parts else "here"
         where = (
             f"Too long for this card, so *Approve is withheld* {soon}. Read it with {show}, "
-            f"and answer with `signoff approve {decision.id} --as NAME`:"
+            f"and answer with `signoff approve {decision.id} --as NAME --round {decision.round}`:"
         )
     names = b.plain(", ".join(layout.moved), min(room, 400))
     return [b.section(b.markup(where)), b.section(names)]

@@ -14,7 +14,8 @@ from signoff.schemas.values import dumps
 
 _MAX_FIELDS = 90  # A dialog holds 100 blocks,
 _MAX_VIEW = 200_000  # and 250 kB,
-_MAX_CHOICES = 100  # and a menu 100 options.
+_MAX_CHOICES = 100  # and a menu 100 options
+_MAX_LABEL = 75  # of this length.
 
 
 def _modal(title: str, blocks: list[Block]) -> Block:
@@ -55,13 +56,15 @@ def _text_box(multiline: bool = True) -> Block:
 
 
 def _menu(labels: list[str], chosen: int | None) -> Block:
-    options = [{"text": b.plain(text, 75), "value": str(i)} for i, text in enumerate(labels)]
+    options = [
+        {"text": b.plain(text, _MAX_LABEL), "value": str(i)} for i, text in enumerate(labels)
+    ]
     initial = {} if chosen is None else {"initial_option": options[chosen]}
     return {"type": "static_select", "options": options, **initial}
 
 
 def notice(text: str) -> Block:
-    return _modal("Nothing was changed", [b.section(b.plain(text))])
+    return _modal("Nothing was changed", [b.sentence(text)])
 
 
 def deny(decision: Decision) -> Block:
@@ -96,7 +99,9 @@ def explanation(decision: Decision) -> Block:
 
 
 def _is_menu(argument: Argument) -> bool:
-    return 0 < len(argument.choices or ()) <= _MAX_CHOICES
+    """Choices that had to be cut might look alike."""
+    labels = [words.visible(argument.spell(choice)) for choice in argument.choices or ()]
+    return 0 < len(labels) <= _MAX_CHOICES and all(b.cost(text) <= _MAX_LABEL for text in labels)
 
 
 def _field(block_id: str, argument: Argument) -> Block:

@@ -136,7 +136,7 @@ class _Conversation:
                 channel=(body.get("channel") or {}).get("id") or body["container"]["channel_id"],
                 user=body["user"]["id"],
                 text=b.escape(b.clip(text, b.SECTION)),
-                blocks=blocks or [b.section(b.plain(text))],
+                blocks=blocks or [b.sentence(text)],
             )
         except SlackError as error:
             log.warning("private reply not sent", error=error.code)
@@ -174,7 +174,7 @@ class _Conversation:
                 ack(response_action="errors", errors={next(iter(inputs)): _trouble(error)})
         else:
             if done.refusal:
-                ack(response_action="update", view=dialogs.notice(words.prose(done.refusal)))
+                ack(response_action="update", view=dialogs.notice(done.refusal))
             else:
                 ack()
 
@@ -213,7 +213,7 @@ def _modify(
         return allowed.then(answers.modify(decision, person, now, action=draft.action))
     except InvalidAction as error:
         if draft.option.name != shown.option.name and not inputs.get("feedback"):
-            page = dialogs.modify(decision, original.switched(draft.option), str(error))
+            page = dialogs.modify(decision, draft, str(error))
             raise _Reply(response_action="update", view=page) from None
         block = dialogs.block_of(shown, error.field)
         place = block if block in inputs else "feedback" if "feedback" in inputs else None
