@@ -1,5 +1,6 @@
 """The `signoff` command."""
 
+import io
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -41,8 +42,10 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale.
     try:
         app(prog_name="signoff")
-    except (SignoffError, OSError, UnicodeError) as error:  # Also a full disk, or a wrong locale.
+    except (SignoffError, OSError, UnicodeError) as error:  # A full disk; a garbled argument.
         complain(str(error))
         sys.exit(2)

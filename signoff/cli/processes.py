@@ -85,7 +85,7 @@ def signoff(name: str, *arguments: str, **environment: str) -> Child:
 
 
 def stop_on_signals() -> None:
-    """Unwind on SIGTERM and a closed terminal as on Ctrl-C, so that nothing is left running."""
+    """Unwind on SIGTERM and a closed terminal as on Ctrl-C, so that clean-up runs."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.

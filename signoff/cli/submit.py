@@ -11,7 +11,7 @@ import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from signoff.channels.words import prose
-from signoff.cli import views
+from signoff.cli import processes, views
 from signoff.cli.output import AsJson, complain, emit, err, out
 from signoff.cli.reading import read_requests
 from signoff.client import Client
@@ -45,6 +45,7 @@ def submit(
 ) -> None:
     """Submit requests. A bad one is reported, and the others still go in."""
     client = Client()
+    processes.stop_on_signals()  # So that the ids are reported even then.
     decisions: list[Decision] = []
     refused = 0
     try:
@@ -64,6 +65,10 @@ def submit(
             if not (json or err.is_terminal):  # There is no progress bar to say so.
                 err.print(_waiting_for(decisions))
             _wait_for_all(client, decisions, timeout)
+    except KeyboardInterrupt:
+        # They go on without us, so report them as they stand and not as they were submitted.
+        decisions = [d if d.ended else client.get(d.id) for d in decisions]
+        raise
     finally:  # Whatever went wrong, these are stored, and their ids must not be lost.
         _report(decisions, json)
     if refused:

@@ -1,6 +1,7 @@
 """The commands, with a real worker and no Slack."""
 
 import json
+import signal
 import socket
 import subprocess
 
@@ -58,6 +59,19 @@ def test_a_wait_that_times_out_exits_1_and_reports_the_open_decision(stack):
 
     assert done.returncode == 1
     assert not stack.client.get(done.rows[0]["id"]).ended
+
+
+def test_ctrl_c_ends_a_wait_and_reports_the_decision_as_it_stands(stack):
+    (stack.folder / "stop.json").write_text(line("refund", key="stop", agent="zoë"))
+    agent = stack.spawn("submit", "stop.json", "--wait", PYTHONIOENCODING="ascii")
+    agent.logged("Waiting for")
+    decision = stack.waiting(stack.submit("refunds", "refund", key="stop", agent="zoë"))
+
+    agent.popen.send_signal(signal.SIGINT)
+
+    assert agent.popen.wait(30) == 130
+    assert f"{decision.id}  waiting" in agent.log
+    assert "zoë" in agent.log
 
 
 def test_bad_lines_are_reported_and_only_the_good_ones_are_stored(stack):
