@@ -53,7 +53,7 @@ class AgentPolicy(Protocol):
     @classmethod
     def __subclasshook__(cls, other: type) -> bool:
         chooses = cls is AgentPolicy and callable(getattr(other, "choose", None))
-        return chooses or NotImplemented  # type: ignore[no-any-return]
+        return chooses or NotImplemented
 
 
 class BuiltIn(AgentPolicy):

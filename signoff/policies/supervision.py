@@ -43,7 +43,7 @@ class _Supervisor(BuiltIn):
         review = self._review(_carrying(proposal))
         if review.approved and review.changes and governs(self._proposer):
             # The proposer's own rules have not seen the substitute yet.
-            again = decide_with(self._proposer, _carrying(review))
+            again = decide_with(self._proposer, _carrying(review).model_copy(update={"key": None}))
             if again.changes or not again.approved:
                 review = again.model_copy(update={"changes": review.changes + again.changes})
         return review.model_copy(
