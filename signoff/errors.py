@@ -1,5 +1,7 @@
 """Every error that Signoff raises on purpose. Messages name the cause and never quote a value."""
 
+from typing import Any
+
 
 class SignoffError(Exception):
     """The base of all Signoff's errors."""
@@ -42,3 +44,15 @@ class LlmError(SignoffError):
         super().__init__(message)
         self.retryable = retryable
         self.retry_after = retry_after
+
+
+class PolicyViolation(SignoffError):
+    """An agent's validator forbids the action. Unlike a denial, it ends the run."""
+
+
+class MaxIterationsExceeded(SignoffError):
+    """An agent's run used up its iterations. `result` is the RunResult so far."""
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result

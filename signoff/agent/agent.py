@@ -1,0 +1,125 @@
+"""The agent, as its user builds and starts it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from signoff.agent.calls import QUERY, Tools, toolbox
+from signoff.agent.hooks import (
+    AgentMode,
+    ContextCompressor,
+    DefaultStoppingPolicy,
+    NestedCallPolicy,
+    NoOpContextCompressor,
+    SimpleNestedCallPolicy,
+    StoppingPolicy,
+)
+from signoff.agent.journal import AuditLog
+from signoff.agent.loop import CURRENT, InputBuilder, Run
+from signoff.agent.planning import Plan, as_planner
+from signoff.agent.results import IterationResult, RunResult
+from signoff.agent.sandbox import Sandbox
+from signoff.agent.setup import Setup
+from signoff.agent.state import Memory, State
+from signoff.errors import ConfigError, LlmError
+from signoff.policies.library import AgentPolicy, InlinePolicy, LlmPolicy
+from signoff.policies.selection import LlmClient
+from signoff.schemas.actions import Action, AgentSnapshot
+
+
+class Agent:
+    """`planner` proposes each call to one of `tools`, and it runs only if `policy` approves.
+
+    The planner is a model's client, an AgentPolicy, a function `(input, state)`, or an object with
+    that as `plan`. `llm` answers `llm_query`, and is the planner's model if left out. `mask` adds
+    names of secrets. `code_seconds` and `code_memory` (bytes) limit each program in code mode.
+    One agent may serve many runs at once.
+    """
+
+    def __init__(
+        self,
+        planner: Any,
+        policy: AgentPolicy,
+        tools: Tools = (),
+        *,
+        state: State | AgentSnapshot | dict[str, Any] | None = None,
+        audit_log: Any = None,
+        validator: Any = None,
+        max_iterations: int = 50,
+        stopping_policy: StoppingPolicy | None = None,
+        context_compressor: ContextCompressor | None = None,
+        nested_call_policy: NestedCallPolicy | None = None,
+        agent_mode: AgentMode = "tools",
+        llm: LlmClient | LlmPolicy | None = None,
+        max_depth: int = 3,
+        name: str | None = None,
+        mask: Iterable[str] = (),
+        code_seconds: float = 5,
+        code_memory: int = 64_000_000,
+    ) -> None:
+        planner = as_planner(planner)
+        # Unasked for, it would only tempt a planner to consult itself.
+        offers_query = nested_call_policy is not None or llm is not None
+        if llm is None and isinstance(planner, LlmPolicy):
+            llm, offers_query = planner, offers_query or agent_mode == "code"
+        masked = {mask} if isinstance(mask, str) else set(mask)
+        if isinstance(policy, InlinePolicy):
+            masked.update(policy._policy.mask)
+        self.state = _as_state(state)
+        self.audit_log = _or(audit_log, AuditLog)
+        self._setup = Setup(
+            planner=planner,
+            policy=policy,
+            tools=toolbox(tools),
+            state=self.state,
+            audit_log=self.audit_log,
+            validator=getattr(validator, "validate", validator),
+            max_iterations=max_iterations,
+            max_depth=max_depth,
+            stopping_policy=_or(stopping_policy, DefaultStoppingPolicy),
+            context_compressor=_or(context_compressor, NoOpContextCompressor),
+            nested_call_policy=_or(nested_call_policy, SimpleNestedCallPolicy),
+            agent_mode=agent_mode,
+            llm=llm if llm is None or isinstance(llm, LlmPolicy) else LlmPolicy(llm),
+            offers_query=offers_query,
+            name=name,
+            masked=masked,
+            sandbox=Sandbox(code_seconds, code_memory),
+        )
+
+    def step(self, input: Any) -> IterationResult:
+        """One iteration. It sees the observations in `state`, and adds its own."""
+        return Run(self._setup, input, self.state._memory).step(input)
+
+    def run(self, initial_input: Any, input_builder: InputBuilder | None = None) -> RunResult:
+        """Iterate until the task ends, starting with no observations.
+
+        `input_builder(result, iteration)` makes each later input from the tool's result, or from
+        the observation if there is none. Raises MaxIterationsExceeded and PolicyViolation.
+        """
+        self.state._memory = memory = Memory()
+        return Run(self._setup, initial_input, memory).to_end(input_builder)
+
+    def llm_query(self, prompt: str) -> str:
+        """Ask the model or a child agent, or raise LlmError. From a tool, it is part of the run."""
+        run = CURRENT.get()
+        if run is None or run.setup.masked is not self._setup.masked:  # Another agent's.
+            run = Run(self._setup, prompt, Memory())
+        outcome = run.act(Plan(Action(name=QUERY, arguments={"prompt": prompt})))
+        if outcome.status != "ran":
+            raise LlmError(outcome.reason)
+        return str(outcome.result)
+
+
+def _or(given: Any, default: type) -> Any:
+    """An empty recorder may be falsy, so `or` will not do."""
+    return default() if given is None else given
+
+
+def _as_state(state: object) -> State:
+    if isinstance(state, AgentSnapshot):
+        return State(**state.model_dump())
+    if state is None or isinstance(state, dict):
+        return State(_or(state, dict))
+    if not isinstance(state, State):
+        raise ConfigError("state must be a dict of facts, a State or an AgentSnapshot")
+    return state

@@ -1,0 +1,124 @@
+"""The one way from a proposed action to a running tool."""
+
+import asyncio
+import contextvars
+import inspect
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from signoff.agent.results import IterationResult
+from signoff.errors import ConfigError, InvalidRequest, PolicyViolation
+from signoff.policies.library import AgentPolicy, decide_with
+from signoff.policies.tools import Tool, Values
+from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
+from signoff.schemas.decision import Decision
+from signoff.schemas.request import admit
+
+Function = Callable[..., Any]
+Tools = Iterable[Function] | Mapping[str, Function]
+
+FINISH, QUERY, RUN_CODE = "finish", "llm_query", "run_code"
+
+
+def toolbox(tools: Tools) -> dict[str, Tool]:
+    named = tools.items() if isinstance(tools, Mapping) else ((None, tool) for tool in tools)
+    box: dict[str, Tool] = {}
+    for tool in (Tool.of(function, name) for name, function in named):
+        name = tool.option.name
+        if name in (FINISH, QUERY, RUN_CODE):
+            raise ConfigError(
+                f"{name} is the loop's own action, which asks nobody; rename the tool"
+            )
+        if name in box:
+            raise ConfigError(f"two tools are named {name}; give tools as a dict to rename one")
+        box[name] = tool
+    return box
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+@dataclass
+class Call:
+    """`action` and `decision` say how far it got, for the audit entry if something raises."""
+
+    action: Action
+    decision: Decision | None = None
+
+    def make(
+        self,
+        tools: dict[str, Tool],
+        policy: AgentPolicy,
+        validate: Callable[[Action], None],
+        snapshot: AgentSnapshot,
+        **case: Any,
+    ) -> IterationResult:
+        """`case` holds further fields of the request, such as `goal` and `reasoning`."""
+        space = ActionSpace(options=tuple(tool.option for tool in tools.values()))
+        asked = {"policy": type(policy).__name__, "action_space": space, "snapshot": snapshot}
+        try:
+            values = self._complete(tools, space)
+            request = admit({**asked, "action": self.action, **case})
+        except InvalidRequest as error:
+            validate(self.action)  # A forbidden call is a violation even if it is malformed too.
+            return self._ended("failed", reason=str(error))
+        validate(self.action)
+
+        decide = getattr(policy, "decide", None)
+        self.decision = decision = (
+            decide(space, snapshot, action=self.action.model_copy(deep=True), **case)
+            if decide
+            else decide_with(policy, request)
+        )
+        proposed, self.action = self.action, decision.action or self.action
+        if not decision.approved or decision.action is None:
+            return self._ended(decision.status.value, reason=decision.reason)
+        if not decision.action.same_as(proposed):
+            try:
+                unedited = values if decision.action.name == proposed.name else None
+                values = self._complete(tools, space, unedited)
+            except InvalidRequest as error:
+                return self._ended("failed", reason=f"the edited call is invalid: {error}")
+            validate(self.action)
+        return self._execute(tools[self.action.name], values)
+
+    def _complete(
+        self, tools: dict[str, Tool], space: ActionSpace, given: Values | None = None
+    ) -> Values:
+        """Spell the action out as it will run: defaults filled in, and types converted."""
+        tool = tools[space.check(self.action).name]
+        values = tool.read(self.action, given)
+        self.action = tool.action(values)
+        return values
+
+    def _execute(self, tool: Tool, values: Values) -> IterationResult:
+        """The only place where a tool runs. `self.decision` has approved it."""
+        try:
+            result = tool.call(values)
+            if inspect.isawaitable(result):
+                result = _wait(result)
+        except PolicyViolation:
+            raise
+        except Exception as error:
+            return self._ended("error", reason=describe(error))
+        return self._ended("ran", result=result)
+
+    def _ended(self, status: str, **outcome: Any) -> IterationResult:
+        return IterationResult(status, self.action, decision=self.decision, **outcome)
+
+
+def _wait(awaitable: Awaitable[Any]) -> Any:
+    async def main() -> Any:
+        return await awaitable
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # As in a notebook, where this thread's loop is blocked on us.
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(contextvars.copy_context().run, asyncio.run, main()).result()
+    return asyncio.run(main())
