@@ -23,10 +23,12 @@ from signoff.agent.journal import AuditLog
 from signoff.agent.results import IterationResult, RunResult
 from signoff.agent.state import State
 from signoff.channels.local import CallbackApprovalChannel, StdinApprovalChannel
-from signoff.client import Client
+from signoff.client.clients import AsyncClient, Client
+from signoff.client.guard import Guard, NotApproved
 from signoff.errors import (
     ConfigError,
     Conflict,
+    Forbidden,
     InvalidAction,
     InvalidRequest,
     LlmError,
@@ -34,6 +36,7 @@ from signoff.errors import (
     NotFound,
     PolicyViolation,
     SignoffError,
+    TooManyOpen,
     Unavailable,
 )
 from signoff.policies.config import load_policies
@@ -91,6 +94,7 @@ __all__ = [
     "ApprovalPredicate",
     "ApprovalResult",
     "Approved",
+    "AsyncClient",
     "AuditLog",
     "BlockedAction",
     "BudgetCompressor",
@@ -111,7 +115,9 @@ __all__ = [
     "Evaluation",
     "FirstAvailablePolicy",
     "FlowIdPredicate",
+    "Forbidden",
     "Governance",
+    "Guard",
     "HumanInTheLoopPolicy",
     "InlinePolicy",
     "InvalidAction",
@@ -127,6 +133,7 @@ __all__ = [
     "NeverApprove",
     "NeverAsk",
     "NoOpContextCompressor",
+    "NotApproved",
     "NotFound",
     "Option",
     "Policy",
@@ -150,6 +157,7 @@ __all__ = [
     "ThresholdPredicate",
     "Timeout",
     "TimeoutBehavior",
+    "TooManyOpen",
     "TruncationCompressor",
     "Unavailable",
     "load_policies",

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 
 from signoff.channels.slack.api import Slack, SlackError
 from signoff.logs import log
 from signoff.policies.answers import Act, may_answer
-from signoff.policies.people import Person, groups_in
+from signoff.policies.people import Person, groups_in, is_group, roles_in
 from signoff.policies.transitions import Transition
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.record import Card, Record
@@ -27,16 +27,15 @@ class Desk:
     def answer(
         self,
         decision_id: str,
-        act: Act,
-        *,
+        *acts: Act,
         name: str,
         via: str,
         round: int | None = None,
     ) -> Transition:
-        """Apply one of `policies.answers`. If it is not taken, the result has a `refusal`."""
+        """Apply some of `policies.answers` in turn, until one has a `refusal`."""
         groups: dict[str, set[str] | None] = {}
 
-        def step(decision: Decision, now: datetime) -> Transition:
+        def step(act: Act, decision: Decision, now: datetime) -> Transition:
             nonlocal round
             # Losing a race to a modification must not carry this answer into the new round.
             round = decision.round if round is None else round
@@ -45,7 +44,9 @@ class Desk:
                 now = self._store.now()  # Slack may have taken a while.
             return act(decision, Person(name.strip(), via, round, groups), now)
 
-        done = self._store.apply(decision_id, step)
+        for act in acts:
+            if (done := self._store.apply(decision_id, partial(step, act))).refusal:
+                break
         log.info(
             "refused" if done.refusal else "answered",
             decision=decision_id,
@@ -62,6 +63,16 @@ class Desk:
             groups = {group: members(group) for group in groups_in(decision)}
             if may_answer(decision, Person(name, "", None, groups), now):
                 yield decision
+
+    def involves(self, decision: Decision, name: str) -> bool:
+        """Whether this person holds any of the roles that it names, or named before it ended."""
+        requirements = decision.requirements
+        if requirements is None:
+            return False
+        roles = roles_in(requirements)
+        named = {member for role in roles for member in role.members if is_group(member)}
+        person = Person(name, "", None, {group: self._members(group) for group in named})
+        return any(person.holds(role, requirements) for role in roles)
 
     def adopt(self, decision_id: str, card: Card) -> None:
         """Take on a card that was clicked. It may be a duplicate that we never knew had landed."""

@@ -35,6 +35,14 @@ class Unavailable(SignoffError):
     """Signoff cannot be reached. A write may or may not have happened: repeat it with its key."""
 
 
+class TooManyOpen(SignoffError):
+    """The agent has as many open decisions as it may. Try again when some have ended."""
+
+
+class Forbidden(SignoffError):
+    """The token is missing, revoked, or not good for this."""
+
+
 class LlmError(SignoffError):
     """A model call failed. It is tried again only if `retryable`, after `retry_after` seconds."""
 

@@ -2,9 +2,9 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from signoff.errors import ConfigError
@@ -19,9 +19,14 @@ class Settings(BaseSettings):
 
     config: Path = Path("signoff.yaml")
     redis_url: SecretStr | None = None
+    url: str | None = None
+    token: SecretStr | None = None
     data_dir: Path = Path(".signoff")
     model: str = DEFAULT_MODEL
     model_timeout: Duration = timedelta(minutes=5)
+    model_calls_per_minute: PositiveInt | None = None
+    slack_pace: Annotated[float, Field(ge=0.01, le=10_000)] = 1
+    max_open: PositiveInt = 1000
     lease: Duration = timedelta(seconds=8)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -5,12 +5,13 @@ import contextvars
 import inspect
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from typing import Any
 
 from signoff.agent.results import IterationResult
 from signoff.errors import ConfigError, InvalidRequest, PolicyViolation
-from signoff.policies.library import AgentPolicy, decide_with
+from signoff.policies.library import CLAIMS, AgentPolicy, Claims, decide_with
 from signoff.policies.tools import Tool, Values
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.decision import Decision
@@ -68,11 +69,16 @@ class Call:
         validate(self.action)
 
         decide = getattr(policy, "decide", None)
-        self.decision = decision = (
-            decide(space, snapshot, action=self.action.model_copy(deep=True), **case)
-            if decide
-            else decide_with(policy, request)
-        )
+        claims: Claims = []
+        collecting = CLAIMS.set(claims)
+        try:
+            self.decision = decision = (
+                decide(space, snapshot, action=self.action.model_copy(deep=True), **case)
+                if decide
+                else decide_with(policy, request)
+            )
+        finally:
+            CLAIMS.reset(collecting)
         proposed, self.action = self.action, decision.action or self.action
         if not decision.approved or decision.action is None:
             return self._ended(decision.status.value, reason=decision.reason)
@@ -83,7 +89,8 @@ class Call:
             except InvalidRequest as error:
                 return self._ended("failed", reason=f"the edited call is invalid: {error}")
             validate(self.action)
-        return self._execute(tools[self.action.name], values)
+        stored = [claim(snapshot) for action, claim in claims if action.same_as(decision.action)]
+        return self._execute(tools[self.action.name], values, stored)
 
     def _complete(
         self, tools: dict[str, Tool], space: ActionSpace, given: Values | None = None
@@ -94,15 +101,24 @@ class Call:
         self.action = tool.action(values)
         return values
 
-    def _execute(self, tool: Tool, values: Values) -> IterationResult:
-        """The only place where a tool runs. `self.decision` has approved it."""
+    def _execute(
+        self, tool: Tool, values: Values, claims: list[AbstractContextManager[object]]
+    ) -> IterationResult:
+        """The only place where a tool runs. Each claim reports the outcome as it closes."""
+        started = False
         try:
-            result = tool.call(values)
-            if inspect.isawaitable(result):
-                result = _wait(result)
+            with ExitStack() as claimed:
+                for claim in claims:
+                    claimed.enter_context(claim)
+                started = True
+                result = tool.call(values)
+                if inspect.isawaitable(result):
+                    result = _wait(result)
         except PolicyViolation:
             raise
         except Exception as error:
+            if not started:
+                return self._ended("failed", reason=f"its approval could not be claimed: {error}")
             return self._ended("error", reason=describe(error))
         return self._ended("ran", result=result)
 

@@ -1,8 +1,21 @@
-"""Request bodies, refused before they are read whole if they are too large."""
+"""Bodies in and out. FastAPI's own handling would round numbers, and read a body of any size."""
 
-from fastapi import HTTPException, Request
+from typing import Any
 
+from fastapi import FastAPI, HTTPException, Request, Response
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from signoff.errors import InvalidRequest
+from signoff.schemas import bodies, request
+from signoff.schemas.base import Model
 from signoff.schemas.request import MAX_REQUEST_BYTES, too_large
+from signoff.schemas.values import parse
+
+_INPUTS = (
+    *(request.Request, bodies.ClaimBody, bodies.OutcomeBody),
+    *(bodies.ApproveBody, bodies.DenyBody, bodies.ModifyBody),
+)
 
 
 async def read_body(request: Request) -> bytes:
@@ -14,3 +27,41 @@ async def read_body(request: Request) -> bytes:
         if len(body) > MAX_REQUEST_BYTES:
             raise HTTPException(413, str(too_large()))
     return bytes(body)
+
+
+def json_of(body: bytes) -> Any:
+    """Whatever its content type, since `curl -d` calls everything a form."""
+    try:
+        return parse(body.decode("utf-8-sig").strip() or "{}")
+    except UnicodeDecodeError:
+        raise InvalidRequest("the body is not UTF-8 text") from None
+
+
+def reply(value: Model) -> Response:
+    return Response(value.to_json(), media_type="application/json")
+
+
+def takes(model: type[BaseModel]) -> dict[str, Any]:
+    """For OpenAPI: a route's body."""
+    schema = {"$ref": f"#/components/schemas/Input.{model.__name__}"}
+    required = any(field.is_required() for field in model.model_fields.values())
+    return {
+        "requestBody": {"required": required, "content": {"application/json": {"schema": schema}}}
+    }
+
+
+def describe_inputs(app: FastAPI) -> None:
+    """Add the schemas that `takes` refers to, when the OpenAPI document is first asked for."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        document = generate()
+        _, schemas = models_json_schema(
+            [(model, "validation") for model in _INPUTS],
+            ref_template="#/components/schemas/Input.{model}",
+        )
+        inputs = {f"Input.{name}": schema for name, schema in schemas["$defs"].items()}
+        document["components"]["schemas"] |= inputs
+        return document
+
+    app.openapi = openapi  # type: ignore[method-assign]

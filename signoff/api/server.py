@@ -1,30 +1,42 @@
 """`signoff serve`."""
 
+import os
+import resource
 import socket
+from contextlib import suppress
+from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
 
+from signoff.api import agents, approvers, errors
+from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route, start_socket_mode
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
+from signoff.client.direct import Direct
 from signoff.desk import Desk
 from signoff.errors import ConfigError
 from signoff.logs import log
 from signoff.settings import Settings, reveal
-from signoff.store.decisions import Store
 
 
 def create_app(settings: Settings) -> FastAPI:
-    store = Store(settings.find_redis())
+    store = Direct(settings.find_redis())
     slack = Slack.configured(settings, timeout=2)  # Slack allows three seconds for a click.
-    bolt = build_app(Desk(store, slack), slack) if slack else None
+    desk = Desk(store, slack)
+    bolt = build_app(desk, slack) if slack else None
     if bolt and (app_token := reveal(settings.slack_app_token)):
         start_socket_mode(bolt, app_token)
     elif bolt and not settings.slack_signing_secret:
         log.warning("no click can arrive: set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET")
 
-    app = FastAPI(title="Signoff")
+    app = FastAPI(title="Signoff", version=version("signoff"), redoc_url=None)
+    app.state.store, app.state.desk = store, desk
+    errors.install(app)
+    describe_inputs(app)
+    app.include_router(agents.routes(settings.max_open))
+    app.include_router(approvers.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
 
     @app.get("/healthz")
@@ -39,17 +51,26 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise ConfigError(
-            f"cannot listen on {host}:{port} ({error.strerror}); choose another with --port"
+            f"cannot listen on {host}:{port} ({cause}); choose another with --port"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
 
 
 def serve(settings: Settings, host: str, port: int) -> None:
+    # Each long poll is a socket, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     with listen(host, port) as listener:
         config = uvicorn.Config(
-            create_app(settings), log_config=None, access_log=False, timeout_graceful_shutdown=5
+            create_app(settings),
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=5,
+            timeout_keep_alive=75,
         )
         log.info("serving", host=host, port=listener.getsockname()[1])
         uvicorn.Server(config).run([listener])

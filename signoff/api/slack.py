@@ -2,8 +2,8 @@
 
 import threading
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, HTTPException, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from slack_bolt import App, BoltRequest
 from slack_bolt.adapter.socket_mode import SocketModeHandler
 from slack_sdk.signature import SignatureVerifier
@@ -16,6 +16,7 @@ _RECONNECT_AFTER = 3.0
 
 def events_route(bolt: App | None, signing_secret: str | None) -> APIRouter:
     router = APIRouter(include_in_schema=False)
+    threads = CapacityLimiter(32)  # Of its own, so that no crowd of agents delays a click.
     verifier = SignatureVerifier(signing_secret) if signing_secret else None
 
     @router.post("/slack/events")
@@ -35,7 +36,7 @@ def events_route(bolt: App | None, signing_secret: str | None) -> APIRouter:
             parsed = BoltRequest(body=body.decode(), headers=dict(headers))
         except (ValueError, AttributeError, TypeError, KeyError):
             raise HTTPException(400, "that is not a Slack payload") from None
-        reply = await run_in_threadpool(bolt.dispatch, parsed)
+        reply = await to_thread.run_sync(bolt.dispatch, parsed, limiter=threads)
         return Response(reply.body, reply.status, reply.first_headers())
 
     return router

@@ -116,3 +116,9 @@ def is_flow(decision: Decision) -> bool:
     space, action = decision.request.action_space, decision.action
     option = space.option(action.name) if space and action else None
     return bool(option and option.flow)
+
+
+def execution(decision: Decision) -> str:
+    if outcome := decision.outcome:
+        return f"It {decision.execution}" + (f": {outcome.detail}" if outcome.detail else "")
+    return "Unknown: it is claimed, and no outcome is recorded" if decision.claim else ""

@@ -8,7 +8,19 @@ from typing import Annotated
 
 import typer
 
-from signoff.cli import answers, audit, decisions, demo, doctor, inbox, services, starter, submit
+from signoff.cli import (
+    answers,
+    audit,
+    decisions,
+    demo,
+    doctor,
+    inbox,
+    pauses,
+    services,
+    starter,
+    submit,
+    tokens,
+)
 from signoff.cli.output import complain
 from signoff.errors import SignoffError
 
@@ -18,11 +30,13 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Get started": (demo.demo, starter.init, doctor.doctor),
     "Run": (services.up, services.worker, services.serve),
     "Ask and look": (submit.submit, decisions.show, decisions.list_, decisions.cancel),
+    "Control": (pauses.pause, pauses.resume, decisions.outcome),
     "Answer": (inbox.inbox, answers.approve, answers.deny, answers.modify, answers.explain),
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
+app.add_typer(tokens.app, name="token", rich_help_panel="Control")
 app.add_typer(audit.app, name="audit", rich_help_panel="Ask and look")
 
 

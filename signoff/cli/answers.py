@@ -21,12 +21,10 @@ Round = Annotated[
 
 def _answer(decision_id: str, *acts: Act, name: str, round: int | None, json: bool) -> None:
     desk = open_desk(open_store())
-    for act in acts:
-        done = desk.answer(decision_id, act, name=name, via="terminal", round=round)
-        if done.refusal:
-            complain(done.refusal)
-            raise typer.Exit(1)
-        round = done.decision.round
+    done = desk.answer(decision_id, *acts, name=name, via="terminal", round=round)
+    if done.refusal:
+        complain(done.refusal)
+        raise typer.Exit(1)
     if json:
         emit(done.decision)
     else:

@@ -17,6 +17,13 @@ As = Annotated[
 ]
 
 
+def valid_name(name: str | None) -> str | None:
+    """An empty name, as from an unset shell variable, must not pass for one that was left out."""
+    if name is not None and not 0 < len(name.strip()) <= 200:
+        raise typer.BadParameter("must have 1 to 200 characters")
+    return name and name.strip()
+
+
 def open_store() -> Store:
     return Store(load_settings().find_redis())
 

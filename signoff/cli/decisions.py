@@ -1,16 +1,15 @@
 """Looking at decisions, and cancelling one."""
 
 import getpass
-from functools import partial
 from itertools import islice
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from signoff.cli import views
-from signoff.cli.connect import DecisionId, open_store
+from signoff.cli.connect import As, DecisionId, open_store
 from signoff.cli.output import AsJson, complain, emit, err, out
-from signoff.policies import steps
+from signoff.schemas.bodies import OutcomeBody
 from signoff.schemas.decision import Status
 from signoff.store import keys
 
@@ -27,18 +26,22 @@ def show(decision_id: DecisionId, json: AsJson = False) -> None:
 
 def list_(
     status: Annotated[Status | None, typer.Option(case_sensitive=False, help="Only these.")] = None,
+    unknown: Annotated[
+        bool, typer.Option("--unknown", help="Only those that are claimed and have no outcome.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
     json: AsJson = False,
 ) -> None:
     """List decisions, open and ended, newest first."""
-    found = open_store().newest(keys.status(status) if status else keys.ALL)
+    index = keys.UNKNOWN if unknown else keys.status(status) if status else keys.ALL
+    found = (d for d in open_store().newest(index) if status in (None, d.status))
     if json:
         for decision in islice(found, limit):
             emit(decision)
     elif decisions := list(islice(found, limit)):
         out.print(views.summary(decisions))
     else:
-        err.print(f"No {status} decisions." if status else "No decisions yet.")
+        err.print("No such decisions." if status or unknown else "No decisions yet.")
     if next(found, None):
         err.print(f"These are the newest {limit}; --limit shows more.", style="dim")
 
@@ -51,12 +54,27 @@ def cancel(
     json: AsJson = False,
 ) -> None:
     """Cancel an open decision."""
-    step = partial(steps.cancel, by=name or getpass.getuser())
-    decision = open_store().apply(decision_id, step).decision
+    decision = open_store().cancel(decision_id, name or getpass.getuser())
     if json:
         emit(decision)
     if decision.status is not Status.CANCELLED:
         complain(f"{decision.id} has already ended: it is {decision.status}")
         raise typer.Exit(1)
     if not json:
+        out.print(views.detail(decision))
+
+
+def outcome(
+    decision_id: DecisionId,
+    result: Annotated[Literal["succeeded", "failed"], typer.Argument(case_sensitive=False)],
+    name: As,
+    detail: Annotated[str, typer.Option(help="What you found.")] = "",
+    json: AsJson = False,
+) -> None:
+    """Settle a claimed action whose outcome is unknown, once you have found out."""
+    told = OutcomeBody(success=result == "succeeded", detail=detail)
+    decision = open_store().outcome(decision_id, told, name)
+    if json:
+        emit(decision)
+    else:
         out.print(views.detail(decision))

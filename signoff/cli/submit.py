@@ -14,7 +14,7 @@ from signoff.channels.words import prose
 from signoff.cli import processes, views
 from signoff.cli.output import AsJson, complain, emit, err, out
 from signoff.cli.reading import read_requests
-from signoff.client import Client
+from signoff.client.clients import Client
 from signoff.errors import Conflict, InvalidRequest, Unavailable
 from signoff.schemas.base import parse_duration
 from signoff.schemas.decision import Decision

@@ -21,7 +21,7 @@ def summary(decisions: Iterable[Decision]) -> Table:
     for d in decisions:
         rows.add_row(
             d.id,
-            status(d.status),
+            status(d.status) + Text(f", {d.execution}" if d.execution else ""),
             *((local(d.created_at), words.prose(d.policy)) if wide else ()),
             words.prose(d.agent),
             words.label(d.action.name) if d.action else "",
@@ -50,6 +50,8 @@ def detail(decision: Decision) -> Table:
             "Warnings": Text("\n".join(map(said, found.warnings if found else ())), "bold yellow"),
             "Why": said(decision.reason),
             "Instead": said(decision.instead),
+            "Repeats": f"the denial of {decision.repeats}" if decision.repeats else "",
+            "Outcome": said(words.execution(decision)),
             "Agent": words.prose(request.agent + behalf),
             "Policy": words.prose(request.policy),
             "Goal": goal,
@@ -58,7 +60,9 @@ def detail(decision: Decision) -> Table:
             "Note": words.FLOW_NOTE if words.is_flow(decision) else "",
             "Changed": changed,
             "Reasoning": said(decision.reasoning),
-            "Tier": "" if found and found.reason in decision.reason else words.tier(decision),
+            "Tier": ""
+            if found and found.reason in decision.reason
+            else words.tier(decision).removeprefix("Tier "),
             "Approvals": words.quorum(decision) if waiting else "",
             "Expires": local(decision.expires_at) if waiting and decision.expires_at else "",
             "Slack": _slack(delivery.state, delivery.error) if delivery else "",

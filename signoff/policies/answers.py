@@ -11,6 +11,7 @@ from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Change, Decision, Selection, Status, Vote
 from signoff.schemas.evaluation import Requirements
+from signoff.schemas.parameters import properties
 
 Act = Callable[[Decision, Person, datetime], Transition]
 """Any of the answers here, with its own arguments bound."""
@@ -97,7 +98,9 @@ def modify(decision: Decision, person: Person, now: datetime, *, action: Action)
     mask = Mask.of(decision)
     try:
         # Not `decision.space`: an action that a rule forbids is denied by that rule, audibly.
-        action = decision.request.space.check(mask.restore(action, decision))
+        action = decision.request.space.check(
+            _spelled_out(mask.restore(action, decision), decision)
+        )
     except InvalidAction as error:
         raise InvalidAction(mask.text(str(error)), field=error.field) from None
     if decision.action and action.same_as(decision.action):
@@ -150,6 +153,21 @@ def may_answer(decision: Decision, person: Person, now: datetime) -> bool:
 def _requirements(decision: Decision) -> Requirements:
     assert decision.requirements is not None
     return decision.requirements
+
+
+def _spelled_out(action: Action, decision: Decision) -> Action:
+    """An argument that an edit leaves out would run as its default, so that must be governed."""
+    option, before = decision.request.space.option(action.name), decision.action
+    if option is None or before is None:
+        return action
+    defaults = {
+        name: schema["default"]
+        for name, schema in properties(option.parameters).items()
+        if schema.get("default") is not None
+        and name not in action.arguments
+        and (action.name != before.name or name in before.arguments)
+    }
+    return action.model_copy(update={"arguments": {**action.arguments, **defaults}})
 
 
 def _next_round(decision: Decision, person: Person, now: datetime, feedback: str = "") -> Decision:

@@ -44,8 +44,9 @@ def load_policies(path: str | Path = "signoff.yaml") -> dict[str, Policy]:
         sys.path.append(folder)
     policies = {}
     for name, policy in spec.policies.items():
+        given = {key: getattr(policy, key) for key in policy.model_fields_set}
         try:
-            policies[name] = Policy(**dict(policy), name=name, roles=spec.roles, people=spec.people)
+            policies[name] = Policy(**given, name=name, roles=spec.roles, people=spec.people)
         except ValidationError as error:
             raise misconfigured(path, error, "policies", name) from None
     return policies

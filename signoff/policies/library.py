@@ -1,6 +1,8 @@
 """Policies as Python objects. Each builds a `Policy` and hands it to the inline driver."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache
 from typing import Any, Protocol, runtime_checkable
@@ -21,6 +23,14 @@ Space = ActionSpace | Mapping[str, Any]
 Snapshot = AgentSnapshot | Mapping[str, Any] | None
 Seconds = float | timedelta | str
 """A number of seconds, or a duration such as "5m"."""
+
+
+Claims = list[tuple[Action, Callable[[AgentSnapshot], AbstractContextManager[object]]]]
+CLAIMS: ContextVar[Claims | None] = ContextVar("claims", default=None)
+"""Where a policy on the workers leaves each approval, and the way to claim it, for the agent loop.
+
+The loop cannot ask for them, since that policy may be deep inside others.
+"""
 
 
 def duration(value: Seconds) -> timedelta | str:
@@ -212,6 +222,12 @@ class InlinePolicy(BuiltIn):
         *,
         client: LlmClient | None = None,
     ) -> None:
+        remembers = "remember_denials" in policy.model_fields_set and policy.remember_denials
+        if policy.limits or remembers:
+            raise ConfigError(
+                f"the policy {policy.name!r} has limits or remember_denials, which need state that "
+                "all agents share; run it on the workers, with client.policy()"
+            )
         self._policy = policy
         self._channel = approval_channel
         self._client = client

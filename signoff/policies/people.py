@@ -52,9 +52,12 @@ def groups_in(decision: Decision) -> set[str]:
     """The Slack user groups whose members must be known to take an answer."""
     if decision.ended or (requirements := decision.requirements) is None:
         return set()
-    roles = [*(need.role for need in requirements.needs), requirements.override]
-    roles.append(requirements.escalate_to)
-    return {member for role in roles if role for member in role.members if is_group(member)}
+    return {name for role in roles_in(requirements) for name in role.members if is_group(name)}
+
+
+def roles_in(requirements: Requirements) -> list[Role]:
+    others = (requirements.override, requirements.escalate_to)
+    return [*(need.role for need in requirements.needs), *filter(None, others)]
 
 
 def progress(decision: Decision) -> list[tuple[Need, list[str]]]:

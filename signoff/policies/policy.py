@@ -2,10 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
@@ -13,7 +14,7 @@ from signoff.policies.choosers import Choose, load_object, resolve_chooser
 from signoff.policies.expressions import compile_expression
 from signoff.schemas.base import Misplaced, Name, suggest
 from signoff.schemas.config import Groups, PolicySpec
-from signoff.schemas.evaluation import Role
+from signoff.schemas.evaluation import Role, Terms
 
 NOBODY = Role(name="(no role)")
 
@@ -53,6 +54,12 @@ class Policy(PolicySpec):
                     compile_expression(check.require)
                 elif not callable(load_object(check.call)):
                     raise ValueError("call must name a function")
+        for index, limit in enumerate(self.limits):
+            with _at("limits", index):
+                if any(limit.name == earlier.name for earlier in self.limits[:index]):
+                    raise ValueError(f"two limits are named {limit.name!r}; rename one")
+            with _at("limits", index, "when"):
+                compile_expression(limit.when or "true")
         for section in ("approval", "escalation"):
             for key in ("role", "override_role", "escalate_to"):
                 with _at(section, key):
@@ -80,6 +87,10 @@ class Policy(PolicySpec):
                     raise ValueError(f"{name!r} is both {owner} and {person}; keep it under one")
         return aliases
 
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms(**{name: getattr(self, name) for name in Terms.model_fields})
+
     def _role(self, name: str | None) -> Role:
         if name is None:
             return NOBODY
@@ -94,5 +105,7 @@ class Policy(PolicySpec):
         return hashlib.sha256(content.encode()).hexdigest()[:16]
 
 
-def _name(code: Callable[..., Any]) -> str:
+def _name(code: object) -> str:
+    if isinstance(code, Decimal):
+        return str(code)
     return getattr(code, "__qualname__", type(code).__qualname__)

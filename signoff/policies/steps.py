@@ -5,19 +5,20 @@ proposing -> selecting -> reviewing -> waiting -> approved | denied | expired
 """
 
 import secrets
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from signoff.errors import InvalidRequest
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import blocked_options, evaluate
+from signoff.policies.limits import Shared
 from signoff.policies.policy import Policy
 from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.decision import Decision, Delivery, Event, Selection, Status
 from signoff.schemas.request import Request, read
 
+_ALONE = Shared()
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -81,7 +82,7 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
         # Copies, so that a user's chooser cannot alter what its pick is checked against.
         pick = policy._choose(space.model_copy(deep=True), request.snapshot.model_copy(deep=True))
     except (Exception, SystemExit) as error:
-        why = f"the chooser raised {type(error).__name__}: {str(error)[:2000]}"
+        why = f"the chooser raised {type(error).__name__}: {error}"
         return end(decision, now, Status.FAILED, why)
     if pick is None:
         why = "the chooser picked nothing"
@@ -96,7 +97,7 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
 
 
 def approve(
-    decision: Decision, policy: Policy, now: datetime, holds: Sequence[str] = ()
+    decision: Decision, policy: Policy, now: datetime, shared: Shared = _ALONE
 ) -> Transition:
     """Check the action and set its tier, then settle the decision or park it for a person."""
     proposed = decision.action
@@ -107,12 +108,24 @@ def approve(
         action = decision.request.space.check(proposed)
     except InvalidRequest as error:
         return end(decision, now, Status.FAILED, f"the action is not allowed: {error}", shown=True)
+    if (denial := shared.denial) and decision.round == 1 and policy.remember_denials:
+        return end(
+            decision,
+            now,
+            Status.DENIED,
+            denial.reason,
+            shown=True,
+            event={"details": {"repeats": denial.decision}},
+            instead=denial.instead,
+            repeats=denial.decision,
+        )
+    holds = list(shared.holds())
     proposal = Proposal(decision.request, action, decision.reasoning, decision.rationale)
     found = evaluate(
         policy, proposal, now, round=decision.round, earlier=decision.evaluation, holds=holds
     )
     decision = decision.model_copy(
-        update={"action": action, "evaluation": found, "tier": found.tier}
+        update={"action": action, "evaluation": found, "tier": found.tier, "terms": policy._terms}
     )
     if found.denied:
         return end(decision, now, Status.DENIED, found.reason, shown=True)

@@ -7,6 +7,8 @@ from typing import Any
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import SYSTEM, Decision, Event, Status
 
+_LONGEST_REASON = 8000
+
 
 @dataclass(frozen=True)
 class Transition:
@@ -41,7 +43,7 @@ def change(
             updates |= {"ended_at": now, "selection": None}
     changed = decision.model_copy(update=updates)
     mask = Mask.of(changed)
-    why = mask.text(why)
+    why = mask.text(why)[:_LONGEST_REASON]  # In this order: half of a secret would not be found.
     if "status" in updates:
         changed = changed.model_copy(update={"reason": why})
     fields = dict(event or {})

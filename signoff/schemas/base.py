@@ -126,6 +126,12 @@ Duration = Annotated[
     PlainSerializer(format_duration),
     WithJsonSchema({"type": "string", "pattern": _DURATION}),
 ]
+DurationOrOff = Annotated[
+    timedelta | None,
+    PlainValidator(lambda value: None if value in (None, False, "off") else parse_duration(value)),
+    PlainSerializer(lambda value: format_duration(value) if value else "off"),
+    WithJsonSchema({"anyOf": [{"type": "string", "pattern": _DURATION}, {"enum": ["off", False]}]}),
+]
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Tier = Annotated[int, Field(ge=1, le=4, strict=True)]
 Count = Annotated[int, Field(ge=1, strict=True)]

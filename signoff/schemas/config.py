@@ -1,11 +1,13 @@
 """The shape of `signoff.yaml`."""
 
 from datetime import timedelta
+from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, model_validator
 
-from signoff.schemas.base import Count, Duration, Input, Name, Tier
+from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Name, Tier
+from signoff.schemas.evaluation import Terms
 from signoff.schemas.request import Risk
 
 _CALLABLE = {"type": "string", "pattern": r"^[\w.]+:[\w.]+$"}
@@ -109,6 +111,17 @@ class Checks(Input):
     custom: tuple[Check, ...] = ()
 
 
+class Limit(Input):
+    """At most `max` automatic approvals in a `window`, or of the `sum` of one argument."""
+
+    name: Name
+    when: str | None = None
+    sum: Name | None = None
+    max: Annotated[Decimal, Field(ge=0), WithJsonSchema({"type": "number", "minimum": 0})]
+    window: Duration
+    per: Literal["agent", "policy"] = "policy"
+
+
 class PolicySpec(Input):
     chooser: Annotated[Any, WithJsonSchema(_CHOOSER)] = None
     instructions: str = ""
@@ -122,6 +135,10 @@ class PolicySpec(Input):
     approval: Approval = Approval()
     escalation: Approval | None = None
     max_rounds: Annotated[int, Field(ge=1, le=20, strict=True)] = 3
+    limits: tuple[Limit, ...] = ()
+    remember_denials: DurationOrOff = Terms().remember_denials
+    claim_within: Duration = Terms().claim_within
+    critical_facts: tuple[Name, ...] = ()
 
 
 Groups = dict[Name, tuple[Name, ...]]

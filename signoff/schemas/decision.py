@@ -8,7 +8,7 @@ from pydantic import Field, computed_field
 
 from signoff.schemas.actions import Action, ActionSpace, BlockedAction
 from signoff.schemas.base import Model
-from signoff.schemas.evaluation import Evaluation, Requirements
+from signoff.schemas.evaluation import Evaluation, Requirements, Terms
 from signoff.schemas.request import Rationale, Request
 
 SYSTEM = "signoff"
@@ -70,6 +70,19 @@ class Delivery(Model):
     error: str = ""
 
 
+class Claim(Model):
+    at: datetime
+    key: str | None = None
+    """A digest of the key that it was made with."""
+
+
+class Outcome(Model):
+    success: bool
+    detail: str = ""
+    by: str
+    at: datetime
+
+
 class Repair(Model):
     reply: str
     error: str
@@ -110,6 +123,11 @@ class Decision(Model):
     reminders: int = 0
     escalated: bool = False
     delivery: Delivery | None = None
+    terms: Terms = Terms()
+    repeats: str | None = None
+    """The earlier decision whose denial this one repeats."""
+    claim: Claim | None = None
+    outcome: Outcome | None = None
     masked: tuple[str, ...] = ()
     """The names that the policy masks, besides the usual secret ones."""
     fingerprint: str | None = None
@@ -140,6 +158,14 @@ class Decision(Model):
     def modified_by(self) -> tuple[str, ...]:
         """Who changed the action from the one first proposed."""
         return tuple(dict.fromkeys(change.by for change in self.changes))
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def execution(self) -> Literal["unknown", "succeeded", "failed"] | None:
+        """None until it is claimed, and unknown from then until its outcome is recorded."""
+        if self.outcome:
+            return "succeeded" if self.outcome.success else "failed"
+        return "unknown" if self.claim else None
 
     @property
     def approved(self) -> bool:

@@ -1,10 +1,11 @@
 """What governance concludes about one action."""
 
+from datetime import timedelta
 from typing import Literal
 
 from pydantic import Field
 
-from signoff.schemas.base import Duration, Model
+from signoff.schemas.base import Duration, DurationOrOff, Model
 
 
 class RuleResult(Model):
@@ -50,6 +51,14 @@ class Requirements(Model):
     escalate_to: Role | None = None
     people: dict[str, str] = Field(default_factory=dict)
     """Each alias, case-folded, and whose it is."""
+
+
+class Terms(Model):
+    """What the policy said of the time after the ending, kept for those who have no policy."""
+
+    claim_within: Duration = timedelta(minutes=15)
+    critical_facts: tuple[str, ...] = ()
+    remember_denials: DurationOrOff = timedelta(hours=1)
 
 
 class Evaluation(Model):

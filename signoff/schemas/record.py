@@ -19,9 +19,13 @@ class Job(Model):
     """One of QUEUES, or `clock` for a deadline, which sweepers handle themselves."""
     ticket: int
     """The version of the record that issued it. A message with another number is stale."""
-    state: Literal["sent", "leased", "later"]
+    state: Literal["sent", "leased", "later", "queued"]
     at: datetime
     """When it was sent, when its first lease ends, or when it is due."""
+    line: tuple[str, float] | None = None
+    """While it is queued: the gate that it waits at, and its rank there."""
+    released: bool = False
+    """It has waited its turn at a gate."""
     losses: int = 0
     """How often it has crashed or vanished."""
     unclaimed_since: datetime | None = None
@@ -48,10 +52,14 @@ class Posting(Model):
     """Marks the last reminder or escalation that was posted."""
     brief: bool = False
     """Slack refused the full card, so one without the details, or Approve, stands in."""
+    digested: bool = False
+    """Its notice went out in a digest, so it has no card of its own."""
     failures: int = 0
 
 
 class Record(Model):
+    """Fields that hold their default are not stored, so to change a default is a new format."""
+
     format: int
     version: int
     decision: Decision

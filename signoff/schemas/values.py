@@ -4,7 +4,7 @@ import json
 import math
 from collections import Counter
 from collections.abc import Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Context, Decimal, InvalidOperation
 from enum import Enum
 from typing import Any
 
@@ -148,6 +148,18 @@ def same(left: object, right: object) -> bool:
     if is_number(left) and is_number(right):
         return Decimal(str(left)) == Decimal(str(right))
     return type(left) is type(right) and left == right
+
+
+def canonical(value: object) -> Any:
+    """One form for all the values that are the `same`, to make a digest of."""
+    if isinstance(value, dict):
+        return {key: canonical(value[key]) for key in sorted(value)}
+    if isinstance(value, list | tuple):
+        return [canonical(item) for item in value]
+    if is_number(value):
+        exact = Decimal(str(value))
+        return exact.normalize(Context(prec=len(exact.as_tuple().digits))) if exact else 0
+    return value
 
 
 def lookup(data: object, path: str) -> Any:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from importlib.resources import files
 from typing import Any
 
 import redis
@@ -12,6 +13,8 @@ from redis.retry import Retry
 from signoff.errors import ConfigError, Unavailable
 
 Command = tuple[Any, ...]
+Guard = tuple[str, Command]
+"""A reply, and the command that must still give it at the moment of writing."""
 
 
 def clock(reply: Sequence[Any]) -> datetime:
@@ -40,6 +43,7 @@ class Connection:
             ) from None
         host, port = where.get("host", "localhost"), where.get("port", 6379)
         self.address: str = where.get("path") or f"{host}:{port}"
+        self._save = self.redis.register_script((files("signoff.store") / "save.lua").read_text())
 
     @contextmanager
     def reachable(self) -> Iterator[None]:
@@ -69,6 +73,16 @@ class Connection:
             for command in commands:
                 pipeline.execute_command(*command)  # type: ignore[no-untyped-call]
             return pipeline.execute()
+
+    def commit(self, guards: Sequence[Guard], commands: Sequence[Command]) -> bool:
+        """Run the commands as one, provided that every guard holds."""
+        words: list[str | int | float | bytes] = [len(guards)]
+        for expected, command in guards:
+            words += (expected, len(command), *command)
+        for command in commands:
+            words += (len(command), *command)
+        with self.reachable():
+            return bool(self._save(args=words))
 
     def now(self) -> datetime:
         return clock(self.call("TIME"))

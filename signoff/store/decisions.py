@@ -3,25 +3,24 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from importlib.resources import files
+from functools import partial
 
-from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError
-from signoff.policies import steps
+from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
+from signoff.policies import execution, steps
 from signoff.policies.transitions import Transition
 from signoff.schemas.base import suggest
+from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event
 from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, encode, same
 from signoff.store import keys
-from signoff.store.connection import Command, Connection, clock
+from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.jobs import LANES, Ticket, entries, follow
 from signoff.store.messages import message
+from signoff.store.shared import read_shared, remember_denial
 
 _LOAD = "return {redis.call('HGET', KEYS[1], 'record'), redis.call('TIME')}"
-
-Guard = tuple[str, Command]
-"""A reply, and the command that must still give it at the moment of writing."""
 
 
 @dataclass(frozen=True)
@@ -53,27 +52,35 @@ class Store(Connection):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self._load = self.redis.register_script(_LOAD)
-        self._save = self.redis.register_script((files("signoff.store") / "save.lua").read_text())
 
-    def submit(self, request: Request) -> Decision:
+    def submit(self, request: Request, *, max_open: int | None = None) -> Decision:
         """Store an admitted request, or return the decision that its key already has."""
         key = keys.idempotency(request.agent, request.key or "")
+        count_open = ("ZCARD", keys.open_for(request.agent))
+        guards: list[Guard] = [("", ("GET", key))] if request.key else []
+        if max_open:
+            guards.append((f"<{max_open}", count_open))
         while True:
-            time, policies, existing = self.batch(
-                ("TIME",), ("ZRANGE", keys.POLICIES, 0, -1), ("GET", key)
+            time, policies, existing, open_now = self.batch(
+                ("TIME",), ("ZRANGE", keys.POLICIES, 0, -1), ("GET", key), count_open
             )
             if existing:
                 return self._repeat(self.get(existing.decode()), request)
             known = sorted(name.decode() for name in policies)
             if known and request.policy not in known:
                 raise InvalidRequest(no_policy(request.policy, known), field="policy")
+            if max_open and open_now >= max_open:
+                raise TooManyOpen(
+                    f"the agent {request.agent!r} has {open_now} open decisions, and the limit is "
+                    f"{max_open}; wait for some to end, or cancel them"
+                )
             now = clock(time)
             first = steps.submit(request, now)
             blank = Record(format=FORMAT, version=0, decision=first.decision)
             write = Write(
                 follow(blank, first.decision, now, stepped=True),
                 first.events,
-                guards=[("", ("GET", key))] if request.key else [],
+                guards,
                 commands=[("SET", key, first.decision.id)] if request.key else [],
             )
             if self.save(None, write):
@@ -87,6 +94,10 @@ class Store(Connection):
                 "request was different; send the same request, or use a new key"
             )
         return decision
+
+    def policies(self) -> list[str]:
+        """The names that workers have vouched for lately."""
+        return sorted(name.decode() for name in self.call("ZRANGE", keys.POLICIES, 0, -1))
 
     def load(self, decision_id: str) -> tuple[Record, datetime]:
         """The record, and the time."""
@@ -128,6 +139,21 @@ class Store(Connection):
             ):
                 return done
 
+    def cancel(self, decision_id: str, by: str | None = None) -> Decision:
+        return self.apply(decision_id, partial(steps.cancel, by=by)).decision
+
+    def claim(self, decision_id: str, body: ClaimBody) -> Decision:
+        while True:
+            record, now = self.load(decision_id)
+            reading = read_shared(self, record.decision, now)
+            done = execution.claim(record.decision, now, body=body, pause=reading.shared.pause)
+            write = Write(follow(record, done.decision, now), done.events, reading.guards)
+            if not done.events or self.save(record, write):
+                return _taken(done)
+
+    def outcome(self, decision_id: str, body: OutcomeBody, by: str | None = None) -> Decision:
+        return _taken(self.apply(decision_id, partial(execution.report, body=body, by=by)))
+
     def update(
         self,
         decision_id: str,
@@ -156,15 +182,11 @@ class Store(Connection):
         unchanged = (str(old.version) if old else "", ("HGET", key, "version"))
         return new if self.commit([unchanged, *write.guards], commands) else None
 
-    def commit(self, guards: Sequence[Guard], commands: Sequence[Command]) -> bool:
-        """Run the commands as one, provided that every guard holds."""
-        words: list[str | int | float | bytes] = [len(guards)]
-        for expected, command in guards:
-            words += (expected, len(command), *command)
-        for command in commands:
-            words += (len(command), *command)
-        with self.reachable():
-            return bool(self._save(args=words))
+
+def _taken(done: Transition) -> Decision:
+    if done.refusal:
+        raise Conflict(done.refusal)
+    return done.decision
 
 
 def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
@@ -187,6 +209,7 @@ def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
     for (key, member), score in added.items():
         yield ("ZADD", key, score, member)
     if decision.ended and not (old and old.decision.ended):
+        yield from remember_denial(decision)
         yield ("PUBLISH", keys.WAKE, decision.id)
 
 

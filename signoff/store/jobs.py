@@ -52,7 +52,9 @@ def follow(record: Record, decision: Decision, now: datetime, *, stepped: bool =
     if stepped or decision.status is not record.decision.status:
         updates["step"] = _next_step(record, decision, now)
     in_slack = decision.delivery is not None or record.posting.cards
-    if in_slack and not record.notify and _look(decision) != _look(record.decision):
+    # A job in line looks again, since it may have nothing left to wait for.
+    idle = record.notify is None or record.notify.state == "queued"
+    if in_slack and idle and _look(decision) != _look(record.decision):
         updates["notify"] = issue(record, "notify", now)
     return record.model_copy(update=updates)
 
@@ -69,7 +71,7 @@ def _next_step(record: Record, decision: Decision, now: datetime) -> Job | None:
 def _look(decision: Decision) -> tuple[object, ...]:
     """All that a card shows and that can change."""
     d = decision
-    return (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation)
+    return (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation, d.execution)
 
 
 def entries(record: Record | None) -> dict[tuple[str, str], float]:
@@ -77,9 +79,17 @@ def entries(record: Record | None) -> dict[tuple[str, str], float]:
     if record is None:
         return {}
     decision = record.decision
-    found = {(keys.ALL, decision.id): 0.0, (keys.status(decision.status), decision.id): 0.0}
+    lists = [keys.ALL, keys.status(decision.status), keys.agent(decision.agent)]
+    if not decision.ended:
+        lists.append(keys.open_for(decision.agent))
+    if decision.execution == "unknown":
+        lists.append(keys.UNKNOWN)
+    found = {(key, decision.id): 0.0 for key in lists}
     for lane in LANES:
         if job := record.job(lane):
             key = keys.sent(job.queue) if job.state == "sent" else keys.DUE
-            found[key, str(Ticket(decision.id, lane, job.ticket))] = job.at.timestamp()
+            key, score = (
+                (keys.line(job.line[0]), job.line[1]) if job.line else (key, job.at.timestamp())
+            )
+            found[key, str(Ticket(decision.id, lane, job.ticket))] = score
     return found

@@ -5,8 +5,18 @@
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0
     signoff:status:STATUS   zset     ids, likewise
+    signoff:agent:DIGEST    zset     ids of one agent's decisions, likewise
+    signoff:open:DIGEST     zset     those of them that are open
+    signoff:unknown         zset     ids that are claimed and have no outcome
     signoff:due             zset     ID:LANE:TICKET by deadline, retry time or end of lease
     signoff:sent:QUEUE      zset     ID:LANE:TICKET by when its message was sent
+    signoff:line:GATE       zset     ID:LANE:TICKET by rank, waiting for room at a gate
+    signoff:lines           hash     each gate that has a line
+    signoff:gate:NAME:…     …        a gate's recent `calls`, and the flag that it is `shut`; expire
+    signoff:limit:DIGEST    zset     "AMOUNT ID" by time, with their sum beside it in :total; expire
+    signoff:denied:DIGEST   string   a person's denial of one agent's action; expires
+    signoff:pauses          hash     what is paused
+    signoff:tokens          hash     bearer tokens, by their SHA-256
     signoff:policies        zset     names, by when a worker last vouched for them
     signoff:group:GROUP     string   a Slack user group's members; expires
     propose, llm, approve, notify    Celery's lists of messages
@@ -21,6 +31,10 @@ from signoff.schemas.values import encode
 ALL = "signoff:all"
 DUE = "signoff:due"
 POLICIES = "signoff:policies"
+LINES = "signoff:lines"
+PAUSES = "signoff:pauses"
+TOKENS = "signoff:tokens"
+UNKNOWN = "signoff:unknown"
 WAKE = "signoff:wake"
 
 
@@ -38,6 +52,30 @@ def idempotency(agent: str, key: str) -> str:
 
 def status(name: str) -> str:
     return f"signoff:status:{name}"
+
+
+def agent(name: str) -> str:
+    return f"signoff:agent:{digest(name)}"
+
+
+def open_for(name: str) -> str:
+    return f"signoff:open:{digest(name)}"
+
+
+def line(gate_name: str) -> str:
+    return f"signoff:line:{gate_name}"
+
+
+def gate(name: str, part: str) -> str:
+    return f"signoff:gate:{name}:{part}"
+
+
+def limit(*what: object) -> str:
+    return f"signoff:limit:{digest(*what)}"
+
+
+def denied(*what: object) -> str:
+    return f"signoff:denied:{digest(*what)}"
 
 
 def sent(queue: str) -> str:

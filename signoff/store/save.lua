@@ -2,6 +2,7 @@
 -- commands. The first guard is the record's version. keys.py has the map of keys.
 --
 -- ARGV: the number of guards; each guard as its expected reply and a command; then the commands.
+-- An expected reply of <N is met by any number below N.
 -- A command is its length followed by its words. Returns 1 if it wrote, and 0 if not.
 local at = 2
 
@@ -23,7 +24,8 @@ end
 for _ = 1, tonumber(ARGV[1]) do
   local expected = ARGV[at]
   at = at + 1
-  if tostring(run() or '') ~= expected then
+  local reply, bound = run() or '', string.match(expected, '^<(%d+)$')
+  if not (bound and reply < tonumber(bound) or tostring(reply) == expected) then
     return 0
   end
 end

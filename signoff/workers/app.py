@@ -101,8 +101,8 @@ def run_worker(
     sweeper.start()
     if "llm" in queues and any(policy._uses_model for policy in policies.values()):
         claude()
-    stages = Stages(hands, policies, claude, settings.model)
-    notifier = Notifier(hands, Slack.configured(settings, timeout=10))
+    stages = Stages(hands, policies, claude, settings.model, settings.model_calls_per_minute)
+    notifier = Notifier(hands, Slack.configured(settings, timeout=10), settings.slack_pace)
     app = _celery(url)
     for queue in QUEUES:
         _register(app, hands, queue, notifier.run if queue == "notify" else stages.run)

@@ -10,6 +10,7 @@ from signoff.errors import Unavailable
 from signoff.schemas.record import Job, Record
 from signoff.store import keys
 from signoff.store.decisions import Store, Write
+from signoff.store.gates import Gate, Gates, join_line
 from signoff.store.jobs import Ticket
 
 _KEEP_TRYING = 60.0
@@ -20,6 +21,7 @@ Loaded = tuple[Record, datetime]
 class Hands:
     def __init__(self, store: Store, lease: timedelta) -> None:
         self.store = store
+        self.gates = Gates(store)
         self.lease = lease
         self._held: list[tuple[Ticket, str]] = []
         self._lock = threading.Lock()
@@ -57,6 +59,14 @@ class Hands:
             return Write(record.model_copy(update={ticket.lane: leased}))
 
         return self.change(ticket, lease, loaded)
+
+    def enter(self, gate: Gate, ticket: Ticket, leased: Record, priority: int = 0) -> bool:
+        """Pass the gate, or else give up the lease for a place in its line."""
+        job = ticket.job_in(leased)
+        if job and self.gates.enter(gate, ticket, job):
+            return True
+        self.change(ticket, lambda record, job, _: join_line(record, job, gate, priority))
+        return False
 
     def change(
         self,

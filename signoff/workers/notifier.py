@@ -5,23 +5,27 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from signoff.channels.slack import digest
 from signoff.channels.slack.api import Slack, SlackError
-from signoff.channels.slack.errands import Errand, next_errand, shown_in_full
+from signoff.channels.slack.errands import Errand, as_digest, next_errand, shown_in_full
 from signoff.logs import log
 from signoff.policies.clock import card_arrived
 from signoff.policies.transitions import Transition, change
 from signoff.schemas.decision import Decision, Delivery
 from signoff.schemas.record import Job, Posting, Record
 from signoff.store.decisions import Write
+from signoff.store.gates import Gate, Window
 from signoff.store.jobs import Ticket, issue
 from signoff.workers.hands import Hands, Loaded, persistently
 
+_NOTICES = 3
 _MAX_BACKOFF = 30
 _GIVE_UP_AFTER_ENDING = timedelta(days=1)
 
 
 class Notifier:
-    def __init__(self, hands: Hands, slack: Slack | None) -> None:
+    def __init__(self, hands: Hands, slack: Slack | None, pace: float) -> None:
+        self._pace = pace
         self._hands = hands
         self._slack = slack
 
@@ -33,13 +37,46 @@ class Notifier:
         errand = next_errand(record.decision, record.posting)
         if errand is None:
             return self._hands.change(ticket, lambda latest, _, now: _carry_on(latest, now))
+        gate = self._gate(errand)
+        if not self._hands.enter(gate, ticket, record, _priority(record.decision, errand)):
+            return None
+        others = self._other_notices(gate) if errand.notice and not record.posting.brief else {}
+        if others:
+            errand = as_digest(errand, [record.decision, *others.values()])
         try:
             reply = self._slack.call(errand.method, **errand.params)
             note = partial(_succeeded, errand=errand, reply=reply)
         except SlackError as error:
             log.warning("slack call failed", method=errand.method, error=error.code)
             note = partial(_failed, errand=errand, error=error, round=record.decision.round)
+            if error.retry_after:  # It holds for every worker, not only for this call.
+                self._hands.gates.shut(gate, error.retry_after)
+            others = {}
+        for other in others:
+            persistently(partial(self._hands.change, other, note))
         return persistently(lambda: self._hands.change(ticket, note))
+
+    def _gate(self, errand: Errand) -> Gate:
+        """Slack takes about a post a second in a channel, some hundreds a minute in all, and 50
+        updates a minute."""
+        if errand.method == "chat.update":
+            name, limits = "update", {"update": (25, 30.5)}
+        else:
+            name = f"post:{errand.params['channel']}"
+            limits = {name: (1, 1.05), "post": (100, 20)}
+        windows = (Window(name=n, calls=c, seconds=s / self._pace) for n, (c, s) in limits.items())
+        return Gate(name=name, windows=tuple(windows))
+
+    def _other_notices(self, gate: Gate) -> dict[Ticket, Decision]:
+        waiting = self._hands.gates.in_line(gate, _NOTICES, digest.MOST - 1)
+        return {ticket: self._hands.store.get(ticket.decision_id) for ticket in waiting}
+
+
+def _priority(decision: Decision, errand: Errand) -> int:
+    """Tier 4 first, and what asks before what only tells."""
+    if errand.notice:
+        return _NOTICES
+    return 0 if decision.tier == 4 else 2 if decision.ended else 1
 
 
 def _delivery(decision: Decision, now: datetime, state: Any, error: str = "") -> Transition:

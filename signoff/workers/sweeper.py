@@ -5,19 +5,21 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 from signoff.errors import NotFound, Unavailable
 from signoff.logs import log
 from signoff.policies.clock import tick
-from signoff.schemas.record import QUEUES, Job, Record, lane_of
+from signoff.policies.limits import takes_room
+from signoff.schemas.record import QUEUES, Job, Record
 from signoff.store import keys
 from signoff.store.connection import clock
 from signoff.store.decisions import Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.messages import stamp_of
+from signoff.store.shared import read_shared
 from signoff.workers.hands import Hands
 from signoff.workers.recovery import lost, stepped
 
@@ -70,8 +72,8 @@ class Sweeper:
 
     def _sweep(self) -> bool:
         """Returns whether there is more to do at once."""
-        time_, *oldest = self._store.batch(
-            ("TIME",), *(("LINDEX", q, -1) for q in QUEUES), atomic=True
+        time_, lines, *oldest = self._store.batch(
+            ("TIME",), ("HVALS", keys.LINES), *(("LINDEX", q, -1) for q in QUEUES), atomic=True
         )
         now = clock(time_).timestamp()
         self._connected_at = self._connected_at or time.monotonic()
@@ -93,6 +95,9 @@ class Sweeper:
         for key, members in zip(ranges, found, strict=True):
             random.shuffle(members)  # So that several sweepers seldom reach for the same one.
             moved += sum(self._handle(key, member, ranges[key]) for member in members)
+        for line, heads in self._hands.gates.releasable(lines):
+            for member in heads:
+                self._handle(line, member, now)
         return moved > 0 and any(len(members) == _BATCH for members in found)
 
     def _handle(self, key: str, member: bytes, overdue: float) -> bool:
@@ -123,14 +128,17 @@ class Sweeper:
         self, record: Record, job: Job, now: datetime, *, key: str, ticket: Ticket, overdue: float
     ) -> Write | None:
         if job.queue == "clock":
-            return stepped(record, tick(record.decision, now), now)
-        if job.state == "later":
-            kept: dict[str, Any] = {"losses": job.losses, "unclaimed_since": job.unclaimed_since}
-            return Write(
-                record.model_copy(
-                    update={lane_of(job.queue): issue(record, job.queue, now, **kept)}
-                )
+            return self._tick(record, now)
+        if job.state in ("later", "queued"):
+            again = issue(
+                record,
+                job.queue,
+                now,
+                losses=job.losses,
+                unclaimed_since=job.unclaimed_since,
+                released=job.state == "queued",
             )
+            return Write(record.model_copy(update={ticket.lane: again}))
         # After an outage every lease has lapsed, so give their holders time to speak up.
         if time.monotonic() - (self._connected_at or time.monotonic()) < self._lease / 4:
             return None
@@ -140,3 +148,11 @@ class Sweeper:
         log.warning("job lost", decision=ticket.decision_id, stage=job.queue)
         cause = "its worker stopped answering" if job.state == "leased" else "its message was lost"
         return lost(record, job, now, cause=cause)
+
+    def _tick(self, record: Record, now: datetime) -> Write:
+        decision = record.decision
+        if not takes_room(decision):  # Only a time-out that could approve cares about pauses.
+            return stepped(record, tick(decision, now), now)
+        reading = read_shared(self._store, decision, now)
+        held = bool(reading.shared.pause or reading.shared.denial)
+        return replace(stepped(record, tick(decision, now, held=held), now), guards=reading.guards)

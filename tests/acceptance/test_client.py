@@ -26,12 +26,15 @@ class Spy(Client):
         super().__init__(url)
         self.reads = []
         self.after_read = lambda: None
+        get = self._backend.get
 
-    def get(self, id):
-        decision = super().get(id)
-        self.reads.append(decision.status)
-        self.after_read()
-        return decision
+        def counted(id):
+            decision = get(id)
+            self.reads.append(decision.status)
+            self.after_read()
+            return decision
+
+        self._backend.get = counted
 
 
 @pytest.fixture
@@ -45,7 +48,7 @@ def refund(amount=5, **request):
 
 
 def start_waiting(spy, decision):
-    """A wait with no time-out, which has read once on starting and once on subscribing."""
+    """A wait with no time-out, which has read on starting, on watching and on subscribing."""
     result = Future()
 
     def wait():
@@ -55,7 +58,7 @@ def start_waiting(spy, decision):
             result.set_exception(error)
 
     threading.Thread(target=wait, daemon=True).start()
-    until(lambda: len(spy.reads) >= 2)
+    until(lambda: len(spy.reads) >= 3)
     return result
 
 
@@ -137,7 +140,7 @@ def test_a_wait_reads_again_only_when_its_own_decision_ends(stack, spy):
     stack.client.cancel(mine.id)
 
     assert waiting.result(20).status == "cancelled"
-    assert spy.reads == ["proposing", "proposing", "cancelled"]
+    assert spy.reads == ["proposing"] * 3 + ["cancelled"]
 
 
 def test_an_ending_just_after_the_first_read_is_not_missed(stack, spy):
@@ -163,7 +166,7 @@ def test_closing_the_client_does_not_strand_a_wait(stack, spy):
     waiting = start_waiting(spy, decision)
 
     spy.close()
-    until(lambda: len(spy.reads) > 2)
+    until(lambda: len(spy.reads) > 3)
     stack.client.cancel(decision.id)
 
     assert waiting.result(20).status == "cancelled"

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 import redis
 
 from signoff import Client
+from signoff.store import tokens
+from signoff.store.connection import Connection
 from tests.support.claude_server import ClaudeServer
 from tests.support.slack_server import SlackServer
 from tests.support.slack_user import SlackUser
@@ -135,6 +137,7 @@ class Stack:
                 "ANTHROPIC_BASE_URL": self.claude.url,
                 "ANTHROPIC_API_KEY": self.claude.api_key,
                 "SLACK_API_URL": self.slack.url,
+                "SIGNOFF_SLACK_PACE": 1000,
                 "SLACK_BOT_TOKEN": self.slack.bot_token if slack else None,
                 "SLACK_SIGNING_SECRET": self.slack.signing_secret if slack else None,
                 **environment,
@@ -177,6 +180,10 @@ class Stack:
         env = clean_environment(**{**self.env, **environment})
         return run_cli(*arguments, env=env, cwd=self.folder, input=input)
 
+    def token(self, name, *policies, kind="agent"):
+        with closing(Connection(self.url)) as connection:
+            return tokens.create(connection, kind, name, policies)[1]
+
     def user(self, user_id):
         return SlackUser(self.slack, user_id, f"{self.http}/slack/events")
 
@@ -209,7 +216,8 @@ class Stack:
 
         def find():
             cards = self.slack.cards(decision.id)
-            return cards and not any(card.buttons for card in cards) and cards[-1]
+            settled = cards and not any(card.buttons for card in cards)
+            return settled and "Modified" not in cards[-1].fallback and cards[-1]
 
         return until(find, what="every card to lose its buttons")
 

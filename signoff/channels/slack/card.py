@@ -123,6 +123,8 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
         blocks += titled("Why", said(why))
         blocks += titled("What to do instead", said(decision.instead))
 
+    blocks += titled("Outcome", said(words.execution(decision)))
+
     behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
     fields = [b.markup("*Action*"), b.markup("*Agent*")]
     fields.append(b.plain(words.title(decision.action) if decision.action else "", _NAME_ROOM))

@@ -1,12 +1,13 @@
 """The next call that Slack is owed, found by comparing a decision with what was posted of it."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from signoff.channels.slack import blocks as b
+from signoff.channels.slack import digest
 from signoff.channels.slack.card import Layout, draw, fallback, lay_out, superseded
 from signoff.policies.people import is_group, progress
 from signoff.schemas.decision import Decision, Status
@@ -26,6 +27,9 @@ class Errand:
     drop: Callable[[Posting], Posting] | None = None
     """Gives it up for good. None for a call without which the decision is not delivered."""
 
+    notice: bool = False
+    """It posts a tier 2 notice, which a digest could do as well."""
+
     def refused(self, posting: Posting, code: str) -> Posting | None:
         """What is left to do after a lasting refusal, or None if delivery has failed."""
         if code in _BAD_BLOCKS and not posting.brief:
@@ -33,7 +37,7 @@ class Errand:
         return self.drop(posting) if self.drop else None
 
 
-def _digest(blocks: list[b.Block]) -> str:
+def _hash(blocks: list[b.Block]) -> str:
     return hashlib.sha256(encode(blocks)).hexdigest()[:12]
 
 
@@ -47,6 +51,8 @@ def _noted(card: Card, posting: Posting, _reply: object = None, **updates: Any) 
 
 def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
     """Whether a card of this round shows every argument. None if there is no such card."""
+    if posting.digested:
+        return True
     cards = [card for card in posting.cards if card.round == decision.round]
     layout = lay_out(decision, brief=posting.brief)
     return any(layout.complete(card.parts) for card in cards) if cards else None
@@ -67,7 +73,7 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
             if card.round >= latest
             else superseded(decision, card.round)
         )
-        if not card.dead and card.drawn != _digest(blocks):
+        if not card.dead and card.drawn != _hash(blocks):
             text = fallback(decision) if card.round >= latest else "Modified"
             yield Errand(
                 "chat.update",
@@ -78,12 +84,12 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
                     "text": text,
                     "parse": "none",
                 },
-                done=partial(_noted, card, drawn=_digest(blocks)),
+                done=partial(_noted, card, drawn=_hash(blocks)),
                 drop=partial(_noted, card, dead=True),
             )
 
     found, delivery = decision.evaluation, decision.delivery
-    if not found or not delivery or delivery.state in ("failed", "off"):
+    if not found or not delivery or delivery.state in ("failed", "off") or posting.digested:
         return
     if not (waiting or (decision.approved and found.notice_channel)):
         return  # It ended before it was posted, so there is nothing to ask.
@@ -117,14 +123,21 @@ def _post(decision: Decision, layout: Layout, channel: str | None) -> Errand:
     def done(posting: Posting, reply: dict[str, Any]) -> Posting:
         # Only the reply has the channel's id, and chat.update takes nothing else.
         card = Card(
-            channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=_digest(blocks)
+            channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=_hash(blocks)
         )
         # A quick click may have brought it in already.
         others = [c for c in posting.cards if (c.channel, c.ts) != (card.channel, card.ts)]
         return posting.model_copy(update={"cards": (card, *others)})
 
     params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **_QUIET}
-    return Errand("chat.postMessage", params, done)
+    return Errand("chat.postMessage", params, done, notice=decision.ended)
+
+
+def as_digest(errand: Errand, decisions: Sequence[Decision]) -> Errand:
+    params = {**errand.params, "blocks": digest.digest(decisions), "text": digest.title(decisions)}
+    return Errand(
+        errand.method, params, lambda posting, _: posting.model_copy(update={"digested": True})
+    )
 
 
 def _nudge(decision: Decision, *, escalating: bool) -> str:

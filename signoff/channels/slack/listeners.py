@@ -35,7 +35,7 @@ _DIALOGS = re.compile("^(deny|modify|override)$")
 
 class Desk(Protocol):
     def answer(
-        self, decision_id: str, act: Act, *, name: str, via: str, round: int | None = None
+        self, decision_id: str, *acts: Act, name: str, via: str, round: int | None = None
     ) -> Transition: ...
 
     def adopt(self, decision_id: str, card: Card) -> None: ...

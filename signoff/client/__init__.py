@@ -1,0 +1,1 @@
+"""The agent's side of Signoff, over Redis or over HTTP."""

@@ -1,0 +1,138 @@
+"""`Client`, and the same for asyncio."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import Any, Self
+
+from signoff.client.backend import connect, wait, wait_async
+from signoff.client.guard import Guard
+from signoff.client.policy import RemotePolicy
+from signoff.policies.library import AgentPolicy
+from signoff.schemas.actions import Action, AgentSnapshot
+from signoff.schemas.bodies import ClaimBody, OutcomeBody
+from signoff.schemas.decision import Decision
+from signoff.schemas.request import Request, admit, read
+
+Json = Mapping[str, Any]
+
+
+class Client:
+    """Submits requests and waits for their decisions. One client may serve many threads.
+
+    `url` is that of `signoff serve`, with a `token`, or a Redis URL. They default to SIGNOFF_URL
+    and SIGNOFF_TOKEN, then to SIGNOFF_REDIS_URL, then to the Redis of `signoff up` in this folder.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._backend = connect(url, token)
+
+    def submit(self, request: Request | Json) -> Decision:
+        """Store the request and return at once. From here on it will reach exactly one ending."""
+        return self._backend.submit(admit(request))
+
+    def get(self, id: str) -> Decision:
+        return self._backend.get(id)
+
+    def wait(self, id: str, timeout: float | None = None) -> Decision:
+        """Return the decision once it has ended or, still open, after `timeout` seconds.
+
+        A wait that has begun sits out an outage of up to a minute.
+        """
+        return wait(self._backend, self.get(id), timeout)
+
+    def decide(self, request: Request | Json, timeout: float | None = None) -> Decision:
+        """`submit`, then `wait`."""
+        return wait(self._backend, self.submit(request), timeout)
+
+    def cancel(self, id: str) -> Decision:
+        """End an open decision as cancelled. One that has ended is returned as it is."""
+        return self._backend.cancel(id)
+
+    def claim(
+        self,
+        id: str,
+        action: Action | Json,
+        *,
+        snapshot: AgentSnapshot | Json | None = None,
+        key: str | None = None,
+    ) -> Decision:
+        """Take the one right to run the approved action, or raise Conflict.
+
+        With a fresh `snapshot`, the policy's critical facts must be unchanged. With a `key`, the
+        same claim can be repeated if its reply was lost.
+        """
+        body = read(ClaimBody, {"action": action, "snapshot": snapshot, "key": key})
+        return self._backend.claim(id, body)
+
+    def outcome(self, id: str, success: bool, detail: str = "") -> Decision:
+        """Record how a claimed action went."""
+        return self._backend.outcome(id, read(OutcomeBody, {"success": success, "detail": detail}))
+
+    def guard(self, policy: str, *, timeout: float | None = None, **request: Any) -> Guard:
+        """A decorator for sync and async functions: each call runs only if approved, and once.
+
+        The other keywords are fields of the request, such as `agent`, `key` and `snapshot`. Each
+        may be a function, which is given the call's own arguments.
+        """
+        return Guard(self._backend, policy, timeout, request)
+
+    def policy(
+        self, name: str, *, agent: str | None = None, timeout: float | None = None
+    ) -> AgentPolicy:
+        """One of the workers' policies, to use wherever a policy in process would do."""
+        return RemotePolicy(self.guard(name, timeout=timeout), name, agent)
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient:
+    """`Client` for asyncio. Its short calls borrow a thread; its waits hold none."""
+
+    def __init__(self, url: str | None = None, token: str | None = None) -> None:
+        self._client = Client(url, token)
+        self.guard = self._client.guard
+        self.policy = self._client.policy
+
+    async def submit(self, request: Request | Json) -> Decision:
+        return await asyncio.to_thread(self._client.submit, request)
+
+    async def get(self, id: str) -> Decision:
+        return await asyncio.to_thread(self._client.get, id)
+
+    async def wait(self, id: str, timeout: float | None = None) -> Decision:
+        return await wait_async(self._client._backend, await self.get(id), timeout)
+
+    async def decide(self, request: Request | Json, timeout: float | None = None) -> Decision:
+        return await wait_async(self._client._backend, await self.submit(request), timeout)
+
+    async def cancel(self, id: str) -> Decision:
+        return await asyncio.to_thread(self._client.cancel, id)
+
+    async def claim(
+        self,
+        id: str,
+        action: Action | Json,
+        *,
+        snapshot: AgentSnapshot | Json | None = None,
+        key: str | None = None,
+    ) -> Decision:
+        return await asyncio.to_thread(self._client.claim, id, action, snapshot=snapshot, key=key)
+
+    async def outcome(self, id: str, success: bool, detail: str = "") -> Decision:
+        return await asyncio.to_thread(self._client.outcome, id, success, detail)
+
+    async def close(self) -> None:
+        self._client.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

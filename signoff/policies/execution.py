@@ -1,0 +1,71 @@
+"""After the approval: one claim for one execution, and then its outcome."""
+
+import hashlib
+from datetime import datetime
+
+from signoff.policies.masking import Mask
+from signoff.policies.transitions import Transition, change
+from signoff.schemas.bodies import ClaimBody, OutcomeBody
+from signoff.schemas.decision import Claim, Decision, Outcome
+from signoff.schemas.values import lookup, same
+
+
+def claim(decision: Decision, now: datetime, *, body: ClaimBody, pause: str | None) -> Transition:
+    # Only a digest is kept: others can read the decision, and must not be able to repeat its key.
+    key = hashlib.sha256(body.key.encode()).hexdigest()[:32] if body.key else None
+    if why := _unclaimable(decision, now, body, key) or pause:
+        event = {"details": {"tried": "claim"}}
+        if decision.fingerprint:  # Before that, nobody knows what the policy masks.
+            mask = Mask(decision.masked, decision.request, decision.action, body.action)
+            event["details"] |= {"action": mask.action(body.action).to_json()[:2000]}
+        refused = change(decision, now, "refused", why, by=decision.agent, event=event)
+        return Transition(decision, refused.events, refusal=why)
+    if decision.claim:
+        return Transition(decision)
+    made = Claim(at=now, key=key)
+    return change(decision, now, "claimed", "claimed, to be run", by=decision.agent, claim=made)
+
+
+def _unclaimable(decision: Decision, now: datetime, body: ClaimBody, key: str | None) -> str | None:
+    approved = decision.action
+    if not decision.approved or approved is None or decision.ended_at is None:
+        return f"the decision is {decision.status}, not approved"
+    if decision.claim and (key is None or key != decision.claim.key or decision.outcome):
+        return "the approval has already been claimed, and is good for one execution only"
+    asked = body.action.model_copy(update={"persona": body.action.persona or approved.persona})
+    if not asked.same_as(approved):
+        edited = "; it was modified, so claim the decision's action" if decision.changes else ""
+        return f"that is not the action that was approved{edited}"
+    if now >= decision.ended_at + decision.terms.claim_within:
+        return "the approval is too old to be claimed; ask again"
+    if body.snapshot is not None:
+        then, fresh = decision.request.snapshot.facts, body.snapshot.facts
+        critical = decision.terms.critical_facts
+        if moved := [
+            path for path in critical if not same(lookup(then, path), lookup(fresh, path))
+        ]:
+            return f"critical facts have changed since it was approved: {', '.join(moved)}"
+    return None
+
+
+def report(
+    decision: Decision, now: datetime, *, body: OutcomeBody, by: str | None = None
+) -> Transition:
+    """Record how the execution went. Saying the same again changes nothing."""
+    by = by or decision.agent
+    if decision.outcome and decision.outcome.success == body.success:
+        return Transition(decision)
+    if decision.claim is None or decision.outcome:
+        why = (
+            f"its outcome is already recorded: it {decision.execution}"
+            if decision.outcome
+            else "the decision has not been claimed, so it can have no outcome"
+        )
+        refused = change(
+            decision, now, "refused", why, by=by, event={"details": {"tried": "outcome"}}
+        )
+        return Transition(decision, refused.events, refusal=why)
+    detail = Mask.of(decision).text(body.detail)[:2000]
+    outcome = Outcome(success=body.success, detail=detail, by=by, at=now)
+    why = ("it succeeded" if body.success else "it failed") + (f": {detail}" if detail else "")
+    return change(decision, now, "outcome", why, by=by, outcome=outcome)

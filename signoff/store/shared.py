@@ -1,0 +1,134 @@
+"""Pauses, remembered denials and limits.
+
+Each is read before a step and guarded in that step's own write. So a limit is charged together with
+the approval or not at all, and nothing is approved on a reading that has gone stale.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from decimal import Decimal
+from functools import reduce
+from typing import Any
+
+from signoff.policies.limits import EXACT, Charge, Denial, Shared
+from signoff.schemas.actions import Action
+from signoff.schemas.base import Model
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.values import canonical, decode
+from signoff.store import keys
+from signoff.store.connection import Command, Connection, Guard
+
+_PRUNE_AT_ONCE = 1000
+_MILLISECOND = timedelta(milliseconds=1)
+
+
+class Pause(Model):
+    agent: str | None = None
+    policy: str | None = None
+    by: str = ""
+    reason: str = ""
+    at: datetime | None = None
+
+    @property
+    def scope(self) -> str:
+        """In words, which also name its field in Redis."""
+        if self.agent:
+            return f"the agent {self.agent}"
+        return f"the policy {self.policy}" if self.policy else "everything"
+
+
+def pauses(redis: Connection) -> list[Pause]:
+    return [Pause.model_validate(decode(raw)) for raw in redis.call("HVALS", keys.PAUSES)]
+
+
+def pause(redis: Connection, what: Pause) -> None:
+    redis.call("HSET", keys.PAUSES, what.scope, what.to_json())
+
+
+def resume(redis: Connection, what: Pause) -> bool:
+    return bool(redis.call("HDEL", keys.PAUSES, what.scope))
+
+
+@dataclass
+class Reading:
+    shared: Shared
+    guards: list[Guard] = field(default_factory=list)
+    """These hold for as long as the reading is true."""
+    charge: list[Command] = field(default_factory=list)
+    """These charge the limits."""
+
+
+def read_shared(
+    redis: Connection, decision: Decision, now: datetime, charges: tuple[Charge, ...] = ()
+) -> Reading:
+    scopes = ["everything", f"the policy {decision.policy}", f"the agent {decision.agent}"]
+    denied = _denial_key(decision, decision.action)
+    ledgers = {_ledger(decision, charge): charge for charge in charges if not charge.problem}
+    reads: list[Command] = [("HMGET", keys.PAUSES, *scopes), ("GET", denied)]
+    for ledger, charge in ledgers.items():
+        edge = (now - charge.limit.window).timestamp()
+        reads.append(("GET", f"{ledger}:total"))
+        reads.append(("ZRANGEBYSCORE", ledger, "-inf", edge, "LIMIT", 0, _PRUNE_AT_ONCE))
+    paused, denial, *books = redis.batch(*reads, atomic=bool(ledgers))
+
+    used: dict[str, Decimal] = {}
+    first = next((Pause.model_validate(decode(raw)) for raw in paused if raw), None)
+    words = f"{first.scope} is paused: {first.reason}".removesuffix(": ") if first else None
+    remembered = Denial.model_validate(decode(denial)) if denial else None
+    reading = Reading(Shared(words, remembered, charges, used))
+    if not first:
+        reading.guards += [("", ("HGET", keys.PAUSES, scope)) for scope in scopes]
+    if not denial:
+        reading.guards.append(("", ("GET", denied)))
+    for (ledger, charge), total, lapsed in zip(
+        ledgers.items(), books[::2], books[1::2], strict=True
+    ):
+        left = reduce(EXACT.subtract, map(_amount, lapsed), _amount(total or b"0"))
+        used[charge.limit.name] = left
+        life = charge.limit.window // _MILLISECOND
+        # The total names its last writer, so that two totals that are equal by chance still differ.
+        reading.guards.append(((total or b"").decode(), ("GET", f"{ledger}:total")))
+        reading.charge += [
+            *([("ZREM", ledger, *lapsed)] if lapsed else []),
+            ("ZADD", ledger, now.timestamp(), f"{charge.amount} {decision.id}"),
+            (
+                "SET",
+                f"{ledger}:total",
+                f"{EXACT.add(left, charge.amount)} {decision.id}",
+                "PX",
+                life,
+            ),
+            ("PEXPIRE", ledger, life),
+        ]
+    return reading
+
+
+def _amount(entry: bytes) -> Decimal:
+    return Decimal(entry.split()[0].decode())
+
+
+def _ledger(decision: Decision, charge: Charge) -> str:
+    limit = charge.limit
+    agent = decision.agent if limit.per == "agent" else None
+    return keys.limit(decision.policy, limit.name, limit.sum, agent)
+
+
+def _denial_key(decision: Decision, action: Action | None) -> str:
+    what: Any = action and [action.name, canonical(action.arguments)]
+    return keys.denied(decision.policy, decision.agent, what)
+
+
+def remember_denial(decision: Decision) -> Iterator[Command]:
+    """For a decision that has just ended. What the agent first asked for is remembered too."""
+    keep = decision.terms.remember_denials
+    if decision.status is Status.DENIED and decision.decided_by and keep:
+        denial = Denial(decision=decision.id, reason=decision.reason, instead=decision.instead)
+        for action in (decision.action, *(change.before for change in decision.changes[:1])):
+            yield (
+                "SET",
+                _denial_key(decision, action),
+                denial.to_json(),
+                "PX",
+                keep // _MILLISECOND,
+            )
