@@ -2,18 +2,23 @@
 approval from the workers goes through here."""
 
 import asyncio
+import inspect
 import time
 import uuid
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar, cast
 
 from signoff.client.backend import Backend, wait, wait_async
-from signoff.errors import SignoffError, Unavailable
+from signoff.errors import ConfigError, SignoffError, Unavailable
 from signoff.logs import log
+from signoff.policies.tools import Tool
+from signoff.schemas.actions import Action
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision
-from signoff.schemas.request import Request, read
+from signoff.schemas.request import Request, admit, read
 
 _RETRY_FOR = 5.0
 

@@ -143,11 +143,11 @@ def test_a_wait_reads_again_only_when_its_own_decision_ends(stack, spy):
     assert spy.reads == ["proposing"] * 3 + ["cancelled"]
 
 
-def test_an_ending_just_after_the_first_read_is_not_missed(stack, spy):
+def test_an_ending_just_after_a_read_is_not_missed(stack, spy):
     for _ in range(10):  # The first finds no subscription yet, and the others find one.
         decision = stack.submit("p", "a")
         spy.reads.clear()
-        spy.after_read = lambda id=decision.id: stack.client.cancel(id)
+        spy.after_read = lambda id=decision.id: len(spy.reads) == 2 and stack.client.cancel(id)
         assert start_waiting(spy, decision).result(20).status == "cancelled"
 
 
