@@ -70,11 +70,11 @@ class Guard:
             raise ConfigError("a generator cannot be guarded: it does its work after it returns")
         first = next(iter(inspect.signature(function).parameters), None)
         owners = 1 if first in ("self", "cls") else 0  # Whose method it is, is no argument.
-        tool = Tool.of(partial(function, *[None] * owners))  # type: ignore[call-arg]
+        tool = Tool.of(partial(function, *[None] * owners))  # type: ignore[arg-type]
 
         def prepare(*args: Any, **kwargs: Any) -> tuple[Action, Callable[[Action], Any], Fields]:
             values = tool.bind(args[owners:], kwargs)
-            bound = replace(tool, function=partial(function, *args[:owners]))  # type: ignore[call-arg]
+            bound = replace(tool, function=partial(function, *args[:owners]))
             fields = {
                 name: partial(value, *args, **kwargs)
                 for name, value in self._fields.items()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
@@ -24,6 +25,7 @@ from signoff.schemas.values import decode, encode
 
 _LONGEST_POLL = 25.0  # Under the 30 s after which many proxies drop a quiet request.
 _TIMEOUT = 15.0
+_trust = cache(httpx2.create_ssl_context)  # Loading the certificates takes tens of milliseconds.
 _ERRORS = {401: Forbidden, 403: Forbidden, 404: NotFound, 409: Conflict, 429: TooManyOpen}
 
 
@@ -42,7 +44,7 @@ class Http:
             "headers": {"Authorization": f"Bearer {token}", "Content-Type": "application/json"},
             "timeout": httpx2.Timeout(_TIMEOUT, connect=3),
             "limits": httpx2.Limits(max_connections=None),
-            "verify": httpx2.create_ssl_context(),
+            "verify": _trust(),
         }
         try:
             self._http = httpx2.Client(**self._options)

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from ruamel.yaml import YAML
@@ -65,3 +66,16 @@ def test_a_pages_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_agent_in_curl_runs_once(stack):
+    [script] = examples(ROOT / "docs/http.md", "bash")
+    path = f"{Path(sys.executable).parent}:{stack.env['PATH']}"
+    env = {**stack.env, "SIGNOFF_URL": stack.http, "PATH": path}
+    first, second = (
+        subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True)
+        for _ in range(2)
+    )
+    assert '"execution":"succeeded"' in first.stdout, first.stderr
+    assert "already been claimed" in second.stdout
+    assert "the refund happens" not in second.stdout
