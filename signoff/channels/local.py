@@ -3,6 +3,7 @@
 import select
 import sys
 import termios
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TextIO
@@ -12,6 +13,7 @@ from signoff.policies.masking import Mask
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.approval import (
     ASKING,
+    OVER,
     ApprovalResult,
     Approved,
     Rejected,
@@ -23,6 +25,7 @@ from signoff.schemas.request import Request
 from signoff.schemas.values import lookup
 
 _MAX_LISTED = 50
+_terminal = threading.Lock()
 
 
 class CallbackApprovalChannel:
@@ -44,9 +47,26 @@ class StdinApprovalChannel:
         self._input = input
         self._output = output
         self._name = name
-        self._timed_out = False
 
     def request_approval(
+        self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
+    ) -> ApprovalResult:
+        source, asking = self._input or sys.stdin, ASKING.get()
+        if not source.isatty():
+            return self._ask(action, action_space, snapshot)
+        # One question at a time, or an answer could go to either. Only half of the time is spent
+        # queueing, so that a time-out never approves a question that was barely shown.
+        deadline = asking.expires_at if asking else None
+        patience = max(0, (deadline - datetime.now(UTC)).total_seconds() / 2) if deadline else -1
+        if not _terminal.acquire(timeout=patience):
+            raise TimeoutError("the terminal is busy with another question")
+        try:
+            termios.tcflush(source, termios.TCIFLUSH)  # What was typed before is no answer to this.
+            return self._ask(action, action_space, snapshot)
+        finally:
+            _terminal.release()
+
+    def _ask(
         self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
     ) -> ApprovalResult:
         asking = ASKING.get()
@@ -81,12 +101,16 @@ class StdinApprovalChannel:
             lines += [f"Enabling verdicts: {words.prose(names) or 'none'}", words.FLOW_NOTE]
         if asking := ASKING.get():
             for warning in asking.evaluation.warnings if asking.evaluation else ():
-                self._say(f"Warning: {words.prose(warning)}")
+                self._say(f"Warning: {words.prose(mask.text(warning))}")
             texts = {"Goal": asking.request.goal, "Reasoning": asking.reasoning}
             lines += [f"{k}: {words.prose(mask.text(text))}" for k, text in texts.items() if text]
         self._say("\n  ".join([f"Proposed action: {words.title(action)}", *lines]))
 
     def _list(self, action: Action, space: ActionSpace, mask: Mask) -> list[Action]:
+        asking = ASKING.get()
+        if asking and asking.requirements and not asking.requirements.can_modify:
+            self._say("This one cannot be modified. Approve it or reject it.")
+            return []
         listed = _alternatives(action, space)
         for number, other in enumerate(listed, 1):
             arguments = ", ".join(words.arguments(other, mask).values())
@@ -100,20 +124,15 @@ class StdinApprovalChannel:
         print(text, end=end, file=self._output or sys.stdout, flush=True)
 
     def _read(self, prompt: str) -> str:
-        source, asking = self._input or sys.stdin, ASKING.get()
-        deadline = asking.expires_at if asking else None
-        left = (deadline - datetime.now(UTC)).total_seconds() if deadline else None
-        if left is not None and left <= 0:
-            raise TimeoutError
+        source, over = self._input or sys.stdin, OVER.get() or threading.Event()
         self._say(prompt, end="")
-        if source.isatty():
-            if self._timed_out:  # A late answer to the last question must not answer this one.
-                termios.tcflush(source, termios.TCIFLUSH)
-            self._timed_out = True
-            # A read left blocking past the deadline would swallow the next answer.
-            if not select.select([source], [], [], left)[0]:
-                raise TimeoutError
-            self._timed_out = False
+        # A read left blocking when nobody waits for it would swallow the next answer.
+        while (
+            not over.is_set() and source.isatty() and not select.select([source], [], [], 0.05)[0]
+        ):
+            pass
+        if over.is_set():
+            raise TimeoutError
         if not (line := source.readline()):
             raise EOFError
         return line.strip().lower()

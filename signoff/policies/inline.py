@@ -3,11 +3,11 @@
 import contextvars
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from queue import Empty, SimpleQueue
 
-from signoff.logs import log
 from signoff.policies import answers, steps
 from signoff.policies.clock import tick
 from signoff.policies.masking import Mask
@@ -19,6 +19,7 @@ from signoff.policies.transitions import Transition, end
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.approval import (
     ASKING,
+    OVER,
     ApprovalChannel,
     Approved,
     Rejected,
@@ -29,6 +30,18 @@ from signoff.schemas.decision import Decision, Delivery, Status
 from signoff.schemas.evaluation import Requirements, Role
 from signoff.schemas.llm import DEFAULT_MODEL
 from signoff.schemas.request import Request, read
+
+_HIDDEN = contextvars.ContextVar[tuple[str, ...]]("hidden", default=())
+
+
+@contextmanager
+def hiding(names: Iterable[str]) -> Iterator[None]:
+    """Every decision made within masks these names too, however deep its policy is nested."""
+    token = _HIDDEN.set((*_HIDDEN.get(), *names))
+    try:
+        yield
+    finally:
+        _HIDDEN.reset(token)
 
 
 def now() -> datetime:
@@ -60,10 +73,8 @@ def drive(
             done = steps.approve(decision, policy, now())
         else:
             done = _consult(decision, channel)
-        decision = done.decision
-    if decision.status is Status.FAILED:
-        # `choose` returns only None, so without this an outage would look like a quiet day.
-        log.error(f"decision failed: {decision.reason}", decision=decision.id, round=decision.round)
+        masked = tuple(dict.fromkeys(done.decision.masked + _HIDDEN.get()))
+        decision = done.decision.model_copy(update={"masked": masked})
     return decision
 
 
@@ -132,8 +143,10 @@ def _take(decision: Decision, result: Approved | Rejected | Substitute) -> Trans
 def _until(deadline: datetime, call: Callable[[], object]) -> object:
     """The call's result, or its exception, or Timeout if it is still blocking at the deadline."""
     results: SimpleQueue[object] = SimpleQueue()
+    over = threading.Event()
 
     def run() -> None:
+        OVER.set(over)
         try:
             result = call()
             results.put(result() if isinstance(result, type) else result)  # Approved for Approved()
@@ -145,3 +158,5 @@ def _until(deadline: datetime, call: Callable[[], object]) -> object:
         return results.get(timeout=max(0, (deadline - now()).total_seconds()))
     except Empty:
         return Timeout()
+    finally:
+        over.set()

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any, Protocol, runtime_checkable
 
 from signoff.errors import ConfigError
+from signoff.logs import log
 from signoff.policies.choosers import at_random, by_priority
 from signoff.policies.inline import drive, now
 from signoff.policies.policy import Policy
@@ -71,10 +72,14 @@ class BuiltIn(AgentPolicy):
 
     _governs = False
     """Whether it can judge an action that it did not choose."""
+    _mask: tuple[str, ...] = ()
+    """The names that it, or any policy inside it, is known to mask."""
 
     def choose(self, action_space: Space, snapshot: Snapshot = None) -> Action | None:
         asked = {"action_space": action_space, "snapshot": snapshot or {}}
         decision = self._judge(admit({"policy": type(self).__name__, **asked}))
+        if decision.status is Status.FAILED:  # Or an outage would look like a quiet day.
+            log.error(f"decision failed: {decision.reason}", decision=decision.id)
         return decision.action if decision.approved else None
 
     def _judge(self, request: Request) -> Decision:
@@ -89,7 +94,21 @@ def _built_in(policy: AgentPolicy) -> BuiltIn:
 
 
 def governs(policy: AgentPolicy) -> bool:
-    return _built_in(policy)._governs
+    """Even if a subclass overrides `choose`, its rules must not be skipped."""
+    return isinstance(policy, BuiltIn) and policy._governs
+
+
+def masked_by(*policies: object) -> tuple[str, ...]:
+    return tuple(name for p in policies if isinstance(p, BuiltIn) for name in p._mask)
+
+
+def wants_person(policy: AgentPolicy, decision: Decision) -> bool:
+    """A mere chooser's pick is valid, but a claimed risk or a failed check put it at tier 3 or 4.
+
+    The chooser has nobody to ask, so it failed. Whoever reviews its picks may have.
+    """
+    failed = decision.status is Status.FAILED
+    return failed and decision.requirements is not None and not governs(policy)
 
 
 def require_policy(name: str, policy: object) -> None:
@@ -229,6 +248,7 @@ class InlinePolicy(BuiltIn):
                 "all agents share; run it on the workers, with client.policy()"
             )
         self._policy = policy
+        self._mask = policy.mask
         self._channel = approval_channel
         self._client = client
 

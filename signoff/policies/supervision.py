@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from signoff.errors import ConfigError
 from signoff.logs import log
-from signoff.policies.inline import drive
+from signoff.policies.inline import drive, hiding
 from signoff.policies.library import (
     AgentPolicy,
     BuiltIn,
@@ -14,14 +14,18 @@ from signoff.policies.library import (
     decide_with,
     duration,
     governs,
+    masked_by,
     require_policy,
+    wants_person,
 )
 from signoff.policies.policy import Policy
 from signoff.policies.predicates import ApprovalPredicate
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.approval import ApprovalChannel
-from signoff.schemas.decision import Decision
+from signoff.schemas.decision import Decision, Status, Usage
 from signoff.schemas.request import Request
+
+_MAX_TURNS = 4
 
 
 class TimeoutBehavior(StrEnum):
@@ -37,20 +41,33 @@ class _Supervisor(BuiltIn):
     def _judge(self, request: Request) -> Decision:
         # As in the workers, an action that the agent brings leaves a mere chooser nothing to do.
         bare = request.action is not None and not governs(self._proposer)
-        proposal = check_only(request) if bare else decide_with(self._proposer, request)
-        if not proposal.approved or not self._wants_review(proposal):
+        with hiding(self._mask):
+            proposal = check_only(request) if bare else decide_with(self._proposer, request)
+        wanted = proposal.approved and self._wants_review(proposal)
+        if not (wanted or wants_person(self._proposer, proposal)):
             return proposal
-        review = self._review(_carrying(proposal))
-        if review.approved and review.changes and governs(self._proposer):
-            # The proposer's own rules have not seen the substitute yet.
-            again = decide_with(self._proposer, _carrying(review).model_copy(update={"key": None}))
-            if again.changes or not again.approved:
-                review = again.model_copy(update={"changes": review.changes + again.changes})
-        return review.model_copy(
+        with hiding(self._mask + proposal.masked):
+            turns = [proposal, self._review(_carrying(proposal))]
+            # Whichever side edits the action, the other has not seen that edit yet.
+            while governs(self._proposer) and turns[-1].approved and turns[-1].changes:
+                edit = _carrying(turns[-1]).model_copy(update={"key": None})
+                if len(turns) > _MAX_TURNS:
+                    why = "the proposer's and the approver's edits never agreed"
+                    turns[-1] = turns[-1].model_copy(
+                        update={"status": Status.FAILED, "reason": why}
+                    )
+                elif len(turns) % 2:
+                    turns.append(self._review(edit))
+                else:
+                    turns.append(decide_with(self._proposer, edit))
+        # If the other side merely agreed to an edit, the editor's decision tells the story.
+        ending = turns[-2] if len(turns) > 2 and turns[-1].approved else turns[-1]
+        return ending.model_copy(
             update={
-                "usage": proposal.usage + review.usage,
-                "model": proposal.model or review.model,
-                "changes": proposal.changes + review.changes,
+                "usage": sum((turn.usage for turn in turns), Usage()),
+                "model": proposal.model or ending.model,
+                "changes": tuple(change for turn in turns for change in turn.changes),
+                "masked": tuple(dict.fromkeys(name for turn in turns for name in turn.masked)),
             }
         )
 
@@ -94,6 +111,7 @@ class HumanInTheLoopPolicy(_Supervisor):
         lapses = TimeoutBehavior(timeout_behavior.lower()) is TimeoutBehavior.APPROVE
         approval = {"timeout": duration(timeout), "on_timeout": "approve" if lapses else "expire"}
         self._proposer = delegate
+        self._mask = masked_by(delegate)
         self._channel = approval_channel
         self._policy = Policy(default_tier=3, approval=approval)
 
@@ -118,11 +136,14 @@ class CompositePolicy(_Supervisor):
         require_policy("approver", approver)
         self._proposer = proposer
         self._approver = approver
+        self._mask = masked_by(proposer, approver)
         self._asks = (
             requires_approval.requires_approval
             if isinstance(requires_approval, ApprovalPredicate)
             else requires_approval
         )
+        if not callable(self._asks):
+            raise ConfigError("requires_approval must be a predicate, such as AlwaysAsk()")
 
     def _wants_review(self, proposal: Decision) -> bool:
         """Only a clean False skips the approver."""

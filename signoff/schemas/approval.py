@@ -2,6 +2,7 @@
 
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
+from threading import Event
 from typing import Protocol, runtime_checkable
 
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
@@ -52,4 +53,6 @@ class ApprovalChannel(Protocol):
 
 
 ASKING: ContextVar[Decision | None] = ContextVar("asking", default=None)
-"""The decision behind the current call, from which our own channels read the deadline."""
+"""The decision behind the current call, for our own channels."""
+OVER: ContextVar[Event | None] = ContextVar("over", default=None)
+"""Set once nobody waits for the current call: at its deadline, or after an interrupt."""

@@ -1,10 +1,11 @@
 import io
 import json
-import os
 import pty
+import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
@@ -23,6 +24,7 @@ from signoff import (
     Approved,
     CallbackApprovalChannel,
     CompositePolicy,
+    ConfigError,
     EntityStatePredicate,
     FirstAvailablePolicy,
     FlowIdPredicate,
@@ -47,6 +49,7 @@ from signoff import (
 )
 from signoff.testing import RecordingChannel, ScriptedModel
 from tests.support.claude_server import ClaudeServer, error
+from tests.support.waiting import until
 
 SPACE = ActionSpace.model_validate(
     {
@@ -135,9 +138,9 @@ def test_the_model_policy_checks_repairs_and_fails_with_a_log(replies, status, c
     model = ScriptedModel(*replies)
     assert LlmPolicy(model).decide(SPACE, SNAPSHOT).status == status
     assert len(model.calls) == calls
-    assert ("decision failed" in caplog.text) == (status == "failed")
     expected = REFUND if status == "approved" else None
     assert LlmPolicy(ScriptedModel(*replies)).choose(SPACE, SNAPSHOT) == expected
+    assert ("decision failed" in caplog.text) == (status == "failed")
 
 
 def test_the_prompt_holds_the_whole_space_the_blocked_actions_and_the_snapshot():
@@ -233,6 +236,67 @@ def test_a_substitute_is_governed_again_by_the_delegates_rules():
     assert (decision.status, decision.modified_by) == ("denied", ("approver",))
 
 
+def pay(amount):
+    return Action(name="pay", arguments={"amount": amount})
+
+
+PAYING = {"options": [{"name": "pay"}]}
+CAP = {"name": "cap", "when": "action.arguments.amount > 100", "deny": "Too much."}
+
+
+@pytest.mark.parametrize(("amount", "status"), [(7, "approved"), (9999, "denied")])
+def test_the_approver_sees_the_proposers_edit_of_its_own_edit(amount, status):
+    proposer, _ = supervised(Approved(), Substitute(pay(amount)), Approved())
+    channel = RecordingChannel(Substitute(pay(6)), Approved(), Approved())
+    policy = CompositePolicy(proposer, InlinePolicy(Policy(rules=[CAP]), channel), AlwaysAsk())
+    decision = policy.decide(PAYING, action=pay(5))
+    assert (decision.status, decision.action, len(decision.changes)) == (status, pay(amount), 2)
+
+
+def test_two_people_who_keep_undoing_each_others_edit_approve_nothing():
+    def insisting_on(amount, delegate):
+        channel = CallbackApprovalChannel(lambda action, space: Substitute(pay(amount)))
+        return HumanInTheLoopPolicy(delegate, channel)
+
+    policy = insisting_on(1, insisting_on(2, FirstAvailablePolicy()))
+    assert policy.decide(PAYING, action=pay(5)).status == "failed"
+
+
+def test_a_proposers_rules_hold_though_a_subclass_overrides_choose():
+    class Logged(InlinePolicy):
+        def choose(self, action_space, snapshot=None):
+            return super().choose(action_space, snapshot)
+
+    proposer = Logged(Policy(chooser="first", default_tier=1, rules=[CAP]))
+    policy = CompositePolicy(proposer, supervised()[0], NeverAsk())
+    assert policy.decide(PAYING, action=pay(500)).status == "denied"
+    assert policy.decide(PAYING, action=pay(5)).status == "approved"
+
+
+def test_a_pick_that_its_model_calls_risky_goes_to_a_person_whatever_the_predicate():
+    def proposer():
+        risky = {"action": REFUND.model_dump(), "rationale": {"risk": {"impact": "high"}}}
+        return LlmPolicy(ScriptedModel(risky))
+
+    human, channel = supervised(Approved())
+    assert CompositePolicy(proposer(), human, NeverAsk()).choose(SPACE) == REFUND
+    assert len(channel.requests) == 1
+    assert CompositePolicy(proposer(), FirstAvailablePolicy(), NeverAsk()).choose(SPACE) is None
+
+
+def test_what_one_part_of_a_composite_masks_no_other_part_sees():
+    rules = InlinePolicy(Policy(default_tier=1, mask=["card"]))
+    model, channel = ScriptedModel(pay(5)), RecordingChannel(Approved())
+    policy = HumanInTheLoopPolicy(CompositePolicy(LlmPolicy(model), rules, AlwaysAsk()), channel)
+    assert policy.decide(PAYING, {"facts": {"card": "4111-1111"}}).approved
+    assert "4111" not in repr((model.calls, channel.requests))
+
+
+def test_a_predicate_that_is_none_is_refused():
+    with pytest.raises(ConfigError, match="requires_approval"):
+        CompositePolicy(FirstAvailablePolicy(), FirstAvailablePolicy(), False)
+
+
 @pytest.mark.parametrize(
     ("typed", "action"),
     [
@@ -243,6 +307,7 @@ def test_a_substitute_is_governed_again_by_the_delegates_rules():
         ("yes\n2\n", None),
         ("l\n2\na\n", REFUND),
         ("l\n2\n", None),
+        ("l\n2\nl\n1\nl\n2\na\n", RELEASE),  # The last round offers nothing to pick.
     ],
 )
 def test_the_terminal_lists_and_picks_and_the_end_of_input_never_approves(typed, action):
@@ -253,23 +318,52 @@ def test_the_terminal_lists_and_picks_and_the_end_of_input_never_approves(typed,
     assert all(s in screen.getvalue() for s in ("release as agent", '"e-1"', "delivery_confirmed"))
 
 
-def test_a_late_answer_in_a_terminal_does_not_answer_the_next_question():
-    keyboard, terminal = pty.openpty()
-    with open(terminal) as source, open(keyboard, "wb", buffering=0) as keys:  # noqa: PTH123
-        timed_out = threading.Event()
+@pytest.fixture
+def terminal():
+    """The keys, the screen, and a way to make policies that ask there."""
+    keyboard, tty = pty.openpty()
+    screen = io.StringIO()
+    with open(tty) as source, open(keyboard, "r+b", buffering=0) as keys:  # noqa: PTH123
 
-        class Screen(io.StringIO):
-            def write(self, text):
-                if "Time is up" in text:
-                    timed_out.set()
+        def policy(*settings):
+            channel = StdinApprovalChannel(source, screen)
+            return HumanInTheLoopPolicy(FirstAvailablePolicy(), channel, *settings)
 
-        channel = StdinApprovalChannel(source, Screen())
-        policy = HumanInTheLoopPolicy(FirstAvailablePolicy(), channel, timeout=0.3)
-        assert policy.decide(SPACE).status == "expired"
-        assert timed_out.wait(10)
+        yield keys, screen, policy
+
+
+def test_what_was_typed_before_a_question_does_not_answer_it(terminal):
+    keys, screen, policy = terminal
+    keys.write(b"a\n")
+    assert keys.read(1) == b"a"  # The echo: the terminal has taken the line.
+    assert policy(0.3).decide(SPACE).status == "expired"
+    until(lambda: "Time is up" in screen.getvalue())
+
+
+def test_a_terminal_asks_one_question_at_a_time_and_an_unseen_one_never_approves(terminal):
+    keys, screen, policy = terminal
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(policy(20).decide, SPACE)
+        until(lambda: "[a]pprove" in screen.getvalue())
+        second = policy(1, "approve").decide(SPACE, action=REFUND)
         keys.write(b"a\n")
-        assert os.read(keyboard, 1) == b"a"  # The echo: the terminal has taken the line.
-        assert policy.decide(SPACE).status == "expired"
+    assert (first.result().status, second.status) == ("approved", "failed")
+    assert "refund" not in screen.getvalue()
+
+
+def test_an_interrupted_question_lets_go_of_the_terminal(terminal):
+    _, screen, policy = terminal
+
+    def interrupt():
+        until(lambda: "[a]pprove" in screen.getvalue())
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    with ThreadPoolExecutor() as pool, pytest.raises(KeyboardInterrupt):  # noqa: PT012
+        pool.submit(interrupt)
+        policy(60).decide(SPACE)
+    signal.signal(signal.SIGUSR1, before)
+    until(lambda: "Time is up" in screen.getvalue())
 
 
 def test_a_program_whose_silent_input_timed_out_still_exits():
