@@ -21,7 +21,7 @@ from signoff.agent.sandbox import Sandbox
 from signoff.agent.setup import Setup
 from signoff.agent.state import Memory, State
 from signoff.errors import ConfigError, LlmError
-from signoff.policies.library import AgentPolicy, InlinePolicy, LlmPolicy
+from signoff.policies.library import AgentPolicy, LlmPolicy, masked_by
 from signoff.policies.selection import LlmClient
 from signoff.schemas.actions import Action, AgentSnapshot
 
@@ -62,8 +62,7 @@ class Agent:
         if llm is None and isinstance(planner, LlmPolicy):
             llm, offers_query = planner, offers_query or agent_mode == "code"
         masked = {mask} if isinstance(mask, str) else set(mask)
-        if isinstance(policy, InlinePolicy):
-            masked.update(policy._policy.mask)
+        masked.update(masked_by(planner, policy))
         self.state = _as_state(state)
         self.audit_log = _or(audit_log, AuditLog)
         self._setup = Setup(

@@ -32,6 +32,8 @@ def toolbox(tools: Tools) -> dict[str, Tool]:
             raise ConfigError(
                 f"{name} is the loop's own action, which asks nobody; rename the tool"
             )
+        if inspect.isgeneratorfunction(tool.function) or inspect.isasyncgenfunction(tool.function):
+            raise ConfigError(f"{name} is a generator, so a call would do nothing; return a list")
         if name in box:
             raise ConfigError(f"two tools are named {name}; give tools as a dict to rename one")
         box[name] = tool
@@ -54,10 +56,11 @@ class Call:
         tools: dict[str, Tool],
         policy: AgentPolicy,
         validate: Callable[[Action], None],
-        snapshot: AgentSnapshot,
+        observe: Callable[[], AgentSnapshot],
         **case: Any,
     ) -> IterationResult:
         """`case` holds further fields of the request, such as `goal` and `reasoning`."""
+        snapshot = observe()
         space = ActionSpace(options=tuple(tool.option for tool in tools.values()))
         asked = {"policy": type(policy).__name__, "action_space": space, "snapshot": snapshot}
         try:
@@ -89,7 +92,8 @@ class Call:
             except InvalidRequest as error:
                 return self._ended("failed", reason=f"the edited call is invalid: {error}")
             validate(self.action)
-        stored = [claim(snapshot) for action, claim in claims if action.same_as(decision.action)]
+        # Observed again, since critical facts may have changed while a person was being asked.
+        stored = [claim(observe()) for action, claim in claims if action.same_as(decision.action)]
         return self._execute(tools[self.action.name], values, stored)
 
     def _complete(

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from signoff.agent.calls import FINISH, QUERY, RUN_CODE, Call, describe
-from signoff.agent.isolation import RunHook
+from signoff.agent.isolation import RunHooks
 from signoff.agent.journal import Journal, as_text
 from signoff.agent.planning import (
     FINISH_OPTION,
@@ -22,6 +22,7 @@ from signoff.agent.sandbox import code_option, read_call
 from signoff.agent.setup import Setup
 from signoff.agent.state import ONE_OBSERVATION, Memory, clip
 from signoff.errors import InvalidRequest, LlmError, MaxIterationsExceeded, PolicyViolation
+from signoff.policies.inline import hiding
 from signoff.policies.library import AgentPolicy
 from signoff.policies.tools import as_json
 from signoff.schemas.actions import Action
@@ -41,9 +42,7 @@ class Run:
         self._spent = 0
         """Its own iterations, and all its descendants'."""
         self._done = False
-        self._stopping = RunHook(setup.stopping_policy)
-        self._compressor = RunHook(setup.context_compressor)
-        self._nesting = RunHook(setup.nested_call_policy)
+        self._hook = RunHooks().call
         self._case = {"agent": setup.name} if setup.name else {}
         heading = {"agent": setup.name, "correlation_id": self._id, "depth": self._depth}
         heading |= {"iteration": 0, "input": task}
@@ -52,14 +51,14 @@ class Run:
         )
 
     def to_end(self, input_builder: InputBuilder | None = None) -> RunResult:
-        input = self._task
+        input, stopping = self._task, self.setup.stopping_policy
         while True:
             if self._spent >= self.setup.max_iterations:
                 why = f"the run did not end within {self.setup.max_iterations} iterations"
                 self._journal.audit(IterationResult("max_iterations", reason=why))
                 raise MaxIterationsExceeded(why, self._result("max_iterations"))
             index = len(self._steps)
-            if self._stopping.call("should_stop", self._context(index)):
+            if self._hook(stopping, "should_stop", self._context(index)):
                 self._journal.audit(IterationResult("stopped", reason="by the stopping policy"))
                 return self._result("stopped")
             if self._steps:
@@ -67,7 +66,7 @@ class Run:
                 seen = last.result if last.status == "ran" else self._memory.observations[-1]
                 input = input_builder(seen, index) if input_builder else last.response
             step = self.step(input)
-            self._stopping.call("on_iteration_complete", self._context(index), step)
+            self._hook(stopping, "on_iteration_complete", self._context(index), step)
             if step.action is None:
                 return self._result("abstained" if step.status == "abstained" else "failed")
             if step.status == "finished" or self._done:
@@ -103,7 +102,8 @@ class Run:
         facts = {**seen.facts, "observations": self._memory.recall()}
         seen = seen.model_copy(update={"facts": facts})
         options.append(FINISH_OPTION)
-        return choose_plan(setup.planner, options, seen, setup.masked, goal=goal, **self._case)
+        with hiding(setup.masked):
+            return choose_plan(setup.planner, options, seen, goal=goal, **self._case)
 
     def act(self, plan: Plan) -> IterationResult:
         call, setup = Call(plan.action), self.setup
@@ -114,10 +114,11 @@ class Run:
                 outcome = self._own(plan.action)
             else:
                 case = {"goal": clip(as_text(self._task), ONE_OBSERVATION), **self._case}
-                seen = setup.state._for_rules()
-                outcome = call.make(
-                    setup.tools, setup.policy, self._validate, seen, **case, **plan.case
-                )
+                observe = setup.state._for_rules
+                with hiding(setup.masked):
+                    outcome = call.make(
+                        setup.tools, setup.policy, self._validate, observe, **case, **plan.case
+                    )
         except BaseException as error:
             status = "violation" if isinstance(error, PolicyViolation) else "aborted"
             why = describe(error)
@@ -161,23 +162,23 @@ class Run:
         return kind(outcome.response)
 
     def _query(self, prompt: str) -> str:
-        setup, depth = self.setup, self._depth + 1
+        setup, depth, nesting = self.setup, self._depth + 1, self.setup.nested_call_policy
         prompt = self._journal.mask().text(prompt)
         left = setup.max_iterations - self._spent
         child = None
         if (
             depth <= setup.max_depth
             and left
-            and self._nesting.call("should_orchestrate", prompt, depth)
+            and self._hook(nesting, "should_orchestrate", prompt, depth)
         ):
-            child = setup.for_child(self._nesting.call("get_nested_config"), left)
+            child = setup.for_child(self._hook(nesting, "get_nested_config"), left)
         if child and depth <= child.max_depth:
             answer = self._delegate(Run(child, prompt, Memory(self._memory.secrets), self))
         else:
             answer = ask_model(setup.llm, prompt)
         # Masked first: a cut could leave half of a secret, and a summariser is a model too.
         text = as_text(self._journal.mask().data(as_json(answer)))
-        return str(self._compressor.call("compress", text))
+        return str(self._hook(setup.context_compressor, "compress", text))
 
     def _delegate(self, child: "Run") -> Any:
         try:

@@ -1,14 +1,13 @@
 """The three kinds of planner, each asked in its own way for the same thing."""
 
-import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from signoff.agent.calls import FINISH, QUERY
 from signoff.agent.results import IterationResult
 from signoff.errors import ConfigError, InvalidRequest, LlmError
-from signoff.policies.library import AgentPolicy, LlmPolicy, decide_with
+from signoff.policies.library import AgentPolicy, LlmPolicy, decide_with, wants_person
 from signoff.policies.selection import LlmClient, ask
 from signoff.schemas.actions import Action, AgentSnapshot, Option
 from signoff.schemas.decision import Status
@@ -72,20 +71,15 @@ def choose_plan(
     planner: AgentPolicy,
     options: list[Option],
     snapshot: AgentSnapshot,
-    masked: Iterable[str],
     **request: Any,
 ) -> Plan | IterationResult:
-    if isinstance(planner, LlmPolicy):
-        # Its own select step then hides these names, and puts their values back into its pick.
-        planner = copy.copy(planner)
-        planner._policy = planner._policy.model_copy(update={"mask": tuple(masked)})
     space = {"options": options}
     if decide := getattr(planner, "decide", None):
         decision = decide(space, snapshot, **request)
     else:
         asked = {"policy": "planner", "action_space": space, "snapshot": snapshot, **request}
         decision = decide_with(planner, admit(asked))
-    if decision.approved and decision.action:
+    if decision.action and (decision.approved or wants_person(planner, decision)):
         case = {"reasoning": decision.reasoning, "rationale": decision.rationale}
         return Plan(decision.action, case)
     status = "abstained" if decision.status is Status.ABSTAINED else "failed"

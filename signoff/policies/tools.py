@@ -128,6 +128,8 @@ class Tool:
             except ValidationError as error:
                 path, problem = locate(error.errors()[0])
                 raise InvalidAction(f"{dotted([name, *path])}: {problem}", field=name) from None
+            if lost := next(_lost(value, as_json(values[name]), [name]), None):
+                raise InvalidAction(f"{lost} is not a field that can be set", field=name)
         return values | {name: value for name, value in defaults.items() if name not in values}
 
     def call(self, values: Values) -> Any:
@@ -145,6 +147,18 @@ class Tool:
         """The name of `**kwargs`, if there is one."""
         parameters = self.signature.parameters.values()
         return next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "")
+
+
+def _lost(given: Any, shown: Any, path: list[str | int]) -> Iterator[str]:
+    """Fields that conversion hides, as `Field(exclude=True)` does: they would run ungoverned."""
+    if isinstance(given, dict) and isinstance(shown, dict):
+        for key, item in given.items():
+            yield from (
+                _lost(item, shown[key], [*path, key]) if key in shown else [dotted([*path, key])]
+            )
+    elif isinstance(given, list) and isinstance(shown, list):
+        for index, (item, other) in enumerate(zip(given, shown, strict=False)):
+            yield from _lost(item, other, [*path, index])
 
 
 def _resolved(parameter: Parameter, function: Any, tool: str) -> Parameter:

@@ -1,8 +1,21 @@
-"""The example agent, through real workers, with a person in Slack."""
+"""Agents, through real workers."""
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
+from signoff import (
+    Action,
+    Agent,
+    AlwaysAsk,
+    Approved,
+    CallbackApprovalChannel,
+    CompositePolicy,
+    FirstAvailablePolicy,
+    HumanInTheLoopPolicy,
+)
 from tests.support.stack import ROOT, Process, Stack
 from tests.support.waiting import until
 
@@ -15,6 +28,8 @@ policies:
     rules:
       - {name: reading, when: 'action.name == "look_up_order"', tier: 1}
     approval: {channel: C0REFUNDS, role: finance}
+  free: {default_tier: 1}
+  careful: {critical_facts: [balance], approval: {role: finance}}
 """
 
 
@@ -64,3 +79,78 @@ def test_the_example_finishes_its_job_with_one_step_denied_and_one_modified(tmp_
         last_prompt = json.dumps(stack.claude.requests[-1]["messages"])
         for told in ("floor lamp", "Out of stock.", "Refund a part.", "modified_by", "89.90"):
             assert told in last_prompt
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("stack"), CONFIG, slack=False) as stack:
+        stack.worker()
+        yield stack
+
+
+def reviewed(policy, answer=lambda action, space: Approved()):
+    return HumanInTheLoopPolicy(policy, CallbackApprovalChannel(answer))
+
+
+def paying(policy, pay, **settings):
+    return Agent(lambda input, state: Action(name="pay"), policy, {"pay": pay}, **settings)
+
+
+def latest(stack):
+    return stack.client.get(stack.cli("list", "--limit", 1, "--json").rows[0]["id"])
+
+
+@pytest.mark.parametrize(
+    ("wrap", "succeeds"),
+    [
+        (lambda remote: remote, True),
+        (lambda remote: remote, False),
+        (lambda remote: CompositePolicy(FirstAvailablePolicy(), remote, AlwaysAsk()), True),
+        (lambda remote: reviewed(CompositePolicy(remote, reviewed(remote), AlwaysAsk())), False),
+    ],
+)
+def test_an_approval_is_claimed_before_the_tool_runs_and_gets_its_outcome(stack, wrap, succeeds):
+    meanwhile = []
+
+    def pay():
+        meanwhile.append(latest(stack))
+        return 1 / succeeds
+
+    step = paying(wrap(stack.client.policy("free")), pay).step("go")
+    [running] = meanwhile
+    assert (step.status, bool(running.claim), running.outcome) == (
+        "ran" if succeeds else "error",
+        True,
+        None,
+    )
+    assert stack.client.get(running.id).outcome.success is succeeds
+
+
+def test_nothing_runs_during_a_pause_even_if_it_was_approved_before(stack):
+    def pause_and_approve(action, space):
+        assert stack.cli("pause", "--agent", "held").returncode == 0
+        return Approved()
+
+    paid = []
+    remote = stack.client.policy("free", agent="held")
+    step = paying(reviewed(remote, pause_and_approve), lambda: paid.append(1)).step("go")
+    assert (step.status, "paused" in step.reason) == ("failed", True)
+
+    remote = stack.client.policy("free", agent="held", timeout=0.5)
+    for policy in (remote, CompositePolicy(FirstAvailablePolicy(), remote, AlwaysAsk())):
+        assert paying(policy, lambda: paid.append(1)).step("go").status == "cancelled"
+    assert paid == []
+
+
+def test_nothing_runs_if_a_critical_fact_changed_while_a_person_was_asked(stack):
+    paid, facts = [], {"balance": 100}
+    agent = paying(stack.client.policy("careful", timeout=40), lambda: paid.append(1), state=facts)
+    with ThreadPoolExecutor() as pool:
+        stepping = pool.submit(agent.step, "go")
+        [waiting] = until(
+            lambda: stack.cli("list", "--status", "waiting", "--json").rows, timeout=30
+        )
+        facts["balance"] = 0
+        stack.cli("approve", waiting["id"], "--as", ALICE)
+    step = stepping.result()
+    assert (step.status, "balance" in step.reason, paid) == ("failed", True, [])

@@ -4,17 +4,21 @@ import asyncio
 import json
 
 import pytest
+from pydantic import BaseModel, Field
 
 from signoff import (
     Action,
     Agent,
     Approved,
+    CompositePolicy,
     ConfigError,
     FirstAvailablePolicy,
     HumanInTheLoopPolicy,
     InlinePolicy,
     LlmError,
+    LlmPolicy,
     MaxIterationsExceeded,
+    NeverAsk,
     Policy,
     PolicyViolation,
     Rejected,
@@ -252,6 +256,47 @@ def test_secrets_reach_the_tools_and_neither_the_model_nor_the_audit_log():
     shown = repr(model.calls) + json.dumps(agent.audit_log.entries)
     assert "were refused" in shown
     assert [secret for secret in used[1] if secret in shown] == []
+
+
+@pytest.mark.parametrize(("in_policy", "in_agent"), [(["card"], []), ([], ["card"])])
+def test_a_masked_name_holds_inside_a_nested_planner_and_policy(in_policy, in_agent):
+    model = ScriptedModel(call("charge", card="[masked]"), call("finish"))
+    planner = CompositePolicy(LlmPolicy(model), supervised(), NeverAsk())
+    person = RecordingChannel(Approved())
+    policy = HumanInTheLoopPolicy(InlinePolicy(Policy(default_tier=1, mask=in_policy)), person)
+    facts = {"card": "4111-1111"}
+    agent = Agent(planner, policy, {"charge": lambda card: card}, state=facts, mask=in_agent)
+    assert agent.run("go").steps[0].result == "4111-1111"
+    assert "4111-" not in repr((model.calls, person.requests, agent.audit_log.entries))
+
+
+def test_a_call_that_the_model_calls_risky_is_left_to_the_policy(pay, paid):
+    risky = {
+        "action": call("pay", amount=5).model_dump(),
+        "rationale": {"risk": {"impact": "high"}},
+    }
+    for policy, status in [(ALLOW, "failed"), (supervised(Approved()), "ran")]:
+        assert Agent(ScriptedModel(risky), policy, [pay]).step("go").status == status
+    assert paid == [(5, "EUR")]
+
+
+def test_a_planner_cannot_set_a_field_that_the_approver_would_not_see():
+    class Order(BaseModel):
+        free: bool = Field(False, exclude=True)
+
+    def place(orders: list[Order]):
+        raise AssertionError
+
+    step = Agent(script(call("place", orders=[{"free": True}])), ALLOW, [place]).step("go")
+    assert (step.status, "orders[0].free" in step.reason) == ("failed", True)
+
+
+def test_a_generator_is_no_tool():
+    def pages():
+        yield 1
+
+    with pytest.raises(ConfigError, match="generator"):
+        Agent(script(), ALLOW, [pages])
 
 
 def test_a_long_run_of_large_results_stays_within_the_request_limit():

@@ -12,6 +12,7 @@ from signoff import (
     Agent,
     BudgetCompressor,
     DebugStoppingPolicy,
+    DefaultStoppingPolicy,
     DepthBasedNestedPolicy,
     EIGStoppingPolicy,
     EntropyStoppingPolicy,
@@ -75,6 +76,35 @@ def test_concurrent_runs_share_neither_hook_state_nor_observations():
         results = list(pool.map(agent.run, "abc"))
     assert [result.iterations for result in results] == [2, 2, 2]
     assert (len(hook.seen), len(agent.state.observations)) == (6, 2)
+
+
+@pytest.mark.parametrize("container", [list, tuple])
+def test_the_hooks_inside_a_hook_start_afresh_too(container):
+    class AnyOf:
+        def __init__(self, hooks):
+            self.hooks = hooks
+
+        def should_stop(self, context):
+            return any(hook.should_stop(context) for hook in self.hooks)
+
+        def on_iteration_complete(self, context, result):
+            for hook in self.hooks:
+                hook.on_iteration_complete(context, result)
+
+    inner = Recorder([])
+    agent = polling(AnyOf(container([EIGStoppingPolicy(), inner])))
+    assert ([agent.run("go").iterations for _ in range(2)], len(inner.seen)) == ([2, 2], 4)
+
+
+def test_one_hook_in_two_roles_has_one_memory():
+    class Frugal(BudgetCompressor, DefaultStoppingPolicy):
+        def should_stop(self, context):
+            return self.used_tokens >= self.total_budget
+
+    hook, model = Frugal(10), ScriptedModel(*["because"] * 4)
+    planner = lambda input, state: call("llm_query", prompt="why?")  # noqa: E731
+    agent = Agent(planner, RULES, llm=model, stopping_policy=hook, context_compressor=hook)
+    assert [agent.run("go").iterations for _ in range(2)] == [2, 2]
 
 
 def test_a_flag_set_on_a_hook_during_the_run_is_heard():
