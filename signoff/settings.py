@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_valid
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from signoff.errors import ConfigError
-from signoff.schemas.base import Duration, locate
+from signoff.schemas.base import Duration, DurationOrOff, locate
 from signoff.schemas.llm import DEFAULT_MODEL
 
 
@@ -27,6 +27,8 @@ class Settings(BaseSettings):
     model_calls_per_minute: PositiveInt | None = None
     slack_pace: Annotated[float, Field(ge=0.01, le=10_000)] = 1
     max_open: PositiveInt = 1000
+    audit_key: SecretStr | None = None
+    retention: DurationOrOff = timedelta(days=90)
     lease: Duration = timedelta(seconds=8)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

@@ -22,7 +22,7 @@ from signoff.settings import Settings, reveal
 
 
 def create_app(settings: Settings) -> FastAPI:
-    store = Direct(settings.find_redis())
+    store = Direct(settings.find_redis(), audit_key=reveal(settings.audit_key))
     slack = Slack.configured(settings, timeout=2)  # Slack allows three seconds for a click.
     desk = Desk(store, slack)
     bolt = build_app(desk, slack) if slack else None

@@ -16,6 +16,8 @@ from signoff.cli import (
     doctor,
     inbox,
     pauses,
+    policy,
+    report,
     services,
     starter,
     submit,
@@ -31,13 +33,15 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Run": (services.up, services.worker, services.serve),
     "Ask and look": (submit.submit, decisions.show, decisions.list_, decisions.cancel),
     "Control": (pauses.pause, pauses.resume, decisions.outcome),
+    "Trust": (report.report,),
     "Answer": (inbox.inbox, answers.approve, answers.deny, answers.modify, answers.explain),
 }
 for _panel, _commands in _PANELS.items():
     for _command in _commands:
         app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
 app.add_typer(tokens.app, name="token", rich_help_panel="Control")
-app.add_typer(audit.app, name="audit", rich_help_panel="Ask and look")
+app.add_typer(audit.app, name="audit", rich_help_panel="Trust")
+app.add_typer(policy.app, name="policy", rich_help_panel="Trust")
 
 
 def _print_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ import typer
 
 from signoff.channels.slack.api import Slack
 from signoff.desk import Desk
-from signoff.settings import load_settings
+from signoff.settings import load_settings, reveal
 from signoff.store.decisions import Store
 
 DecisionId = Annotated[
@@ -25,7 +25,8 @@ def valid_name(name: str | None) -> str | None:
 
 
 def open_store() -> Store:
-    return Store(load_settings().find_redis())
+    settings = load_settings()
+    return Store(settings.find_redis(), audit_key=reveal(settings.audit_key))
 
 
 def open_desk(store: Store) -> Desk:

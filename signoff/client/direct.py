@@ -12,8 +12,8 @@ from signoff.store.wakeups import Wakeups
 
 
 class Direct(Store):
-    def __init__(self, url: str) -> None:
-        super().__init__(url)
+    def __init__(self, url: str, *, audit_key: str | None = None) -> None:
+        super().__init__(url, audit_key=audit_key)
         self._wakeups = Wakeups(self.redis)
 
     def poll(self, decision_id: str, seconds: float) -> Decision:

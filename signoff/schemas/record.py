@@ -57,6 +57,18 @@ class Posting(Model):
     failures: int = 0
 
 
+class Chain(Model):
+    """Where the audit trail ends, so that cutting it short shows. `store.chain` has the method."""
+
+    length: int = 0
+    head: str = ""
+    sealed: int = 0
+    """How many of its events the seal covers."""
+    seal: str = ""
+    wants_seal: bool = True
+    """False once a worker without an audit key has handled it."""
+
+
 class Record(Model):
     """Fields that hold their default are not stored, so to change a default is a new format."""
 
@@ -66,6 +78,7 @@ class Record(Model):
     step: Job | None = None
     notify: Job | None = None
     posting: Posting = Posting()
+    chain: Chain = Chain()
 
     def job(self, lane: Lane) -> Job | None:
         return self.step if lane == "step" else self.notify

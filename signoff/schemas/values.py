@@ -51,6 +51,9 @@ def _spelling(value: object) -> msgspec.Raw:
 
 
 encode = msgspec.json.Encoder(enc_hook=_spelling, decimal_format="number").encode
+encode_sorted = msgspec.json.Encoder(
+    enc_hook=_spelling, decimal_format="number", order="sorted"
+).encode
 decode = msgspec.json.Decoder(float_hook=_fraction).decode
 """Read JSON that Signoff wrote. Anything from outside goes through `parse`."""
 

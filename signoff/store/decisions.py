@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
 from signoff.policies import execution, steps
@@ -11,12 +12,12 @@ from signoff.policies.transitions import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event
-from signoff.schemas.record import FORMAT, Record
+from signoff.schemas.record import FORMAT, Chain, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, encode, same
-from signoff.store import keys
+from signoff.store import chain, keys
 from signoff.store.connection import Command, Connection, Guard, clock
-from signoff.store.jobs import LANES, Ticket, entries, follow
+from signoff.store.jobs import LANES, Ticket, entries, follow, issue
 from signoff.store.messages import message
 from signoff.store.shared import read_shared, remember_denial
 
@@ -49,8 +50,10 @@ def parse_record(decision_id: str, raw: bytes) -> Record:
 
 
 class Store(Connection):
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, audit_key: str | None = None, worker: bool = False) -> None:
         super().__init__(url)
+        self._audit_key = audit_key
+        self._keyless_worker = worker and not audit_key
         self._load = self.redis.register_script(_LOAD)
 
     def submit(self, request: Request, *, max_open: int | None = None) -> Decision:
@@ -171,16 +174,52 @@ class Store(Connection):
 
     def save(self, old: Record | None, write: Write) -> Record | None:
         """Write the record and all that follows from it, unless it has changed since `old`."""
-        new = write.record.model_copy(update={"version": old.version + 1 if old else 1})
+        record = write.record
+        lines, hashes = chain.extend(record.chain, record.decision, write.events)
+        trail = self._sealed(record, hashes)
+        updates: dict[str, Any] = {"version": old.version + 1 if old else 1, "chain": trail}
+        expected = record.notify or (record.step and record.step.queue != "clock")
+        if lines and trail.wants_seal and trail.sealed < trail.length and not expected:
+            # Any worker that saves it will seal it, but none is due to.
+            updates["notify"] = issue(record, "notify", write.events[-1].at)
+        new = record.model_copy(update=updates)
         key = keys.decision(new.decision.id)
         stored = encode(new.model_dump(exclude_defaults=True, exclude_computed_fields=True))
         commands = [("HSET", key, "version", new.version, "record", stored), *write.commands]
-        if write.events:
-            lines = (encode(event.model_dump(exclude_defaults=True)) for event in write.events)
+        if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
         commands += _consequences(old, new)
         unchanged = (str(old.version) if old else "", ("HGET", key, "version"))
         return new if self.commit([unchanged, *write.guards], commands) else None
+
+    def _sealed(self, record: Record, hashes: list[str]) -> Chain:
+        """The chain with these hashes added and, given the key, with all of it sealed."""
+        old = record.chain
+        length = old.length + len(hashes)
+        updates: dict[str, Any] = {"length": length, "head": hashes[-1] if hashes else old.head}
+        if self._audit_key:
+            pending = [old.head] if old.sealed < old.length else []
+            if old.length - old.sealed > 1:
+                span = (keys.audit(record.decision.id), old.sealed, old.length - 1)
+                pending = [decode(line)["hash"] for line in self.call("LRANGE", *span)]
+            updates["seal"] = chain.seal(self._audit_key, old.seal, pending + hashes)
+            updates |= {"sealed": length, "wants_seal": True}
+        elif self._keyless_worker and not old.seal:
+            updates["wants_seal"] = False
+        return old.model_copy(update=updates)
+
+    def purge(self, decision_id: str) -> None:
+        """Remove an ended decision, and every trace of it."""
+        record, _ = self.load(decision_id)
+        decision = record.decision
+        owned = [keys.decision(decision_id), keys.audit(decision_id)]
+        if decision.key:
+            owned.append(keys.idempotency(decision.agent, decision.key))
+        if decision.ended:
+            self.commit(
+                [(str(record.version), ("HGET", owned[0], "version"))],
+                [("DEL", *owned), *(("ZREM", key, member) for key, member in entries(record))],
+            )
 
 
 def _taken(done: Transition) -> Decision:

@@ -85,6 +85,8 @@ def entries(record: Record | None) -> dict[tuple[str, str], float]:
     if decision.execution == "unknown":
         lists.append(keys.UNKNOWN)
     found = {(key, decision.id): 0.0 for key in lists}
+    if decision.ended_at:
+        found[keys.ENDED, decision.id] = decision.ended_at.timestamp()
     for lane in LANES:
         if job := record.job(lane):
             key = keys.sent(job.queue) if job.state == "sent" else keys.DUE

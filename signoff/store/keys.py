@@ -8,6 +8,7 @@
     signoff:agent:DIGEST    zset     ids of one agent's decisions, likewise
     signoff:open:DIGEST     zset     those of them that are open
     signoff:unknown         zset     ids that are claimed and have no outcome
+    signoff:ended           zset     ids by when they ended, for retention
     signoff:due             zset     ID:LANE:TICKET by deadline, retry time or end of lease
     signoff:sent:QUEUE      zset     ID:LANE:TICKET by when its message was sent
     signoff:line:GATE       zset     ID:LANE:TICKET by rank, waiting for room at a gate
@@ -31,6 +32,7 @@ from signoff.schemas.values import encode
 ALL = "signoff:all"
 DUE = "signoff:due"
 POLICIES = "signoff:policies"
+ENDED = "signoff:ended"
 LINES = "signoff:lines"
 PAUSES = "signoff:pauses"
 TOKENS = "signoff:tokens"

@@ -96,8 +96,8 @@ def run_worker(
         )
 
     url = settings.find_redis()
-    hands = Hands(Store(url), settings.lease)
-    sweeper = Sweeper(hands, policies)
+    hands = Hands(Store(url, audit_key=reveal(settings.audit_key), worker=True), settings.lease)
+    sweeper = Sweeper(hands, policies, settings.retention)
     sweeper.start()
     if "llm" in queues and any(policy._uses_model for policy in policies.values()):
         claude()

@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from signoff.errors import NotFound, Unavailable
@@ -16,7 +16,7 @@ from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
 from signoff.store import keys
 from signoff.store.connection import clock
-from signoff.store.decisions import Write
+from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.messages import stamp_of
 from signoff.store.shared import read_shared
@@ -30,7 +30,10 @@ _SET_ASIDE_FOR = 60
 
 
 class Sweeper:
-    def __init__(self, hands: Hands, policies: Collection[str]) -> None:
+    def __init__(
+        self, hands: Hands, policies: Collection[str], retention: timedelta | None
+    ) -> None:
+        self._retention = retention
         self._hands = hands
         self._store = hands.store
         self._policies = policies
@@ -42,7 +45,8 @@ class Sweeper:
     def start(self) -> None:
         """Leases have a thread of their own, so that a long sweep cannot let one lapse."""
         self._beat()
-        for work, pause in ((self._beat, min(2, self._lease / 4)), (self._sweep, _EVERY)):
+        chores = {self._beat: min(2, self._lease / 4), self._sweep: _EVERY, self._purge: 2}
+        for work, pause in chores.items():
             threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
 
     def stop(self) -> None:
@@ -69,6 +73,21 @@ class Sweeper:
             ("ZADD", keys.POLICIES, *names),
             ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", now.timestamp() - _FORGET_POLICIES_AFTER),
         )
+
+    def _purge(self) -> bool:
+        if self._retention is None:
+            return False
+        edge = (self._store.now() - self._retention).timestamp()
+        old = self._store.call("ZRANGEBYSCORE", keys.ENDED, "-inf", edge, "LIMIT", 0, _BATCH)
+        for decision_id in random.sample([name.decode() for name in old], len(old)):
+            try:
+                self._store.purge(decision_id)
+            except NotFound:
+                self._store.call("ZREM", keys.ENDED, decision_id)
+            except Unreadable as error:  # Kept for a person, or a later version, to look at.
+                log.warning("cannot purge", decision=decision_id, error=str(error))
+                self._store.call("ZADD", keys.ENDED, "XX", edge + 86400, decision_id)
+        return len(old) == _BATCH
 
     def _sweep(self) -> bool:
         """Returns whether there is more to do at once."""
