@@ -9,7 +9,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
-from signoff.api import agents, approvers, errors
+from signoff.api import agents, approvers, errors, monitoring
 from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route, start_socket_mode
 from signoff.channels.slack.api import Slack
@@ -19,11 +19,14 @@ from signoff.desk import Desk
 from signoff.errors import ConfigError
 from signoff.logs import log
 from signoff.settings import Settings, reveal
+from signoff.store.status import Tally
 
 
 def create_app(settings: Settings) -> FastAPI:
     store = Direct(settings.find_redis(), audit_key=reveal(settings.audit_key))
-    slack = Slack.configured(settings, timeout=2)  # Slack allows three seconds for a click.
+    tally = Tally(store)
+    # Slack allows three seconds for a click.
+    slack = Slack.configured(settings, timeout=2, count=tally.add)
     desk = Desk(store, slack)
     bolt = build_app(desk, slack) if slack else None
     if bolt and (app_token := reveal(settings.slack_app_token)):
@@ -38,11 +41,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(agents.routes(settings.max_open))
     app.include_router(approvers.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
-
-    @app.get("/healthz")
-    async def alive() -> dict[str, bool]:
-        return {"ok": True}
-
+    app.include_router(monitoring.routes(store, tally))
     return app
 
 

@@ -20,6 +20,7 @@ from signoff.cli import (
     report,
     services,
     starter,
+    status,
     submit,
     tokens,
 )
@@ -30,7 +31,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 
 _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Get started": (demo.demo, starter.init, doctor.doctor),
-    "Run": (services.up, services.worker, services.serve),
+    "Run": (services.up, services.worker, services.serve, status.status),
     "Ask and look": (submit.submit, decisions.show, decisions.list_, decisions.cancel),
     "Control": (pauses.pause, pauses.resume, decisions.outcome),
     "Trust": (report.report,),

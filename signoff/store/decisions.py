@@ -20,6 +20,7 @@ from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.jobs import LANES, Ticket, entries, follow, issue
 from signoff.store.messages import message
 from signoff.store.shared import read_shared, remember_denial
+from signoff.store.status import increment
 
 _LOAD = "return {redis.call('HGET', KEYS[1], 'record'), redis.call('TIME')}"
 
@@ -249,6 +250,7 @@ def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
         yield ("ZADD", key, score, member)
     if decision.ended and not (old and old.decision.ended):
         yield from remember_denial(decision)
+        yield increment("endings", decision.status.value, decision.tier or "none")
         yield ("PUBLISH", keys.WAKE, decision.id)
 
 

@@ -18,6 +18,8 @@
     signoff:denied:DIGEST   string   a person's denial of one agent's action; expires
     signoff:pauses          hash     what is paused
     signoff:tokens          hash     bearer tokens, by their SHA-256
+    signoff:workers         zset     each worker's description, by when it last reported
+    signoff:metrics         hash     counters
     signoff:policies        zset     names, by when a worker last vouched for them
     signoff:group:GROUP     string   a Slack user group's members; expires
     propose, llm, approve, notify    Celery's lists of messages
@@ -34,6 +36,8 @@ DUE = "signoff:due"
 POLICIES = "signoff:policies"
 ENDED = "signoff:ended"
 LINES = "signoff:lines"
+METRICS = "signoff:metrics"
+WORKERS = "signoff:workers"
 PAUSES = "signoff:pauses"
 TOKENS = "signoff:tokens"
 UNKNOWN = "signoff:unknown"

@@ -2,10 +2,12 @@
 
 import os
 import socket
+import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
+from importlib.metadata import version
 from typing import Any
 
 import structlog
@@ -22,6 +24,8 @@ from signoff.settings import Settings, reveal
 from signoff.store.decisions import Store, Unreadable
 from signoff.store.jobs import Ticket
 from signoff.store.messages import task_name
+from signoff.store.status import Worker
+from signoff.workers.broker import celery_app
 from signoff.workers.hands import Hands, Loaded
 from signoff.workers.notifier import Notifier
 from signoff.workers.recovery import lost
@@ -31,38 +35,8 @@ from signoff.workers.sweeper import Sweeper
 Run = Callable[[str, Ticket, Loaded], Record | None]
 
 
-def _celery(redis_url: str) -> Celery:
-    if redis_url.startswith("unix://"):
-        redis_url = redis_url.replace("unix://", "redis+socket://").replace("db=", "virtual_host=")
-    app = Celery("signoff", set_as_current=False, fixups=[])
-    app.conf.update(
-        broker_read_url=redis_url,
-        broker_write_url=redis_url,
-        broker_connection_retry_on_startup=True,
-        broker_connection_max_retries=None,
-        # Lost messages are the sweeper's business. Celery's own record of them would cost two
-        # more writes a task, and would bring them back only after minutes.
-        broker_transport_options={
-            "ack_emulation": False,
-            "priority_steps": [0],
-            "socket_connect_timeout": 2,
-            "socket_timeout": 10,
-        },
-        accept_content=["json"],
-        task_ignore_result=True,
-        # Together, these stop a worker from taking more messages than it has free threads.
-        task_acks_late=True,
-        worker_prefetch_multiplier=1,
-        worker_enable_prefetch_count_reduction=False,
-        worker_enable_remote_control=False,
-        worker_disable_rate_limits=True,
-        worker_redirect_stdouts=False,
-    )
-    return app
-
-
-def _perform(hands: Hands, queue: str, run: Run, decision_id: str, version: int) -> None:
-    ticket = Ticket(decision_id, lane_of(queue), version)
+def _perform(hands: Hands, queue: str, run: Run, decision_id: str, number: int) -> None:
+    ticket, started = Ticket(decision_id, lane_of(queue), number), time.perf_counter()
     with (
         structlog.contextvars.bound_contextvars(decision=decision_id, stage=queue),
         hands.holding(ticket, queue),
@@ -71,6 +45,7 @@ def _perform(hands: Hands, queue: str, run: Run, decision_id: str, version: int)
             loaded = hands.store.load(decision_id)
             job = ticket.job_in(loaded[0])
             if job and job.state == "sent" and (saved := run(queue, ticket, loaded)):
+                hands.tally.timed(queue, time.perf_counter() - started)
                 log.info("done", round=saved.decision.round, status=saved.decision.status.value)
         except (NotFound, Unavailable, Unreadable) as error:
             log.warning("left to the sweeper", error=str(error))
@@ -95,15 +70,25 @@ def run_worker(
             timeout=settings.model_timeout.total_seconds(),
         )
 
+    me = Worker(
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        version=version("signoff"),
+        queues=tuple(queues),
+        concurrency=concurrency,
+        policies=tuple(policies),
+    )
     url = settings.find_redis()
     hands = Hands(Store(url, audit_key=reveal(settings.audit_key), worker=True), settings.lease)
-    sweeper = Sweeper(hands, policies, settings.retention)
+    sweeper = Sweeper(hands, me, settings.retention)
     sweeper.start()
     if "llm" in queues and any(policy._uses_model for policy in policies.values()):
         claude()
     stages = Stages(hands, policies, claude, settings.model, settings.model_calls_per_minute)
-    notifier = Notifier(hands, Slack.configured(settings, timeout=10), settings.slack_pace)
-    app = _celery(url)
+    notifier = Notifier(
+        hands, Slack.configured(settings, timeout=10, count=hands.tally.add), settings.slack_pace
+    )
+    app = celery_app(hands.store)
     for queue in QUEUES:
         _register(app, hands, queue, notifier.run if queue == "notify" else stages.run)
 
@@ -115,7 +100,7 @@ def run_worker(
     # Celery's warning about root concerns pickle, which is never accepted here.
     warnings.simplefilter("ignore", SecurityWarning)
     worker = app.Worker(
-        hostname=f"signoff-{os.getpid()}@{socket.gethostname()}",
+        hostname=f"signoff-{me.pid}@{me.host}",
         queues=list(queues),
         pool="threads",
         concurrency=concurrency,
@@ -133,7 +118,7 @@ def run_worker(
 
 
 def _register(app: Celery, hands: Hands, queue: str, run: Run) -> None:
-    def task(decision_id: str, version: int) -> None:
-        _perform(hands, queue, run, decision_id, version)
+    def task(decision_id: str, number: int) -> None:
+        _perform(hands, queue, run, decision_id, number)
 
     app.task(name=task_name(queue), shared=False, lazy=False)(task)

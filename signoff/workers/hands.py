@@ -12,6 +12,7 @@ from signoff.store import keys
 from signoff.store.decisions import Store, Write
 from signoff.store.gates import Gate, Gates, join_line
 from signoff.store.jobs import Ticket
+from signoff.store.status import Tally
 
 _KEEP_TRYING = 60.0
 
@@ -22,6 +23,7 @@ class Hands:
     def __init__(self, store: Store, lease: timedelta) -> None:
         self.store = store
         self.gates = Gates(store)
+        self.tally = Tally(store)
         self.lease = lease
         self._held: list[tuple[Ticket, str]] = []
         self._lock = threading.Lock()

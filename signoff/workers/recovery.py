@@ -1,6 +1,7 @@
 """What becomes of a job that crashed, vanished, or reached a worker without its policy."""
 
 import random
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from signoff.policies.transitions import Transition, change, end
@@ -8,6 +9,7 @@ from signoff.schemas.decision import Status
 from signoff.schemas.record import Job, Record, lane_of
 from signoff.store.decisions import Write, no_policy
 from signoff.store.jobs import follow, issue
+from signoff.store.status import increment
 
 MAX_LOSSES = 5
 _WAIT_FOR_A_KNOWN_POLICY = timedelta(minutes=5)
@@ -19,6 +21,10 @@ def stepped(record: Record, done: Transition, now: datetime) -> Write:
 
 
 def lost(record: Record, job: Job, now: datetime, *, cause: str) -> Write:
+    return replace(_again(record, job, now, cause), commands=[increment("jobs_lost", job.queue)])
+
+
+def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     lane, losses = lane_of(job.queue), job.losses + 1
     if lane == "step" and losses >= MAX_LOSSES:
         why = f"its {job.queue} step was lost {losses} times; the last time, {cause}"

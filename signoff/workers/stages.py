@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from signoff.logs import log
 from signoff.policies import steps
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.policy import Policy
@@ -15,6 +16,7 @@ from signoff.store.decisions import Write
 from signoff.store.gates import Gate, Window
 from signoff.store.jobs import Ticket
 from signoff.store.shared import read_shared
+from signoff.store.status import increment
 from signoff.workers.hands import Hands, Loaded, persistently
 from signoff.workers.recovery import stepped, without_policy
 
@@ -66,9 +68,17 @@ class Stages:
             return None
         prompt = build_prompt(leased.decision, policy, self._model)
         reply = ask(self._claude(), prompt)
+        self._hands.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
+        self._hands.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
+        if reply.error:
+            kind = "passing" if reply.error.retryable else "lasting"
+            self._hands.tally.add("model_errors", kind)
+            log.warning("model call failed", kind=kind)
 
         def finish(record: Record, job: Job, now: datetime) -> Write:
             done = select(record.decision, policy, now, model=prompt.model, reply=reply)
-            return stepped(record, done, now)
+            invalid = done.events[0].kind in ("repairing", "failed") and not reply.error
+            counts = [increment("model_errors", "invalid_reply")] if invalid else []
+            return replace(stepped(record, done, now), commands=counts)
 
         return persistently(lambda: self._hands.change(ticket, finish))

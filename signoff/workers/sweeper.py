@@ -4,7 +4,8 @@ import random
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -20,6 +21,7 @@ from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.messages import stamp_of
 from signoff.store.shared import read_shared
+from signoff.store.status import SILENT_FOR, Worker
 from signoff.workers.hands import Hands
 from signoff.workers.recovery import lost, stepped
 
@@ -30,13 +32,11 @@ _SET_ASIDE_FOR = 60
 
 
 class Sweeper:
-    def __init__(
-        self, hands: Hands, policies: Collection[str], retention: timedelta | None
-    ) -> None:
+    def __init__(self, hands: Hands, me: Worker, retention: timedelta | None) -> None:
         self._retention = retention
         self._hands = hands
         self._store = hands.store
-        self._policies = policies
+        self._me = me
         self._lease = hands.lease.total_seconds()
         self._marks: deque[tuple[float, list[float]]] = deque()
         self._connected_at: float | None = None
@@ -45,12 +45,20 @@ class Sweeper:
     def start(self) -> None:
         """Leases have a thread of their own, so that a long sweep cannot let one lapse."""
         self._beat()
-        chores = {self._beat: min(2, self._lease / 4), self._sweep: _EVERY, self._purge: 2}
+        chores = {
+            self._beat: min(2, self._lease / 4),
+            self._sweep: _EVERY,
+            self._purge: 2,
+            self._hands.tally.flush: 1,
+        }
         for work, pause in chores.items():
             threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
 
     def stop(self) -> None:
         self._stopping.set()
+        with suppress(Unavailable):
+            self._hands.tally.flush()
+            self._store.call("ZREM", keys.WORKERS, self._me.to_json())
 
     def _repeat(self, work: Callable[[], bool | None], pause: float) -> None:
         more, down = False, False
@@ -68,8 +76,10 @@ class Sweeper:
     def _beat(self) -> None:
         now = self._store.now()
         self._hands.renew(now)
-        names = [word for name in self._policies for word in (now.timestamp(), name)]
+        names = [word for name in self._me.policies for word in (now.timestamp(), name)]
         self._store.batch(
+            ("ZADD", keys.WORKERS, now.timestamp(), self._me.to_json()),
+            ("ZREMRANGEBYSCORE", keys.WORKERS, "-inf", now.timestamp() - SILENT_FOR),
             ("ZADD", keys.POLICIES, *names),
             ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", now.timestamp() - _FORGET_POLICIES_AFTER),
         )

@@ -1,6 +1,7 @@
 """Slack's Web API, with each failure sorted into those worth another try and the rest."""
 
 import logging
+from collections.abc import Callable
 from http.client import HTTPException
 from typing import Any, Self
 
@@ -17,6 +18,8 @@ _PASSING = {
 }
 _FORMS = {"auth.test", "apps.connections.open", "usergroups.users.list"}  # No JSON body for these.
 
+Count = Callable[[str, str, str], None]
+
 
 class SlackError(SignoffError):
     def __init__(self, code: str, *, passing: bool = False, retry_after: float = 0) -> None:
@@ -27,7 +30,10 @@ class SlackError(SignoffError):
 
 
 class Slack:
-    def __init__(self, token: str, base_url: str, *, timeout: int) -> None:
+    def __init__(
+        self, token: str, base_url: str, *, timeout: int, count: Count | None = None
+    ) -> None:
+        self._count = count
         silent = logging.Logger("slack_sdk", logging.CRITICAL)  # Callers log failures, briefly.
         # The default retry handler posts twice when a connection drops, and tells nobody.
         self.client = WebClient(
@@ -39,11 +45,21 @@ class Slack:
         )
 
     @classmethod
-    def configured(cls, settings: Settings, *, timeout: int) -> Self | None:
+    def configured(
+        cls, settings: Settings, *, timeout: int, count: Count | None = None
+    ) -> Self | None:
         token = reveal(settings.slack_bot_token)
-        return cls(token, settings.slack_api_url, timeout=timeout) if token else None
+        return cls(token, settings.slack_api_url, timeout=timeout, count=count) if token else None
 
     def call(self, method: str, **params: Any) -> dict[str, Any]:
+        try:
+            return self._call(method, params)
+        except SlackError as error:
+            if self._count:
+                self._count("slack_errors", method, error.code)
+            raise
+
+    def _call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
         try:
             if method in _FORMS:
                 reply = self.client.api_call(method, params=params)

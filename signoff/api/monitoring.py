@@ -1,0 +1,101 @@
+"""Health, readiness and Prometheus metrics. The figures come from Redis, so any one server's are
+those of the whole installation."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import accumulate
+
+from fastapi import APIRouter, Response
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.metrics_core import Metric
+
+from signoff.errors import Unavailable
+from signoff.schemas.record import QUEUES
+from signoff.store.connection import Connection
+from signoff.store.status import STAGE_BUCKETS, Tally, counters, overview
+
+_COUNTERS = {
+    "endings": ("Decisions that have ended.", ["status", "tier"]),
+    "model_tokens": ("Tokens used by the model.", ["direction"]),
+    "model_errors": ("Model calls that failed, or gave an invalid reply.", ["kind"]),
+    "slack_errors": ("Slack calls that failed.", ["method", "error"]),
+    "jobs_lost": ("Jobs that crashed or vanished.", ["queue"]),
+}
+
+
+class _Collector:
+    def __init__(self, redis: Connection, tally: Tally) -> None:
+        self._redis = redis
+        self._tally = tally
+
+    def collect(self) -> Iterator[Metric]:
+        found: list[Metric] = []
+        with suppress(Unavailable):
+            self._tally.flush()
+            found = [*self._gauges(), *self._counters()]
+        yield GaugeMetricFamily("signoff_redis_up", "Whether Redis answers.", bool(found))
+        yield from found
+
+    def _gauges(self) -> Iterator[Metric]:
+        now = overview(self._redis)
+        for name, meaning, value in (
+            ("waiting", "Decisions that wait for a person.", now.open["waiting"]),
+            ("unknown_outcomes", "Claims without an outcome.", now.unknown),
+            ("workers", "Workers that have reported lately.", len(now.workers)),
+            (
+                "paced_jobs",
+                "Calls that wait for Slack's or the model's pace.",
+                sum(now.paced.values()),
+            ),
+            ("overdue_seconds", "How far the sweepers are behind.", now.overdue_seconds),
+        ):
+            yield GaugeMetricFamily(f"signoff_{name}", meaning, value)
+        for name, meaning in (
+            ("depth", "Messages in the queue."),
+            ("oldest_seconds", "The age of its oldest job."),
+            ("slots", "Worker threads that serve it."),
+        ):
+            family = GaugeMetricFamily(f"signoff_queue_{name}", meaning, labels=["queue"])
+            for queue, state in now.queues.items():
+                family.add_metric([queue], getattr(state, name))
+            yield family
+
+    def _counters(self) -> Iterator[Metric]:
+        counted = counters(self._redis)
+        for name, (meaning, labels) in _COUNTERS.items():
+            family = CounterMetricFamily(f"signoff_{name}", meaning, labels=labels)
+            for key, value in sorted(counted.items()):
+                if key[0] == name:
+                    family.add_metric(key[1:], value)
+            yield family
+        times = HistogramMetricFamily("signoff_stage_seconds", "Time in a task.", labels=["stage"])
+        edges = [*map(str, STAGE_BUCKETS), "+Inf"]
+        for stage in QUEUES:
+            totals = accumulate(counted.get(("stage", stage, edge), 0) for edge in edges)
+            buckets = list(zip(edges, totals, strict=True))
+            times.add_metric([stage], buckets, counted.get(("stage_seconds", stage), 0))
+        yield times
+
+
+def routes(redis: Connection, tally: Tally) -> APIRouter:
+    router = APIRouter(tags=["monitoring"])
+
+    @router.get("/healthz")
+    async def alive() -> dict[str, bool]:
+        """The process is up, whatever the state of Redis."""
+        return {"ok": True}
+
+    @router.get("/readyz", responses={503: {"description": "Redis cannot be reached"}})
+    def ready() -> dict[str, bool]:
+        """It can take requests and clicks. Workers are not needed for that."""
+        redis.call("DBSIZE")  # Unlike PING or TIME, it is refused while Redis loads its data.
+        return {"ok": True}
+
+    @router.get("/metrics", response_class=Response)
+    def metrics() -> Response:
+        return Response(
+            generate_latest(_Collector(redis, tally)), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        )
+
+    return router

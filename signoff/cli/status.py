@@ -1,0 +1,69 @@
+"""`signoff status`."""
+
+import socket
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from signoff.channels import words
+from signoff.cli.connect import open_store
+from signoff.cli.output import AsJson, complain, emit, local, out, table
+from signoff.schemas.decision import Decision, Status
+from signoff.store import keys
+from signoff.store.shared import pauses
+from signoff.store.status import Overview, overview
+
+_SHOWN = 10
+
+
+def status(
+    check: Annotated[
+        bool, typer.Option("--check", help="Only exit 0 if a worker on this host is alive.")
+    ] = False,
+    json: AsJson = False,
+) -> None:
+    """Show the workers, the queues, and what is waiting."""
+    store = open_store()
+    found = overview(store)
+    if check:
+        if not any(worker.host == socket.gethostname() for worker in found.workers):
+            complain("no worker on this host has reported lately")
+            raise typer.Exit(1)
+        return
+    paused = pauses(store)
+    if json:
+        emit({**found.model_dump(), "pauses": [pause.model_dump() for pause in paused]})
+        return
+    _print(found, list(islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)))
+    notes = [
+        f"No worker serves the queue {q}." for q, state in found.queues.items() if not state.slots
+    ]
+    notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
+    notes += [f"{count} in line for {gate}." for gate, count in found.paced.items() if count]
+    if found.unknown:
+        notes.append(f"{found.unknown} claimed without an outcome: `signoff list --unknown`.")
+    for note in notes:
+        out.print(words.prose(note), style="yellow")
+
+
+def _print(found: Overview, waiting: list[Decision]) -> None:
+    workers = table("Worker", "Version", "Queues", "Slots", "Policies")
+    for w in found.workers:
+        policies = words.prose(", ".join(w.policies))
+        workers.add_row(
+            f"{w.host}:{w.pid}", w.version, ", ".join(w.queues), str(w.concurrency), policies
+        )
+    queues = table("Queue", "Messages", "Oldest", "Slots")
+    for name, queue in found.queues.items():
+        oldest = f"{queue.oldest_seconds:.0f}s" if queue.depth else ""
+        queues.add_row(name, str(queue.depth), oldest, str(queue.slots))
+    out.print(workers if found.workers else "No worker is running.", "", queues, "", sep="\n")
+    out.print("Open: " + ", ".join(f"{count} {name}" for name, count in found.open.items()))
+    if waiting:
+        rows = table("Waiting", "Action", "Approvals", "Expires", keep=("Waiting", "Expires"))
+        for d in waiting:
+            assert d.action is not None
+            assert d.expires_at is not None
+            rows.add_row(d.id, words.label(d.action.name), words.quorum(d), local(d.expires_at))
+        out.print("", rows)

@@ -1,0 +1,129 @@
+"""How the installation is doing: its workers, its queues, and counters that they all add to."""
+
+import threading
+from collections import defaultdict
+from datetime import datetime
+
+from signoff.schemas.base import Model
+from signoff.schemas.decision import Status
+from signoff.schemas.record import QUEUES
+from signoff.schemas.values import decode, dumps
+from signoff.store import keys
+from signoff.store.connection import Command, Connection, clock
+
+SILENT_FOR = 10
+"""Seconds after which a worker that has not reported is taken to be gone."""
+STAGE_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 5, 15, 60, 300)
+
+
+class Worker(Model):
+    host: str
+    pid: int
+    version: str
+    queues: tuple[str, ...]
+    concurrency: int
+    policies: tuple[str, ...]
+
+
+class Queue(Model):
+    depth: int
+    oldest_seconds: float
+    """How long its oldest job has been waiting or running."""
+    slots: int
+
+
+class Overview(Model):
+    now: datetime
+    workers: tuple[Worker, ...]
+    queues: dict[str, Queue]
+    open: dict[str, int]
+    """Decisions, by status."""
+    unknown: int
+    """Claims without an outcome."""
+    paced: dict[str, int]
+    """Jobs in line, by gate."""
+    overdue_seconds: float
+    """How far the sweepers are behind."""
+
+
+def overview(redis: Connection) -> Overview:
+    statuses = [status.value for status in Status if not status.final]
+    time, reported, gates, unknown, due = redis.batch(
+        ("TIME",),
+        ("ZRANGE", keys.WORKERS, 0, -1, "WITHSCORES"),
+        ("HKEYS", keys.LINES),
+        ("ZCARD", keys.UNKNOWN),
+        _earliest(keys.DUE),
+    )
+    now = clock(time)
+
+    def age(earliest: list[bytes]) -> float:
+        return round(max(0, now.timestamp() - float(earliest[1])), 3) if earliest else 0
+
+    workers = [
+        Worker.model_validate(decode(raw))
+        for raw, seen in zip(reported[::2], reported[1::2], strict=True)
+        if now.timestamp() - float(seen) < SILENT_FOR
+    ]
+    lines = [name.decode() for name in gates]
+    replies = iter(
+        redis.batch(
+            *(command for q in QUEUES for command in (("LLEN", q), _earliest(keys.sent(q)))),
+            *(("ZCARD", keys.status(status)) for status in statuses),
+            *(("ZCARD", keys.line(name)) for name in lines),
+        )
+    )
+    return Overview(
+        now=now,
+        workers=tuple(sorted(workers, key=lambda worker: (worker.host, worker.pid))),
+        queues={
+            queue: Queue(
+                depth=next(replies),
+                oldest_seconds=age(next(replies)),
+                slots=sum(worker.concurrency for worker in workers if queue in worker.queues),
+            )
+            for queue in QUEUES
+        },
+        open={status: next(replies) for status in statuses},
+        paced={name: next(replies) for name in lines},
+        unknown=unknown,
+        overdue_seconds=age(due),
+    )
+
+
+def _earliest(key: str) -> Command:
+    return ("ZRANGE", key, 0, 0, "WITHSCORES")
+
+
+def increment(name: str, *labels: object, by: float = 1) -> Command:
+    return ("HINCRBYFLOAT", keys.METRICS, dumps([name, *map(str, labels)]), by)
+
+
+def counters(redis: Connection) -> dict[tuple[str, ...], float]:
+    """Each counter, by its name followed by its labels."""
+    stored = redis.call("HGETALL", keys.METRICS)
+    return {tuple(decode(field)): float(value) for field, value in stored.items()}
+
+
+class Tally:
+    """Counts in memory and adds them up in Redis now and then, which keeps steps to one write."""
+
+    def __init__(self, redis: Connection) -> None:
+        self._redis = redis
+        self._lock = threading.Lock()
+        self._counts: dict[tuple[str, ...], float] = defaultdict(float)
+
+    def add(self, name: str, *labels: str, by: float = 1) -> None:
+        with self._lock:
+            self._counts[name, *labels] += by
+
+    def timed(self, stage: str, seconds: float) -> None:
+        bucket = next((str(edge) for edge in STAGE_BUCKETS if seconds <= edge), "+Inf")
+        self.add("stage", stage, bucket)
+        self.add("stage_seconds", stage, by=seconds)
+
+    def flush(self) -> None:
+        with self._lock:
+            counts = dict(self._counts)
+            self._counts.clear()
+        self._redis.batch(*(increment(*key, by=count) for key, count in counts.items()))
