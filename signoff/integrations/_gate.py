@@ -1,0 +1,216 @@
+"""What the adapters share: which tools to guard, a call's key, and what the model is told."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from signoff.client.guard import Guard, NotApproved
+from signoff.errors import ConfigError, Conflict, SignoffError
+from signoff.logs import log
+from signoff.policies.tools import as_json
+from signoff.schemas.base import dotted, locate
+from signoff.schemas.decision import Decision
+from signoff.schemas.parameters import properties
+from signoff.schemas.request import Request
+from signoff.schemas.values import dumps, same
+
+Json = dict[str, Any]
+Names = str | Collection[str]
+
+
+@contextmanager
+def needs(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(f"this adapter needs the extra signoff[{extra}]: {error}") from error
+
+
+class Refused(Exception):
+    """The tool did not run. The message is for the model."""
+
+    @classmethod
+    def because(cls, why: object) -> "Refused":
+        if isinstance(why, ValidationError):  # Its own text would quote the values.
+            path, problem = locate(why.errors()[0])
+            why = f"{dotted(path) or 'the arguments'}: {problem}"
+        return cls(f"The call did not run: {why}")
+
+
+@dataclass
+class Call:
+    """A tool call, with its `arguments` as the tool would receive them."""
+
+    identity: tuple[object, ...]
+    """Equal whenever this call is resumed, and different for any other call."""
+    name: str
+    arguments: Json
+    description: str = ""
+    schema: Json | None = None
+
+    @property
+    def option(self) -> Json:
+        schema = dict(self.schema or {})
+        for name, part in schema.get("properties", {}).items():
+            # `limit: int = None` is common, and its schema forbids its own default.
+            unset = self.arguments.get(name, ...) is None and name not in schema.get("required", ())
+            if unset and isinstance(part, dict) and "type" in part:
+                optional = {"anyOf": [part, {"type": "null"}]}
+                schema["properties"] = {**schema["properties"], name: optional}
+        return {"name": self.name, "description": self.description, "parameters": schema}
+
+
+@dataclass
+class Permit:
+    """A claimed approval. Set `failure` if the framework turned an error into a result."""
+
+    call: Call
+    decision: Decision
+    arguments: Json
+    failure: str | None = None
+
+    @property
+    def note(self) -> str:
+        """What to tell the model after an edit, and otherwise empty."""
+        if same(self.arguments, self.call.arguments):
+            return ""
+        return f"An approver edited this call. It ran with the arguments {dumps(self.arguments)}."
+
+    def restore(self, given: Mapping[str, Any]) -> Json:
+        """The approved arguments, taking from `given` each one that nobody edited."""
+        shown = self.call.arguments
+        return {
+            name: given[name] if name in given and same(value, shown.get(name, ...)) else value
+            for name, value in self.arguments.items()
+        }
+
+    def matches(self, parsed: Json) -> bool:
+        return all(same(value, parsed.get(name, ...)) for name, value in self.arguments.items())
+
+    def input(self, given: Json, parse: Callable[[Json], Json]) -> Json:
+        """What to hand a tool that parses its own input, so that it gets what was approved."""
+        restored = self.restore(given)
+        # A default of None may be one that the tool would not accept if it were passed.
+        brief = {name: v for name, v in restored.items() if v is not None or name in given}
+        for candidate in (brief, restored, self.arguments):
+            with suppress(Refused):
+                if self.matches(parse(candidate)):
+                    return candidate
+        raise altered()
+
+
+def altered() -> Refused:
+    return Refused.because("the tool would reject or alter the arguments that were approved")
+
+
+def parser(model: type[BaseModel] | None, schema: Json) -> Callable[[Json], Json]:
+    """From a tool's input to what it would receive: converted, and with its defaults."""
+
+    def parse(given: Json) -> Json:
+        if model is None:
+            return dict(as_json(given))
+        try:
+            parsed = as_json(model.model_validate(given))
+        except ValidationError as error:
+            raise Refused.because(error) from None
+        # The schema is what the model is offered, so it leaves out whatever is injected.
+        hidden = model.model_fields.keys() - properties(schema).keys()
+        return {name: value for name, value in parsed.items() if name not in hidden}
+
+    return parse
+
+
+class Gate:
+    def __init__(self, guard: Guard, only: Names | None, skip: Names) -> None:
+        if not isinstance(guard, Guard):
+            raise ConfigError("an adapter takes a guard, as made by client.guard(policy)")
+        self._guard = guard
+        self._only = None if only is None else _names(only)
+        self._skip = _names(skip)
+        if self._only == set():
+            raise ConfigError("only= is empty, so nothing would be guarded; leave it out for all")
+
+    def covers(self, *names: str) -> bool:
+        """Whether to guard the tool that goes by these names."""
+        chosen = self._only is None or not self._only.isdisjoint(names)
+        return chosen and self._skip.isdisjoint(names)
+
+    def skips(self, name: str) -> bool:
+        return name in self._skip
+
+    @contextmanager
+    def running(self, call: Call) -> Iterator[Permit]:
+        """Raises Refused unless the call may run. An interrupt leaves its outcome unknown."""
+        with _refusing():
+            permit = self._claim(call, self._guard._decide(self._request(call)))
+        try:
+            yield permit
+        except Exception as error:
+            self._guard._report(permit.decision, type(error).__name__)
+            raise
+        self._guard._report(permit.decision, permit.failure)
+
+    @asynccontextmanager
+    async def running_async(self, call: Call) -> AsyncIterator[Permit]:
+        permit = await self.permit(call)
+        try:
+            yield permit
+        except Exception as error:
+            await self.report(permit, type(error).__name__)
+            raise
+        await self.report(permit, permit.failure)
+
+    async def permit(self, call: Call) -> Permit:
+        with _refusing():
+            decision = await self._guard._decide_async(self._request(call))
+            return await asyncio.to_thread(self._claim, call, decision)
+
+    async def report(self, permit: Permit, failure: str | None) -> None:
+        await asyncio.to_thread(self._guard._report, permit.decision, failure)
+
+    def _request(self, call: Call) -> Request:
+        key = hashlib.sha256(dumps(as_json(call.identity)).encode()).hexdigest()
+        options = None if call.schema is None else [call.option]
+        action = {"name": call.name, "arguments": call.arguments}
+        return self._guard._request(action, {"key": key, "options": options})
+
+    def _claim(self, call: Call, decision: Decision) -> Permit:
+        try:
+            approved = self._guard._claim(decision, self._guard._fresh({}))
+        except Conflict as error:
+            # Told only that it did not run, a model would make the same call again.
+            if outcome := self._guard._backend.get(decision.id).execution:
+                raise Refused(
+                    f"An earlier attempt already started this call (outcome: {outcome}), "
+                    "so it was not run again. Do not repeat it."
+                ) from None
+            raise Refused.because(error) from None
+        return Permit(call, decision, approved.arguments)
+
+
+def _names(names: Names) -> set[str]:
+    found = {names} if isinstance(names, str) else set(names)
+    if not all(isinstance(name, str) for name in found):
+        raise ConfigError("only= and skip= take the names of tools, not the tools themselves")
+    return found
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    try:
+        yield
+    except NotApproved as error:
+        raise Refused(str(error)) from None
+    except Conflict:  # The key is taken, by a request that differs from this one.
+        raise Refused(
+            "An earlier attempt already submitted this call and may have run it, "
+            "so it was not run again. Do not repeat it."
+        ) from None
+    except SignoffError as error:
+        log.warning("tool call not run", error=str(error))
+        raise Refused.because(error) from None

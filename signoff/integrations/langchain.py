@@ -1,0 +1,150 @@
+"""Guards the tools of a LangChain agent or of a LangGraph `ToolNode`."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel, create_model
+
+from signoff.client.guard import Guard
+from signoff.errors import ConfigError
+from signoff.integrations._gate import Call, Gate, Json, Names, Permit, Refused, needs, parser
+
+with needs("langchain"):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import AgentMiddleware
+    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.tools import BaseTool
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+    from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
+    from langgraph.types import Command
+
+__all__ = ["SignoffMiddleware", "SignoffToolNode"]
+
+Result: TypeAlias = ToolMessage | Command[Any]
+
+
+class SignoffMiddleware(AgentMiddleware[Any, Any, Any]):
+    """For `create_agent`, last in its list. Guards every tool, or `only` some, or `skip`s some."""
+
+    def __init__(self, guard: Guard, *, only: Names | None = None, skip: Names = ()) -> None:
+        self._gate = Gate(guard, only, skip)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]
+    ) -> Result:
+        if not (tool := self._guarded(request, handler)):
+            return handler(request)
+        try:
+            call, approved = _prepare(request, tool)
+            with self._gate.running(call) as permit:
+                return _finish(permit, request, handler(approved(permit)))
+        except Refused as refusal:
+            return _refusal(request, refusal)
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
+    ) -> Result:
+        if not (tool := self._guarded(request, handler)):
+            return await handler(request)
+        try:
+            call, approved = _prepare(request, tool)
+            async with self._gate.running_async(call) as permit:
+                return _finish(permit, request, await handler(approved(permit)))
+        except Refused as refusal:
+            return _refusal(request, refusal)
+
+    def _guarded(self, request: ToolCallRequest, handler: object) -> BaseTool | None:
+        # The last middleware is handed the ToolNode's own function, and any other a link in
+        # create_agent's chain.
+        if handler.__module__ == create_agent.__module__:
+            raise ConfigError(
+                "put SignoffMiddleware last: middleware after it could edit or repeat a tool call "
+                "once it is approved"
+            )
+        return request.tool if request.tool and self._gate.covers(request.tool.name) else None
+
+
+class SignoffToolNode(ToolNode):
+    """A `ToolNode` whose tools are guarded, sync and async. Other keywords are ToolNode's."""
+
+    def __init__(
+        self,
+        tools: Sequence[BaseTool | Callable[..., Any]],
+        guard: Guard,
+        *,
+        only: Names | None = None,
+        skip: Names = (),
+        **options: Any,
+    ) -> None:
+        middleware = SignoffMiddleware(guard, only=only, skip=skip)
+        super().__init__(
+            tools,
+            wrap_tool_call=middleware.wrap_tool_call,
+            awrap_tool_call=middleware.awrap_tool_call,
+            **options,
+        )
+
+
+def _prepare(
+    request: ToolCallRequest, tool: BaseTool
+) -> tuple[Call, Callable[[Permit], ToolCallRequest]]:
+    schema = convert_to_openai_tool(tool)["function"].get("parameters", {})
+    model = tool.args_schema
+    if isinstance(model, type) and issubclass(model, BaseModel):
+        parse = parser(_without_injected(model, frozenset(tool.args)), schema)
+    else:
+        parse = parser(None, schema)
+    given: Json = request.tool_call["args"]
+
+    def approved(permit: Permit) -> ToolCallRequest:
+        return request.override(tool_call={**request.tool_call, "args": permit.input(given, parse)})
+
+    return Call(_identity(request), tool.name, parse(given), tool.description, schema), approved
+
+
+@lru_cache(maxsize=512)
+def _without_injected(model: type[BaseModel], offered: frozenset[str]) -> type[BaseModel]:
+    """LangChain's own `tool_call_schema` would drop the validators, which can change a value."""
+    injected: Json = dict.fromkeys(model.model_fields.keys() - offered, (Any, None))
+    return create_model(model.__name__, __base__=model, **injected) if injected else model
+
+
+def _identity(request: ToolCallRequest) -> tuple[object, ...]:
+    """The message that made the call keeps its id in a replay; the checkpoint does not."""
+    call_id, state, run = request.tool_call["id"], request.state, request.runtime.execution_info
+    thread = run.thread_id if run else None
+    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
+    messages = [item for field in fields.values() if isinstance(field, list) for item in field]
+    for message in reversed(messages):
+        if isinstance(message, AIMessage) and call_id in [c["id"] for c in message.tool_calls]:
+            if message.id:
+                return thread, message.id, call_id
+            break
+    return thread, run.task_id if run else uuid.uuid4().hex, call_id
+
+
+def _finish(permit: Permit, request: ToolCallRequest, result: Result) -> Result:
+    call_id = request.tool_call["id"]
+    for part in result if isinstance(result, list) else [result]:
+        update = part.update if isinstance(part, Command) else [part]
+        for field in update.values() if isinstance(update, dict) else [update]:
+            for message in field if isinstance(field, list) else [field]:
+                if isinstance(message, ToolMessage) and message.tool_call_id == call_id:
+                    _annotate(permit, message)
+    return result
+
+
+def _annotate(permit: Permit, message: ToolMessage) -> None:
+    if message.status == "error":
+        permit.failure = "the tool returned an error"
+    if permit.note and isinstance(message.content, str):
+        message.content = f"{permit.note}\n{message.content}"
+    elif permit.note:
+        message.content = [{"type": "text", "text": permit.note}, *message.content]
+
+
+def _refusal(request: ToolCallRequest, refusal: Refused) -> ToolMessage:
+    call = request.tool_call
+    return ToolMessage(str(refusal), name=call["name"], tool_call_id=call["id"], status="error")

@@ -1,0 +1,151 @@
+"""Guards the tools of an agent of the OpenAI Agents SDK.
+
+The SDK's own approvals can neither edit a call nor stop a second resume, so each tool is wrapped.
+That takes some of its private names, which is why the extra allows one minor version.
+"""
+
+import json
+import uuid
+from collections.abc import Callable
+from copy import copy
+from typing import Any, TypeVar, cast
+
+from signoff.client.guard import Guard
+from signoff.errors import ConfigError, InvalidRequest
+from signoff.integrations._gate import Call, Gate, Json, Names, Permit, Refused, needs, parser
+from signoff.schemas.values import dumps, parse
+
+with needs("openai-agents"):
+    from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolOutputText
+    from agents.function_schema import function_schema
+    from agents.items import ItemHelpers
+    from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _invoke_function_tool_with_metadata
+    from agents.tool_context import ToolContext
+
+__all__ = ["guard_agent"]
+
+A = TypeVar("A", bound=Agent[Any])
+
+
+def guard_agent(agent: A, guard: Guard, *, only: Names | None = None, skip: Names = ()) -> A:
+    """A copy of the agent that guards every tool, MCP's included, or `only` some, or `skip`s some.
+
+    A run raises ConfigError if the agent has a tool that cannot be guarded, or hands off to an
+    agent that is not, unless that tool's or agent's name is skipped.
+    """
+    gate = Gate(guard, only, skip)
+
+    # A subclass, so that its clones are guarded too, and so are tools that are added later.
+    class Guarded(type(agent), _Guarded):  # type: ignore[misc]
+        async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
+            _require_guarded(self.handoffs, gate)
+            return [_wrap(tool, gate) for tool in await super().get_all_tools(run_context)]
+
+        async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> Any:
+            # A run has no id. This field is saved with its state, and is unused unless the agent
+            # is a tool. It is set before the model is called, so never while resuming a call.
+            if run_context.tool_input is None:
+                run_context.tool_input = {"signoff_run": uuid.uuid4().hex}
+            return await super().get_system_prompt(run_context)
+
+    guarded = agent.clone(tools=[*agent.tools], handoffs=[*agent.handoffs])
+    guarded.__class__ = Guarded
+    return cast(A, guarded)
+
+
+class _Guarded:
+    """Marks what `guard_agent` returns."""
+
+
+def _require_guarded(handoffs: list[Any], gate: Gate) -> None:
+    for handoff in handoffs:
+        if isinstance(handoff, Agent):
+            name, target = handoff.name, handoff
+        else:
+            name, target = handoff.agent_name, handoff._agent_ref and handoff._agent_ref()
+        if not isinstance(target, _Guarded) and not gate.skips(name):
+            raise ConfigError(
+                f"a handoff leads to {name!r}, which is not guarded; use guard_agent on it too, "
+                "or name it in skip="
+            )
+
+
+def _wrap(tool: Tool, gate: Gate) -> Tool:
+    if not gate.covers(tool.name, getattr(tool, "qualified_name", tool.name)):
+        return tool
+    if not isinstance(tool, FunctionTool):
+        raise ConfigError(
+            f"{tool.name!r} is not a function tool, so it cannot be guarded; name it in skip="
+        )
+
+    async def invoke(context: ToolContext[Any], text: str) -> Any:
+        try:
+            given, read = _arguments(text), _parser(tool)
+            identity = (context.tool_input, context.tool_call_id)
+            schema = tool.params_json_schema
+            call = Call(identity, tool.qualified_name, read(given), tool.description, schema)
+            async with gate.running_async(call) as permit:
+                output = await _run(tool, context, dumps(permit.input(given, read)), permit)
+        except Refused as refusal:
+            output, ours = str(refusal), True
+        else:
+            output, ours = _noted(permit.note, output), bool(permit.note or permit.failure)
+        # Otherwise the SDK would hold this text to the tool's output schema.
+        setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, ours)
+        return output
+
+    wrapped = copy(tool)
+    wrapped.on_invoke_tool = invoke
+    wrapped.timeout_seconds = None  # It applies to the tool itself, not to the wait for a person.
+    return wrapped
+
+
+def _arguments(text: str) -> Json:
+    try:
+        given = parse(text or "{}")
+    except InvalidRequest as error:
+        raise Refused.because(error) from None
+    if not isinstance(given, dict):
+        raise Refused.because("the arguments must be a JSON object")
+    return given
+
+
+def _parser(tool: FunctionTool) -> Callable[[Json], Json]:
+    model = None
+    if function := getattr(tool, "__wrapped__", None):
+        model = function_schema(
+            function, name_override=tool.name, use_docstring_info=False, strict_json_schema=False
+        ).params_pydantic_model
+    read = parser(model, tool.params_json_schema)
+    # The SDK reads numbers with `json`, which rounds a long fraction.
+    return lambda given: read(json.loads(dumps(given)))
+
+
+async def _run(tool: FunctionTool, context: ToolContext[Any], text: str, permit: Permit) -> Any:
+    """The SDK turns a tool's error into text, which must not be recorded as a success."""
+
+    def noticing(describe: Any) -> Any:
+        def describe_failure(context: Any, error: Exception) -> Any:
+            permit.failure = type(error).__name__
+            return describe(context, error)
+
+        return describe and describe_failure
+
+    watched = copy(tool)
+    watched._failure_error_function = noticing(tool._failure_error_function)
+    watched.timeout_error_function = noticing(tool.timeout_error_function)
+    context.tool_arguments = text
+    done = await _invoke_function_tool_with_metadata(
+        function_tool=watched, context=context, arguments=text
+    )
+    if done.is_sdk_generated_error:
+        permit.failure = "the tool returned an error"
+    return done.output
+
+
+def _noted(note: str, output: Any) -> Any:
+    if not note:
+        return output
+    if isinstance(ItemHelpers._convert_tool_output(output), str):
+        return f"{note}\n{output}"
+    return [ToolOutputText(text=note), *(output if isinstance(output, list | tuple) else [output])]
