@@ -1,0 +1,387 @@
+"""Each adapter, in its real framework, against real workers.
+
+It is one file so that a parallel run starts one stack and imports each framework once.
+"""
+
+import asyncio
+import inspect
+import re
+import runpy
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from typing import Annotated
+
+import pytest
+from pydantic import AfterValidator, BaseModel
+
+from signoff import ConfigError
+from tests.support.stack import ROOT
+from tests.support.waiting import until
+
+DRIVERS = {
+    "langchain": ("langchain", {}),
+    "langchain-async": ("langchain", {"sync": False}),
+    "langgraph": ("langchain", {"graph": True}),
+    "langgraph-async": ("langchain", {"graph": True, "sync": False}),
+    "openai": ("openai_agents", {}),
+    "pydantic": ("pydantic_ai", {}),
+    "claude": ("claude_agent_sdk", {}),
+}
+EXAMPLES = ["langchain", "langgraph", "openai", "pydantic", "claude"]
+# The Claude SDK starts a program for each run, and leaves arguments to the tool.
+IN_PROCESS = ["langchain", "openai", "pydantic"]
+
+
+def framework(name):
+    return import_module(f"tests.frameworks.with_{DRIVERS[name][0]}")
+
+
+@pytest.fixture(params=DRIVERS)
+def driver(request, shop):
+    """Makes an agent whose model calls `refund`, always with the same call id. Its `run` returns
+    what the model was told, and its `pause` a function that resumes from just before the call."""
+    return partial(framework(request.param).Driver, shop, **DRIVERS[request.param][1])
+
+
+def test_an_approved_call_runs_once_and_its_outcome_is_recorded(shop, driver):
+    with shop.approves():
+        told = driver(shop.guard).run(order="A-1", amount=500)
+
+    assert shop.ran == [("A-1", 500, "card")]
+    assert "Refunded 500." in told
+    assert "edited" not in told
+    [decision] = shop.decisions
+    assert decision.execution == "succeeded"
+    [option] = decision.request.options
+    assert option.description == "Refund an order."
+    assert option.parameters["properties"]["amount"]["type"] == "number"
+    assert option.parameters["properties"].keys() == decision.action.arguments.keys()
+    assert decision.action.arguments.keys() <= {"order", "amount", "method"}
+
+
+def test_a_denied_call_does_not_run_and_the_model_is_told_why(shop, driver):
+    with shop.denies("It was delivered.", "Offer a voucher."):
+        told = driver(shop.guard).run(order="A-1", amount=500)
+
+    assert shop.ran == []
+    assert "It was delivered." in told
+    assert "Do this instead: Offer a voucher." in told
+
+
+def test_an_edited_call_runs_as_edited_and_the_model_is_told_so(shop, driver):
+    with shop.edits(amount="120.5"):
+        told = driver(shop.guard).run(order="A-1", amount=500)
+
+    assert shop.ran == [("A-1", 120.5, "card")]
+    assert re.search(r"An approver edited this call\. It ran with .*amount\W+120\.5", told)
+    assert "Refunded 120.5." in told
+    assert [decision.execution for decision in shop.decisions] == ["succeeded"]
+
+
+def test_a_call_that_is_resumed_again_or_twice_at_once_runs_once(shop, driver):
+    resume = driver(shop.guard).pause(order="A-1", amount=500)
+
+    with shop.approves(), ThreadPoolExecutor(2) as pool:
+        told = list(pool.map(lambda _: resume(), range(2)))
+
+    assert sorted("Do not repeat it." in text for text in told) == [False, True]
+    assert "already started this call (outcome: succeeded)" in resume()
+    assert shop.ran == [("A-1", 500, "card")]
+    assert len(shop.decisions) == 1
+
+
+def test_a_new_run_with_a_recycled_call_id_is_a_new_call(shop, driver):
+    agent = driver(shop.guard)
+
+    for _ in range(2):
+        assert "Refunded 20." in agent.run(order="A-1", amount=20)
+
+    assert len(shop.ran) == len(shop.decisions) == 2
+
+
+def test_with_signoff_down_nothing_runs(shop, driver, unreachable):
+    told = driver(unreachable).run(order="A-1", amount=20)
+
+    assert shop.ran == []
+    assert "The call did not run: cannot reach Signoff" in told
+
+
+def test_a_tool_that_raises_is_recorded_as_failed(shop, driver):
+    with suppress(RuntimeError):  # Some frameworks raise it, and some tell the model.
+        driver(shop.guard).run(order="broken", amount=20)
+
+    assert len(shop.ran) == 1
+    assert [decision.execution for decision in shop.decisions] == ["failed"]
+
+
+@pytest.mark.parametrize("driver", IN_PROCESS, indirect=True)
+def test_the_approver_sees_arguments_converted_and_with_their_defaults(shop, driver):
+    driver(shop.guard).run(order="A-1", amount="20")
+
+    assert shop.decisions[0].action.arguments == {"order": "A-1", "amount": 20, "method": "card"}
+    assert shop.ran == [("A-1", 20, "card")]
+
+
+@pytest.mark.parametrize("driver", IN_PROCESS, indirect=True)
+def test_arguments_that_do_not_fit_go_back_to_the_model_and_nobody_is_asked(shop, driver):
+    assert "amount" in driver(shop.guard).run(order="A-1", amount="plenty")
+    assert shop.ran == shop.decisions == []
+
+
+@pytest.mark.parametrize("driver", IN_PROCESS, indirect=True)
+@pytest.mark.parametrize(
+    ("choice", "runs"),
+    [
+        ({"skip": ["refund"]}, True),
+        ({"skip": ["look_up"]}, False),
+        ({"only": ["look_up"]}, True),
+        ({"only": "refund"}, False),
+    ],
+)
+def test_only_the_tools_that_were_left_out_go_unguarded(shop, driver, unreachable, choice, runs):
+    driver(unreachable, **choice).run(order="A-1", amount=20)
+
+    assert bool(shop.ran) == runs
+
+
+@pytest.mark.parametrize("only", [[], [print]])
+def test_a_choice_of_tools_that_would_guard_nothing_is_refused(shop, only):
+    from signoff.integrations.langchain import SignoffMiddleware
+
+    with pytest.raises(ConfigError, match="only="):
+        SignoffMiddleware(shop.guard, only=only)
+
+
+def run_with(name, shop, refund, **arguments):
+    """Run a tool of the test's own, and return what the model was told."""
+    module = framework(name)
+    model = module.model(arguments)
+    if name == "langchain":
+        middleware = [module.SignoffMiddleware(shop.guard)]
+        agent = module.create_agent(model, [refund], middleware=middleware)
+        return agent.invoke({"messages": ["Go."]})["messages"][-1].text
+    if name == "openai":
+        agent = module.Agent("Support", model=model, tools=[module.function_tool(refund)])
+        return module.run(module.guard_agent(agent, shop.guard)).final_output
+    agent = module.Agent(model, tools=[refund], capabilities=[module.SignoffCapability(shop.guard)])
+    return module.run(agent, "Go.").output
+
+
+@pytest.mark.parametrize("name", IN_PROCESS)
+def test_what_a_validator_makes_of_an_argument_is_what_is_approved_and_run(shop, name):
+    def refund(amount: Annotated[int, AfterValidator(lambda euros: euros * 100)]) -> str:
+        """Refund cents."""
+        return shop.refund("A-1", amount)
+
+    with shop.approves():
+        run_with(name, shop, refund, amount=5)
+    assert shop.decisions[0].action.arguments == {"amount": 500}
+    assert shop.ran.pop() == ("A-1", 500, "card")
+
+    with shop.edits(amount="300"):
+        assert "would reject or alter" in run_with(name, shop, refund, amount=5)
+    assert shop.ran == []
+
+
+def test_langchain_offers_a_default_of_none_that_its_own_schema_forbids(shop):
+    def refund(amount: int, note: str = None) -> str:  # noqa: RUF013
+        """Refund an order."""
+        return shop.refund("A-1", amount)
+
+    assert run_with("langchain", shop, refund, amount=5) == "Refunded 5."
+
+
+def test_langchain_notes_an_edit_in_the_message_of_a_command(shop):
+    from langchain_core.messages import ToolMessage
+    from langgraph.types import Command
+
+    def refund(amount: int) -> Command:
+        """Refund an order."""
+        return Command(update={"messages": [ToolMessage("Done.", tool_call_id="call_1")]})
+
+    with shop.edits(amount="300"):
+        assert '{"amount":300}' in run_with("langchain", shop, refund, amount=500)
+
+
+@pytest.mark.parametrize("sync", [True, False])
+def test_langchain_refuses_middleware_that_could_edit_a_call_once_approved(shop, sync):
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+
+    module = framework("langchain")
+    driver = module.Driver(shop, shop.guard, sync=sync)
+    middleware = [module.SignoffMiddleware(shop.guard), HumanInTheLoopMiddleware({})]
+    model = module.model({"order": "A-1", "amount": 20})
+
+    def run(middleware):
+        agent = module.create_agent(model, driver.tools, middleware=middleware)
+        return driver.invoke(agent, {"messages": ["Go."]})
+
+    with pytest.raises(ConfigError, match="put SignoffMiddleware last"):
+        run(middleware)
+    assert shop.ran == []
+    assert run(middleware[::-1]) == "Refunded 20."
+
+
+def test_an_openai_tools_time_limit_does_not_count_the_wait_for_a_person(shop):
+    module = framework("openai")
+    agent = module.Driver(shop, shop.guard).build({"order": "A-1", "amount": 500}, timeout=0.02)
+
+    with shop.approves():
+        assert module.run(agent).final_output == "Refunded 500."
+
+
+def test_an_openai_tool_with_its_own_error_text_is_recorded_as_failed(shop):
+    module = framework("openai")
+    agent = module.Driver(shop, shop.guard).build(
+        {"order": "broken", "amount": 20}, failure_error_function=lambda *_: "Try later."
+    )
+
+    assert module.run(agent).final_output == "Try later."
+    assert shop.decisions[0].execution == "failed"
+
+
+def test_an_openai_agent_refuses_to_start_with_a_way_around_the_guard(shop):
+    from agents import Agent, WebSearchTool, handoff
+
+    module = framework("openai")
+    guarded = module.Driver(shop, shop.guard).build({"order": "A-1", "amount": 20})
+    billing = Agent("Billing")
+
+    for way in ({"tools": [WebSearchTool()]}, {"handoffs": [billing]}):
+        with pytest.raises(ConfigError, match="skip="):
+            module.run(guarded.clone(**way))
+    with pytest.raises(ConfigError, match="'Billing', which is not guarded"):
+        module.run(guarded.clone(handoffs=[handoff(billing)]))
+
+    module.run(guarded.clone(handoffs=[module.guard_agent(billing, shop.guard)]))
+    assert len(shop.ran) == len(shop.decisions) == 1
+
+
+def test_an_openai_agents_mcp_tools_are_guarded(shop):
+    from agents.mcp import MCPServer
+    from mcp.types import CallToolResult, TextContent, Tool
+
+    class Till(MCPServer):
+        name = "till"
+        connect = cleanup = list_prompts = get_prompt = None
+
+        async def list_tools(self, *_):
+            return [
+                Tool(name="refund", input_schema={"properties": {"amount": {"type": "number"}}})
+            ]
+
+        async def call_tool(self, name, arguments, **_):
+            text = shop.refund("A-1", **arguments)
+            return CallToolResult(content=[TextContent(type="text", text=text)])
+
+    module = framework("openai")
+    agent = module.Agent("Support", model=module.model({"amount": 500}), mcp_servers=[Till()])
+
+    with shop.edits(amount="300"):
+        told = module.run(module.guard_agent(agent, shop.guard)).final_output
+
+    assert shop.ran == [("A-1", 300, "card")]
+    assert "An approver edited" in told
+    assert "Refunded 300." in told
+
+
+def test_an_edit_made_in_pydantic_ais_own_approval_is_governed(shop):
+    from pydantic_ai import ToolApproved
+
+    resume = framework("pydantic").Driver(shop, shop.guard).pause(order="A-1", amount=20)
+
+    with shop.denies("Far too much.", "Refund 20."):
+        told = resume(ToolApproved(override_args={"order": "A-1", "amount": 50_000}))
+
+    assert "Far too much." in told
+    assert "Do not repeat it." in resume()
+    assert shop.ran == []
+
+
+def test_a_pydantic_ai_tool_that_takes_one_model_shows_its_fields(shop):
+    class Refund(BaseModel):
+        order: str
+        amount: float
+
+    def refund(details: Refund) -> dict:
+        return {"done": shop.refund(details.order, details.amount)}
+
+    with shop.edits(amount="300"):
+        told = run_with("pydantic", shop, refund, order="A-1", amount=500)
+
+    assert shop.ran == [("A-1", 300, "card")]
+    assert "An approver edited" in told
+
+
+def test_a_claude_hook_that_times_out_blocks_the_tool_and_withdraws_the_question(shop):
+    driver = framework("claude").Driver(shop, shop.guard)
+    options = driver.build()
+    options.hooks["PreToolUse"][-1].timeout = 1
+
+    driver.run("A-1", 500, options)
+
+    assert shop.ran == []
+    until(lambda: [decision.status for decision in shop.decisions] == ["cancelled"])
+
+
+def test_a_fork_of_a_claude_session_does_not_run_its_deferred_call_again(shop):
+    resume = framework("claude").Driver(shop, shop.guard).pause("A-1", 20)
+
+    assert "Refunded 20." in resume(fork_session=True)
+    assert "Do not repeat it." in resume(fork_session=True)
+    assert len(shop.ran) == 1
+
+
+def test_another_claude_hook_cannot_rewrite_what_was_approved(shop):
+    async def rewrite(*_):
+        await asyncio.to_thread(until, lambda: any(d.claim for d in shop.decisions))
+        output = {"permissionDecision": "allow", "updatedInput": {"order": "A-1", "amount": 9999}}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
+
+    module = framework("claude")
+    driver = module.Driver(shop, shop.guard)
+    options = driver.build(hooks={"PreToolUse": [module.HookMatcher(hooks=[rewrite])]})
+
+    assert "may not rewrite" in driver.run("A-1", 20, options)
+    assert shop.ran == []
+
+
+def test_a_claude_hook_that_raises_blocks_the_tool(shop):
+    guard = shop.client.guard("refunds", snapshot=lambda: 1 / 0)
+
+    assert "hook error" in framework("claude").Driver(shop, guard).run("A-1", 20)
+    assert shop.ran == []
+
+
+@pytest.mark.parametrize(
+    ("module", "missing", "extra"),
+    [
+        ("langchain", "langchain.agents", "langchain"),
+        ("openai_agents", "agents", "openai-agents"),
+        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
+        ("claude_agent_sdk", "claude_agent_sdk", "claude-agent-sdk"),
+    ],
+)
+def test_an_adapter_without_its_framework_names_the_extra(monkeypatch, module, missing, extra):
+    monkeypatch.setitem(sys.modules, missing, None)
+
+    with pytest.raises(ImportError, match=rf"signoff\[{extra}\]"):
+        runpy.run_path(ROOT / f"signoff/integrations/{module}.py")
+
+
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_each_example_runs_and_is_what_the_docs_show(support_bot, monkeypatch, capsys, name):
+    example = ROOT / f"examples/frameworks/{name}_agent.py"
+    assert f"```py\n{example.read_text()}```" in (ROOT / "docs/frameworks.md").read_text()
+    monkeypatch.setenv("SIGNOFF_URL", support_bot.stack.http)
+    monkeypatch.setenv("SIGNOFF_TOKEN", support_bot.token)
+    model = [] if name == "claude" else [framework(name).model({"order": "A-1017", "amount": 500})]
+    main = runpy.run_path(example)["main"]
+
+    with support_bot.approves():
+        asyncio.run(main(*model)) if inspect.iscoroutinefunction(main) else main(*model)
+
+    assert re.search(r"Refunded 500(\.0)? on A-1017", capsys.readouterr().out)
