@@ -1,6 +1,7 @@
 """`signoff pause` and `signoff resume`."""
 
 import getpass
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -31,7 +32,9 @@ def pause(
 ) -> None:
     """Stop automatic approvals and claims: for one agent, one policy, or everything."""
     store = open_store()
-    said = {"by": getpass.getuser(), "reason": reason[:500], "at": store.now()}
+    said = {"reason": reason[:500], "at": store.now()}
+    with suppress(KeyError, OSError):  # In a container, the user may have no name.
+        said["by"] = getpass.getuser()
     what = _scope(agent, policy).model_copy(update=said)
     shared.pause(store, what)
     _report(what, paused=True, json=json)

@@ -19,7 +19,6 @@ from signoff.schemas.values import canonical, decode
 from signoff.store import keys
 from signoff.store.connection import Command, Connection, Guard
 
-_PRUNE_AT_ONCE = 1000
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -67,9 +66,7 @@ def read_shared(
     ledgers = {_ledger(decision, charge): charge for charge in charges if not charge.problem}
     reads: list[Command] = [("HMGET", keys.PAUSES, *scopes), ("GET", denied)]
     for ledger, charge in ledgers.items():
-        edge = (now - charge.limit.window).timestamp()
-        reads.append(("GET", f"{ledger}:total"))
-        reads.append(("ZRANGEBYSCORE", ledger, "-inf", edge, "LIMIT", 0, _PRUNE_AT_ONCE))
+        reads += [("GET", f"{ledger}:total"), ("ZRANGEBYSCORE", ledger, *_lapsed(charge, now))]
     paused, denial, *books = redis.batch(*reads, atomic=bool(ledgers))
 
     used: dict[str, Decimal] = {}
@@ -84,13 +81,14 @@ def read_shared(
     for (ledger, charge), total, lapsed in zip(
         ledgers.items(), books[::2], books[1::2], strict=True
     ):
-        left = reduce(EXACT.subtract, map(_amount, lapsed), _amount(total or b"0"))
+        # A total may expire a moment before its ledger, and must not start again below zero.
+        left = reduce(EXACT.subtract, map(_amount, lapsed), _amount(total)) if total else Decimal(0)
         used[charge.limit.name] = left
         life = charge.limit.window // _MILLISECOND
         # The total names its last writer, so that two totals that are equal by chance still differ.
         reading.guards.append(((total or b"").decode(), ("GET", f"{ledger}:total")))
         reading.charge += [
-            *([("ZREM", ledger, *lapsed)] if lapsed else []),
+            ("ZREMRANGEBYSCORE", ledger, *_lapsed(charge, now)),
             ("ZADD", ledger, now.timestamp(), f"{charge.amount} {decision.id}"),
             (
                 "SET",
@@ -102,6 +100,10 @@ def read_shared(
             ("PEXPIRE", ledger, life),
         ]
     return reading
+
+
+def _lapsed(charge: Charge, now: datetime) -> tuple[str, float]:
+    return "-inf", (now - charge.limit.window).timestamp()
 
 
 def _amount(entry: bytes) -> Decimal:

@@ -1,11 +1,14 @@
 """Remembered denials, limits, pauses and pacing, across two workers."""
 
+import getpass
 from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from signoff import ConfigError, Conflict, InlinePolicy, load_policies
+from signoff.cli import pauses
+from signoff.store import keys
 from tests.support.slack_server import SlackServer
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -27,6 +30,9 @@ policies:
   counted:
     default_tier: 1
     limits: [{name: burst, max: 2, window: 2s, per: agent}]
+  clerks:
+    default_tier: 1
+    limits: [{name: own, when: 'action.persona == "clerk"', sum: pay.amount, max: 10, window: 1h}]
   tiers:
     rules: [{name: urgent, when: 'action.name == "urgent"', tier: 4}]
     approval: {channel: C0BUSY, role: finance}
@@ -108,6 +114,30 @@ def test_a_limit_makes_room_again_as_its_window_moves(stack):
     assert try_(stack, "counted", "ping", agent="chatty").approved
 
 
+def test_a_limit_judges_the_action_as_it_would_run(stack):
+    def pay(arguments):
+        return try_(
+            stack, "clerks", "pay", arguments, options=[{"name": "pay", "persona": "clerk"}]
+        )
+
+    assert not pay({"pay": {"amount": 11}}).approved, "the persona comes from the option"
+    assert not pay({"pay": {"amount": 11}, "pay.amount": 0}).approved
+    assert pay({"pay": {"amount": 10}}).approved
+
+
+@pytest.mark.parametrize("total", ["0.3 last", None], ids=["kept", "expired first"])
+def test_all_that_has_lapsed_makes_room_and_no_more(stack, total):
+    agent = f"lapsed-{total}"
+    ledger = keys.limit("exact", "cents", "amount", agent)
+    stack.redis.zadd(ledger, {f"0.0001 {n}": n for n in range(3000)})
+    if total:
+        stack.redis.set(f"{ledger}:total", total)
+
+    found = [try_(stack, "exact", "pay", {"amount": n}, agent=agent).approved for n in (0.3, 0.01)]
+
+    assert found == [True, False]
+
+
 def test_a_policy_that_needs_shared_state_is_refused_in_process(stack):
     policies = load_policies(stack.config_file)
     assert InlinePolicy(policies["forgetful"]).decide({"options": []}).status == "abstained"
@@ -136,6 +166,13 @@ def test_a_pause_stops_automatic_approvals_and_claims(stack, scope, spared):
     stack.cli("resume", *scope)
     assert stack.client.claim(earlier.id, earlier.action).claim
     assert try_(stack, "auto", "go", agent="held").approved
+
+
+def test_a_pause_works_in_a_container_whose_user_has_no_name(stack, monkeypatch):
+    monkeypatch.setenv("SIGNOFF_REDIS_URL", stack.url)
+    monkeypatch.setattr(getpass, "getuser", lambda: {}["uid not found"])
+    pauses.pause(agent="contained")
+    assert stack.redis.hdel(keys.PAUSES, "the agent contained")
 
 
 def test_a_pause_stops_a_time_out_from_approving(stack):
