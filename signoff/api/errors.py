@@ -83,6 +83,10 @@ def install(app: FastAPI) -> None:
         path, problem = locate(error.errors()[0])
         return _reply(422, f"{path[-1]}: {problem}", str(path[-1]))
 
+    @app.exception_handler(Exception)
+    async def crashed(_: Request, __: Exception) -> JSONResponse:
+        return _reply(500, "Signoff failed unexpectedly; the server's log has the cause")
+
     @app.exception_handler(ClientDisconnect)
     async def hung_up(_: Request, __: ClientDisconnect) -> JSONResponse:
         return _reply(400, "the body ended early")

@@ -28,6 +28,8 @@ def masked_copy(decision: Decision) -> Decision:
     space = request.space
     seen = request.snapshot.model_dump()
     asked = {
+        "key": mask.data(request.key),
+        "on_behalf_of": mask.data(request.on_behalf_of),
         "goal": mask.text(request.goal),
         "options": None,
         "action_space": ActionSpace.model_construct(

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
-from urllib.parse import quote
 
 import httpx2
 
@@ -30,7 +29,9 @@ _ERRORS = {401: Forbidden, 403: Forbidden, 404: NotFound, 409: Conflict, 429: To
 
 
 def _path(decision_id: str, verb: str = "") -> str:
-    return f"/v1/decisions/{quote(decision_id, safe='').replace('.', '%2E') or '-'}{verb}"
+    if not decision_id.isalnum():  # Even when quoted, a slash would lead to another route.
+        raise NotFound(f"no decision {decision_id[:80]!r}")
+    return f"/v1/decisions/{decision_id}{verb}"
 
 
 class Http:

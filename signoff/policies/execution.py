@@ -5,6 +5,7 @@ from datetime import datetime
 
 from signoff.policies.masking import Mask
 from signoff.policies.transitions import Transition, change
+from signoff.schemas.actions import Action
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Claim, Decision, Outcome
 from signoff.schemas.values import lookup, same
@@ -16,14 +17,20 @@ def claim(decision: Decision, now: datetime, *, body: ClaimBody, pause: str | No
     if why := _unclaimable(decision, now, body, key) or pause:
         event = {"details": {"tried": "claim"}}
         if decision.fingerprint:  # Before that, nobody knows what the policy masks.
-            mask = Mask(decision.masked, decision.request, decision.action, body.action)
-            event["details"] |= {"action": mask.action(body.action).to_json()[:2000]}
+            event["details"] |= {"action": _masked(decision, body).to_json()[:2000]}
         refused = change(decision, now, "refused", why, by=decision.agent, event=event)
         return Transition(decision, refused.events, refusal=why)
     if decision.claim:
         return Transition(decision)
     made = Claim(at=now, key=key)
     return change(decision, now, "claimed", "claimed, to be run", by=decision.agent, claim=made)
+
+
+def _masked(decision: Decision, body: ClaimBody) -> Action:
+    """A claim may bring secrets that the decision has never seen, in its action or its facts."""
+    facts = body.action.model_copy(update={"arguments": body.snapshot and body.snapshot.facts})
+    known = (decision.action, *(edit.before for edit in decision.changes), body.action, facts)
+    return Mask(decision.masked, decision.request, *known).action(body.action)
 
 
 def _unclaimable(decision: Decision, now: datetime, body: ClaimBody, key: str | None) -> str | None:

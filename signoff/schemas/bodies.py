@@ -27,7 +27,9 @@ class _Answer(Input):
     )
 
 
-class ApproveBody(_Answer):
+class ApproveBody(Input):
+    # Not "the current one", which may be an edit that this person has never seen.
+    round: Count = Field(default=1, description="The round that was shown.")
     override: StrictBool = False
     reason: str = ""
 

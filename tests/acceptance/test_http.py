@@ -1,6 +1,7 @@
 """The HTTP API, tokens, claims and the guard."""
 
 import asyncio
+import hashlib
 import json
 import socket
 import uuid
@@ -110,7 +111,8 @@ def test_an_agent_sees_only_its_own_decisions_and_can_never_answer(stack, call, 
 
 def test_an_approver_answers_as_a_named_person_and_sees_no_secret(stack, call, client):
     action = {"name": "refund", "arguments": {"amount": 500, "iban": "NO9386011117947"}}
-    decision = stack.waiting(client.submit(refund(action=action, goal="To NO9386011117947")))
+    echoes = dict.fromkeys(("goal", "key", "on_behalf_of"), "To NO9386011117947")
+    decision = stack.waiting(client.submit(refund(action=action, **echoes)))
     bob, eve = (stack.token(name, kind="approver") for name in ("bob", "eve"))
     assert call(eve, "GET", f"/{decision.id}").status_code == 404
     assert call(eve, "POST", f"/{decision.id}/approve").status_code == 403
@@ -121,7 +123,8 @@ def test_an_approver_answers_as_a_named_person_and_sees_no_secret(stack, call, c
     edit = {"name": "refund", "arguments": {"amount": 400, "iban": "[masked]"}}
     assert "NO938" not in call(bob, "POST", f"/{decision.id}/modify", json={"action": edit}).text
     stack.waiting(decision, round=2)
-    assert call(bob, "POST", f"/{decision.id}/approve", json={"round": 1}).status_code == 409
+    for unseen in ({"round": 1}, {}):
+        assert call(bob, "POST", f"/{decision.id}/approve", json=unseen).status_code == 409
     assert call(bob, "POST", f"/{decision.id}/approve", json={"round": 2}).status_code == 200
 
     answer = client.wait(decision.id)
@@ -146,6 +149,13 @@ def test_a_bad_body_gets_json_that_names_the_field(call, token, body, field):
     assert response.status_code == 422
     assert field in (None, "?") or response.json()["error"]["field"] == field
     assert call(token, "GET").json() == {"decisions": [], "next": None}
+
+
+@pytest.mark.parametrize("id", ["", "..", "a/", "a/cancel", "a?wait=1"])
+def test_an_odd_id_is_not_found_just_as_over_redis(stack, client, id):
+    for each in (client, stack.client):
+        with pytest.raises(NotFound):
+            each.get(id)
 
 
 def test_an_oversize_body_is_refused_before_it_is_sent(stack, token, call):
@@ -216,6 +226,15 @@ def test_a_claim_needs_the_very_action_in_time_and_unchanged_critical_facts(clie
     until(lambda: datetime.now(UTC) > old.ended_at + timedelta(seconds=0.2))
     with pytest.raises(Conflict, match="too old"):
         client.claim(old.id, old.action)
+
+
+def test_a_refused_claim_is_audited_without_its_secrets(stack, client):
+    decision = client.decide(refund())
+    other = {"name": "refund", "arguments": {"to": "NO9386011117947", "iban": "DE8937040044"}}
+    with pytest.raises(Conflict):
+        client.claim(decision.id, other, snapshot={"facts": {"iban": "NO9386011117947"}})
+    tried = json.loads(stack.events(decision)[-1]["details"]["action"])
+    assert tried["arguments"] == {"to": "[masked]", "iban": "[masked]"}
 
 
 def test_only_the_same_key_claims_again_and_only_until_there_is_an_outcome(client):
@@ -352,7 +371,7 @@ def test_a_thousand_long_polls_share_a_few_threads_and_connections(stack, token,
     assert {json.loads(reply.split(b"\r\n\r\n")[1])["status"] for reply in replies} == {"approved"}
 
 
-def test_with_redis_down_the_api_says_503_and_a_guarded_call_does_not_run(tmp_path):
+def test_a_crash_or_an_outage_is_a_json_error_and_a_guarded_call_does_not_run(tmp_path):
     with (
         Stack(tmp_path, CONFIG) as stack,
         Client(stack.http, stack.token("a", "refunds")) as client,
@@ -363,8 +382,14 @@ def test_with_redis_down_the_api_says_503_and_a_guarded_call_does_not_run(tmp_pa
         def guarded():
             pytest.fail("it ran")
 
+        def get():
+            return httpx2.get(f"{stack.http}/v1/decisions", headers={"Authorization": "Bearer x"})
+
+        stack.redis.hset("signoff:tokens", hashlib.sha256(b"x").hexdigest(), "damaged")
+        assert get().json()["error"]["code"] == "internal_server_error"
+
         stack.redis_server.kill()
-        response = httpx2.get(f"{stack.http}/v1/decisions", headers={"Authorization": "Bearer x"})
+        response = get()
         assert (response.status_code, response.headers["Retry-After"]) == (503, "5")
         with pytest.raises(Unavailable, match="Redis"):
             guarded()
