@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export PYTHON
 
-.PHONY: demo test lint pins
+.PHONY: demo test lint chaos bench pins
 .NOTPARALLEL:
 
 demo: .venv/.stamp-run
@@ -22,6 +22,16 @@ lint: .venv/.stamp-dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+chaos: .venv/.stamp-dev
+	@scripts/install-redis.sh
+	$(BIN)/python -m tests.chaos --decisions 2000 $(if $(SEED),--seed $(SEED))
+
+# All of them take about half an hour. For some: make bench ONLY="chain inline"
+bench: .venv/.stamp-dev
+	@scripts/install-redis.sh
+	$(INSTALL) -e '.[bench]'
+	$(BIN)/python -m benchmarks $(ONLY)
 
 pins:
 	@scripts/pin-versions.sh

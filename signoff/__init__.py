@@ -58,7 +58,6 @@ from signoff.policies.predicates import (
     NeverAsk,
     ThresholdPredicate,
 )
-from signoff.policies.selection import LlmClient
 from signoff.policies.supervision import CompositePolicy, HumanInTheLoopPolicy, TimeoutBehavior
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, BlockedAction, Option
 from signoff.schemas.approval import (
@@ -71,7 +70,7 @@ from signoff.schemas.approval import (
 )
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements
-from signoff.schemas.llm import Message
+from signoff.schemas.llm import LlmClient, Message
 from signoff.schemas.request import Rationale, Request, Risk
 
 if TYPE_CHECKING:

@@ -22,8 +22,8 @@ from signoff.agent.setup import Setup
 from signoff.agent.state import Memory, State
 from signoff.errors import ConfigError, LlmError
 from signoff.policies.library import AgentPolicy, LlmPolicy, masked_by
-from signoff.policies.selection import LlmClient
 from signoff.schemas.actions import Action, AgentSnapshot
+from signoff.schemas.llm import LlmClient
 
 
 class Agent:

@@ -12,8 +12,8 @@ from signoff.agent.results import IterationResult
 from signoff.agent.state import clip
 from signoff.errors import ConfigError
 from signoff.logs import log
-from signoff.policies.selection import LlmClient, ask
-from signoff.schemas.llm import DEFAULT_MODEL, Message, Prompt
+from signoff.policies.selection import ask
+from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt
 
 AgentMode = Literal["code", "tools"]
 

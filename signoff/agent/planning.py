@@ -8,10 +8,10 @@ from signoff.agent.calls import FINISH, QUERY
 from signoff.agent.results import IterationResult
 from signoff.errors import ConfigError, InvalidRequest, LlmError
 from signoff.policies.library import AgentPolicy, LlmPolicy, decide_with, wants_person
-from signoff.policies.selection import LlmClient, ask
+from signoff.policies.selection import ask
 from signoff.schemas.actions import Action, AgentSnapshot, Option
 from signoff.schemas.decision import Status
-from signoff.schemas.llm import DEFAULT_MODEL, Message, Prompt
+from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt
 from signoff.schemas.request import admit, read
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
+from signoff.schemas.llm import LlmClient
 
 Choose = Callable[[ActionSpace, AgentSnapshot], Any]
 """Gives an action, or None to abstain."""
@@ -51,8 +52,8 @@ def load_object(target: object) -> Any:
         ) from None
 
 
-def resolve_chooser(spec: object) -> Choose:
-    """Raises ValueError if the specification names no chooser."""
+def resolve_chooser(spec: object) -> Choose | LlmClient:
+    """Raises ValueError if the specification names neither a chooser nor a model's client."""
     match spec:
         case "first":
             return first
@@ -74,10 +75,12 @@ def resolve_chooser(spec: object) -> Choose:
                     f"{found.__name__}() raised {type(error).__name__}: {error}; "
                     "name an instance of it instead"
                 ) from None
+        if isinstance(found, LlmClient) and not hasattr(found, "choose"):
+            return found
         choose: Choose = getattr(found, "choose", found)
         if callable(choose):
             return choose
     raise ValueError(
         "must be llm, first, random, {random: SEED}, {priority: [a, b], fallback: false} "
-        "or package.module:attr, naming a function or an object with choose()"
+        "or package.module:attr, naming a function, or an object with choose() or complete()"
     )

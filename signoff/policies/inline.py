@@ -14,7 +14,7 @@ from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.prompt import build_prompt
-from signoff.policies.selection import LlmClient, ask, select
+from signoff.policies.selection import ask, select
 from signoff.policies.transitions import Transition, end
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.approval import (
@@ -28,7 +28,7 @@ from signoff.schemas.approval import (
 )
 from signoff.schemas.decision import Decision, Delivery, Status
 from signoff.schemas.evaluation import Requirements, Role
-from signoff.schemas.llm import DEFAULT_MODEL
+from signoff.schemas.llm import DEFAULT_MODEL, LlmClient
 from signoff.schemas.request import Request, read
 
 _HIDDEN = contextvars.ContextVar[tuple[str, ...]]("hidden", default=())
@@ -68,7 +68,7 @@ def drive(
         if decision.status is Status.PROPOSING:
             done = steps.propose(decision, policy, now())
         elif decision.status is Status.SELECTING:
-            done = _select(decision, policy, client)
+            done = _select(decision, policy, client or policy._client)
         elif decision.status is Status.REVIEWING:
             done = steps.approve(decision, policy, now())
         else:

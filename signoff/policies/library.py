@@ -12,11 +12,10 @@ from signoff.logs import log
 from signoff.policies.choosers import at_random, by_priority
 from signoff.policies.inline import drive, now
 from signoff.policies.policy import Policy
-from signoff.policies.selection import LlmClient
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.approval import ApprovalChannel
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.llm import DEFAULT_MODEL
+from signoff.schemas.llm import DEFAULT_MODEL, LlmClient
 from signoff.schemas.parameters import infer
 from signoff.schemas.request import Request, admit
 

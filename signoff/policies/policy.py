@@ -15,6 +15,7 @@ from signoff.policies.expressions import compile_expression
 from signoff.schemas.base import Misplaced, Name, suggest
 from signoff.schemas.config import Groups, PolicySpec
 from signoff.schemas.evaluation import Role, Terms
+from signoff.schemas.llm import LlmClient
 
 NOBODY = Role(name="(no role)")
 
@@ -37,7 +38,7 @@ class Policy(PolicySpec):
     @model_validator(mode="after")
     def _everything_resolves(self) -> Self:
         with _at("chooser"):
-            _ = self._choose
+            _ = self._chooser
         with _at("people"):
             _ = self._aliases
         for index, rule in enumerate(self.rules):
@@ -70,13 +71,18 @@ class Policy(PolicySpec):
                     raise ValueError("tier 4 allows neither override_role nor on_timeout: approve")
         return self
 
-    @property
-    def _uses_model(self) -> bool:
-        return bool(self.chooser == "llm")
+    @cached_property
+    def _chooser(self) -> Choose | LlmClient | None:
+        return None if self.chooser in (None, "llm") else resolve_chooser(self.chooser)
 
     @cached_property
-    def _choose(self) -> Choose | None:
-        return None if self.chooser is None or self._uses_model else resolve_chooser(self.chooser)
+    def _client(self) -> LlmClient | None:
+        """A model of the user's own, which takes Claude's place."""
+        return self._chooser if isinstance(self._chooser, LlmClient) else None
+
+    @property
+    def _uses_model(self) -> bool:
+        return self.chooser == "llm" or self._client is not None
 
     @cached_property
     def _aliases(self) -> dict[str, str]:

@@ -3,11 +3,11 @@
 import json
 import random
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
 from signoff.errors import InvalidRequest, LlmError
 from signoff.policies.masking import Mask
@@ -16,18 +16,12 @@ from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.actions import Action
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Repair, Selection, Status, Usage
-from signoff.schemas.llm import Message, Prompt, Reply, SchemaRejected
+from signoff.schemas.llm import LlmClient, Prompt, Reply, SchemaRejected
 from signoff.schemas.request import Rationale, Risk, read
 from signoff.schemas.values import STRICT, plain, same
 
 _MAX_BACKOFF = 30.0
 _GOES_ON = re.compile(r"\s*[,\]}]")
-
-
-@runtime_checkable
-class LlmClient(Protocol):
-    def complete(self, messages: Sequence[Message], model: str) -> str:
-        """Return the model's text, or raise LlmError."""
 
 
 def ask(client: LlmClient, prompt: Prompt) -> Reply:

@@ -75,12 +75,12 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
         count = f"{len(space.options)} of {len(space.options) + len(space.blocked)}"
         why = f"the model will choose; options open: {count}"
         return proposed(why, status=Status.SELECTING, selection=Selection())
-    if policy._choose is None:
+    if not callable(choose := policy._chooser):
         why = f"policy {policy.name!r} has no chooser; give it one, or send an action"
         return end(decision, now, Status.FAILED, why)
     try:
         # Copies, so that a user's chooser cannot alter what its pick is checked against.
-        pick = policy._choose(space.model_copy(deep=True), request.snapshot.model_copy(deep=True))
+        pick = choose(space.model_copy(deep=True), request.snapshot.model_copy(deep=True))
     except (Exception, SystemExit) as error:
         why = f"the chooser raised {type(error).__name__}: {error}"
         return end(decision, now, Status.FAILED, why)

@@ -1,7 +1,8 @@
 """What goes to a model, and what comes back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from signoff.errors import LlmError
 from signoff.schemas.decision import Usage
@@ -14,6 +15,12 @@ class Message:
     role: str
     """`system`, `user` or `assistant`."""
     content: str
+
+
+@runtime_checkable
+class LlmClient(Protocol):
+    def complete(self, messages: Sequence[Message], model: str) -> str:
+        """Return the model's text, or raise LlmError."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from signoff.channels.slack.api import Slack
 from signoff.errors import NotFound, Unavailable
 from signoff.logs import log
 from signoff.policies.policy import Policy
-from signoff.policies.selection import LlmClient
+from signoff.schemas.llm import LlmClient
 from signoff.schemas.record import QUEUES, Record, lane_of
 from signoff.settings import Settings, reveal
 from signoff.store.decisions import Store, Unreadable
@@ -82,7 +82,7 @@ def run_worker(
     hands = Hands(Store(url, audit_key=reveal(settings.audit_key), worker=True), settings.lease)
     sweeper = Sweeper(hands, me, settings.retention)
     sweeper.start()
-    if "llm" in queues and any(policy._uses_model for policy in policies.values()):
+    if "llm" in queues and any(policy.chooser == "llm" for policy in policies.values()):
         claude()
     stages = Stages(hands, policies, claude, settings.model, settings.model_calls_per_minute)
     notifier = Notifier(

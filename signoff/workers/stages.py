@@ -10,7 +10,8 @@ from signoff.policies import steps
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.policy import Policy
 from signoff.policies.prompt import build_prompt
-from signoff.policies.selection import LlmClient, ask, select
+from signoff.policies.selection import ask, select
+from signoff.schemas.llm import LlmClient
 from signoff.schemas.record import Job, Record
 from signoff.store.decisions import Write
 from signoff.store.gates import Gate, Window
@@ -67,7 +68,7 @@ class Stages:
         if self._gate and not self._hands.enter(self._gate, ticket, leased):
             return None
         prompt = build_prompt(leased.decision, policy, self._model)
-        reply = ask(self._claude(), prompt)
+        reply = ask(policy._client or self._claude(), prompt)
         self._hands.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
         self._hands.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
         if reply.error:

@@ -1,0 +1,57 @@
+"""Propose, select and approve, against a bare Celery chain of three empty tasks."""
+
+import statistics
+import sys
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+from celery import Celery, chain
+
+from benchmarks import job
+from benchmarks.measuring import compare, subfolder, timed
+from tests.support.stack import ROOT, Process, RedisServer, Stack, clean_environment
+
+BATCH, LONE = 400, 60
+
+
+def run(folder: Path) -> None:
+    for fsync in ("always", "everysec"):
+        with ExitStack() as running:
+            _compare(running, subfolder(folder, fsync), fsync)
+
+
+def _compare(running: ExitStack, folder: Path, fsync: str) -> None:
+    stack = running.enter_context(Stack(folder, job.CONFIG, slack=False, fsync=fsync))
+    stack.claude.default = job.REPLY
+    stack.worker("--concurrency", 16)
+    redis = RedisServer(subfolder(folder, "bare"), fsync=fsync).start()
+    running.callback(redis.kill)
+    command = [sys.executable, "-m", "celery", "-A", "benchmarks.bare_celery", "worker"]
+    command += ["--pool=threads", "--concurrency=16", "--without-gossip", "--without-mingle"]
+    environment = clean_environment(BARE_URL=redis.url, PYTHONPATH=ROOT)
+    running.callback(
+        Process([*command, "--without-heartbeat"], folder, "bare", environment).start().kill
+    )
+    app = running.enter_context(Celery("bare", broker=redis.url, backend=redis.url))
+
+    def ours(policy: str, count: int) -> None:
+        submitted = [stack.client.submit(job.request(policy, n)) for n in range(count)]
+        assert all(stack.client.wait(decision.id).approved for decision in submitted)
+
+    def theirs(count: int) -> None:
+        for result in [chain(*(app.signature("empty") for _ in range(3)))() for _ in range(count)]:
+            result.get()
+
+    sides = {
+        "Signoff, instant model": partial(ours, "instant"),
+        "Signoff, real SDK on loopback": partial(ours, "sdk"),
+        "Celery chain": theirs,
+    }
+    rates = {name: lambda go=go: BATCH / timed(lambda: go(BATCH)) for name, go in sides.items()}
+    compare(f"decisions a second, fsync {fsync}", rates, "/s", digits=0)
+    lone = {
+        name: lambda go=go: 1000 * statistics.median(timed(lambda: go(1)) for _ in range(LONE))
+        for name, go in sides.items()
+    }
+    compare(f"a lone decision's median latency, fsync {fsync}", lone, " ms")

@@ -1,0 +1,56 @@
+"""Export, verify, replay and report over 100,000 decisions, against 10,000."""
+
+import os
+import subprocess
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measuring import subfolder
+from tests.support import history
+from tests.support.stack import SIGNOFF, Stack
+
+KEY = "a key for the benchmark"
+COMMANDS = (
+    "audit export --output trail.jsonl",
+    "audit verify",
+    "audit verify trail.jsonl",
+    "policy replay --config looser.yaml",
+    "report --html report.html",
+)
+
+
+def _seed(url: str, config: Path, count: int, seed: int) -> None:
+    history.seed(url, config, count, audit_key=KEY, seed=seed)
+
+
+def run(folder: Path) -> None:
+    for size in (10_000, 100_000):
+        with (
+            ProcessPoolExecutor(2) as pool,
+            Stack(
+                subfolder(folder, size), history.CONFIG, slack=False, SIGNOFF_AUDIT_KEY=KEY
+            ) as stack,
+        ):
+            list(pool.map(partial(_seed, stack.url, stack.config_file, size // 2), (1, 2)))
+            (stack.folder / "looser.yaml").write_text(history.CONFIG.replace("> 100'", "> 200'"))
+            stack.redis.config_set("slowlog-log-slower-than", 1000)
+            stack.redis.slowlog_reset()
+            print(f"  {size:,} decisions")
+            for command in COMMANDS:
+                seconds, megabytes = _measure(stack, command)
+                print(f"    {command}: {seconds:.1f} s, {megabytes:.0f} MB", flush=True)
+            slowest = max((entry["duration"] for entry in stack.redis.slowlog_get(128)), default=0)
+            print(f"    the slowest Redis command: {max(slowest, 1000) / 1000:.0f} ms or less")
+
+
+def _measure(stack: Stack, command: str) -> tuple[float, float]:
+    started, quiet = time.perf_counter(), subprocess.DEVNULL
+    arguments = [*SIGNOFF, *command.split()]
+    with subprocess.Popen(
+        arguments, cwd=stack.folder, env=stack.env, stdout=quiet, stderr=quiet
+    ) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - started, usage.ru_maxrss / 1000
