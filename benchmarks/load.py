@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks import job
-from benchmarks.measuring import timed
+from benchmarks.measuring import spread, timed
 from signoff import Client
 from tests.support.stack import Stack
 
@@ -50,9 +50,7 @@ def run(folder: Path) -> None:
     print(f"  load: {rate:.0f} decisions a second, one in ten through the real SDK")
     print(f"  {len(clicks)} clicks: median {1000 * statistics.median(clicks):.0f} ms, ", end="")
     print(f"p99 {1000 * p99:.0f} ms, slowest {1000 * max(clicks):.0f} ms")
-    print(
-        f"  {len(late)} expiries: median {statistics.median(late):.2f} s late, at most {max(late):.2f} s"
-    )
+    print(f"  {len(late)} expiries, late by {spread(late, ' s', 2)}")
     print(
         "  the worker's memory: " + ", ".join(f"{mb:.0f} MB at {at}" for at, mb in memory.items())
     )

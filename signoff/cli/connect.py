@@ -1,5 +1,7 @@
 """What the commands connect to, and the arguments that they share."""
 
+import getpass
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -31,3 +33,9 @@ def open_store() -> Store:
 
 def open_desk(store: Store) -> Desk:
     return Desk(store, Slack.configured(load_settings(), timeout=5))
+
+
+def login() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "an operator"  # In a container, the user may have no name.

@@ -1,13 +1,12 @@
 """Looking at decisions, and cancelling one."""
 
-import getpass
 from itertools import islice
 from typing import Annotated, Literal
 
 import typer
 
 from signoff.cli import views
-from signoff.cli.connect import As, DecisionId, open_store
+from signoff.cli.connect import As, DecisionId, login, open_store
 from signoff.cli.output import AsJson, complain, emit, err, out
 from signoff.schemas.bodies import OutcomeBody
 from signoff.schemas.decision import Status
@@ -54,7 +53,7 @@ def cancel(
     json: AsJson = False,
 ) -> None:
     """Cancel an open decision."""
-    decision = open_store().cancel(decision_id, name or getpass.getuser())
+    decision = open_store().cancel(decision_id, name or login())
     if json:
         emit(decision)
     if decision.status is not Status.CANCELLED:

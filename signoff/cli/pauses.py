@@ -1,13 +1,11 @@
 """`signoff pause` and `signoff resume`."""
 
-import getpass
-from contextlib import suppress
 from typing import Annotated
 
 import typer
 
 from signoff.channels.words import prose
-from signoff.cli.connect import open_store, valid_name
+from signoff.cli.connect import login, open_store, valid_name
 from signoff.cli.output import AsJson, complain, emit, err, out
 from signoff.errors import InvalidRequest
 from signoff.store import keys, shared
@@ -32,9 +30,7 @@ def pause(
 ) -> None:
     """Stop automatic approvals and claims: for one agent, one policy, or everything."""
     store = open_store()
-    said = {"reason": reason[:500], "at": store.now()}
-    with suppress(KeyError, OSError):  # In a container, the user may have no name.
-        said["by"] = getpass.getuser()
+    said = {"by": login(), "reason": reason[:500], "at": store.now()}
     what = _scope(agent, policy).model_copy(update=said)
     shared.pause(store, what)
     _report(what, paused=True, json=json)

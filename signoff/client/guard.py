@@ -51,6 +51,17 @@ def _insisting(call: Callable[[], Decision]) -> Decision:
             time.sleep(0.25)
 
 
+async def _undoable(call: Callable[[], T], undo: Callable[[T], object]) -> T:
+    """A thread cannot be cancelled, so if its task is, let it finish and then take that back."""
+    running = asyncio.ensure_future(asyncio.to_thread(call))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        with suppress(SignoffError):
+            await asyncio.to_thread(undo, await running)
+        raise
+
+
 class Guard:
     """Made by `client.guard`. Decorate a function with it, or give it to a framework's adapter.
 
@@ -96,21 +107,27 @@ class Guard:
             action, call, fields = prepare(*args, **kwargs)
             return await self.run_async(action, call, **fields)
 
-        return cast(
-            Callable[P, T], guarded_async if inspect.iscoroutinefunction(function) else guarded
-        )
+        awaited = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+        return cast(Callable[P, T], guarded_async if awaited else guarded)
 
     def run(self, action: Action | Fields, call: Callable[[Action], T], **request: Any) -> T:
         """Have `action` decided, and give `call` the one that is approved, which may be an edit."""
         decision = self._decide(self._request(action, request))
         with self._executing(decision, self._fresh(request)) as approved:
-            return call(approved)
+            result = call(approved)
+            if inspect.iscoroutine(result):  # Its work would happen after its outcome.
+                result.close()
+                raise ConfigError("the call returned a coroutine; guard an `async def` instead")
+            return result
 
     async def run_async(
         self, action: Action | Fields, call: Callable[[Action], Awaitable[T]], **request: Any
     ) -> T:
         decision = await self._decide_async(self._request(action, request))
-        approved = await asyncio.to_thread(self._claim, decision, self._fresh(request))
+        approved = await _undoable(
+            partial(self._claim, decision, self._fresh(request)),
+            lambda _: self._report(decision, "it was cancelled before it ran"),
+        )
         try:
             result = await call(approved)
         except Exception as error:
@@ -149,7 +166,7 @@ class Guard:
         return decision
 
     async def _decide_async(self, request: Request) -> Decision:
-        decision = await asyncio.to_thread(self._backend.submit, request)
+        decision = await _undoable(partial(self._backend.submit, request), self._withdrawn)
         try:
             decision = await wait_async(self._backend, decision, self._timeout)
         finally:

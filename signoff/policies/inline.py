@@ -73,8 +73,10 @@ def drive(
             done = steps.approve(decision, policy, now())
         else:
             done = _consult(decision, channel)
-        masked = tuple(dict.fromkeys(done.decision.masked + _HIDDEN.get()))
-        decision = done.decision.model_copy(update={"masked": masked})
+        decision = done.decision
+        if hidden := _HIDDEN.get():
+            masked = tuple(dict.fromkeys(decision.masked + hidden))
+            decision = decision.model_copy(update={"masked": masked})
     return decision
 
 
@@ -100,7 +102,7 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     mask, snapshot = Mask.of(decision), decision.request.snapshot
     # Copies, so that a channel cannot alter what it approves, or what that is checked against.
     action = mask.action(proposed)
-    space = decision.space.model_copy(deep=True)
+    space = decision.space.detached()
     snapshot = snapshot.model_copy(update={"facts": mask.data(snapshot.facts)})
 
     def request_approval() -> object:

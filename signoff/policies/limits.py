@@ -10,6 +10,7 @@ from signoff.policies.predicates import amount_of
 from signoff.schemas.base import Model, format_duration
 from signoff.schemas.config import Limit
 from signoff.schemas.decision import Decision
+from signoff.schemas.values import lookup
 
 EXACT = Context(prec=2000)
 """Wide enough that a sum of the numbers we accept is never rounded."""
@@ -69,19 +70,12 @@ def charges(policy: Policy, decision: Decision) -> tuple[Charge, ...]:
         except Broken as error:
             found.append(Charge(limit, problem=str(error)))
             continue
-        amount = _amount_at(action.arguments, limit.sum) if limit.sum else Decimal(1)
+        amount = amount_of(lookup(action.arguments, limit.sum)) if limit.sum else Decimal(1)
         if amount is None or amount < 0:  # A negative one would make room for others.
             found.append(Charge(limit, problem=f"{limit.sum} is missing, negative or not a number"))
         else:
             found.append(Charge(limit, amount))
     return tuple(found)
-
-
-def _amount_at(value: object, path: str) -> Decimal | None:
-    """Not `lookup`, for which an argument named "pay.amount" would stand in for the nested one."""
-    for name in path.split("."):
-        value = value.get(name) if isinstance(value, dict) else None
-    return amount_of(value)
 
 
 def takes_room(decision: Decision) -> bool:

@@ -1,14 +1,15 @@
 """Masking: what people, logs and the model may not see, and how the agent gets it back."""
 
+import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from typing import Any
+from typing import Any, ClassVar
 
 from signoff.errors import InvalidAction
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision
-from signoff.schemas.parameters import properties, walk
+from signoff.schemas.parameters import choices, properties, walk
 from signoff.schemas.request import Request
 from signoff.schemas.values import dumps, is_number, same
 
@@ -33,24 +34,39 @@ def _fold(name: str) -> str:
 class Mask:
     """Hides values under secret names, and the same values wherever other text repeats them."""
 
+    _latest: ClassVar["tuple[tuple[object, ...], Mask] | None"] = None
+
     def __init__(self, names: Iterable[str], request: Request, *actions: Action | None) -> None:
         self._names = {_fold(part) for name in names for part in (name, name.rpartition(".")[2])}
-        self._values: set[str] = set()
-        self._collect([request.snapshot.facts, request.snapshot.entity_states])
-        self._collect([action.arguments for action in (request.action, *actions) if action])
         space = request.action_space
-        for option in space.options if space else request.options or ():
-            self._collect(option.evidence)
-            for part in self._secret_schemas(option.parameters):
-                self._collect([part.get(key) for key in _LITERALS], secret=True)
+        options = space.options if space else request.options or ()
+        data: list[Any] = [request.snapshot.facts, request.snapshot.entity_states]
+        data += [action.arguments for action in (request.action, *actions) if action]
+        data += [option.evidence for option in options]
+        found = [item for part in walk(data) for key, item in part.items() if self.hides(key)]
+        found += [
+            schema.get(key)
+            for part in walk([option.parameters for option in options])
+            if isinstance(part.get("properties"), dict)
+            for name, schema in part["properties"].items()
+            if self.hides(name) and isinstance(schema, dict)
+            for key in _LITERALS
+        ]
         # A value may be quoted inside JSON text, and a longer one may hold a shorter.
-        forms = {form for value in self._values for form in (value, dumps(value)[1:-1])}
+        forms = {form for value in _spellings(found) for form in (value, dumps(value)[1:-1])}
         self._forms = sorted(forms, key=len, reverse=True)
+        self._distinctive = [form for form in self._forms if len(form) >= _DISTINCTIVE]
 
     @classmethod
     def of(cls, decision: Decision) -> "Mask":
+        """A step asks for the same mask several times, so the latest is kept."""
+        parts = (decision.id, decision.masked, decision.request, decision.action, decision.changes)
+        if (latest := cls._latest) and all(map(operator.is_, parts, latest[0])):
+            return latest[1]
         earlier = (change.before for change in decision.changes)
-        return cls(decision.masked, decision.request, decision.action, *earlier)
+        mask = cls(decision.masked, decision.request, decision.action, *earlier)
+        cls._latest = (parts, mask)
+        return mask
 
     def hides(self, name: str) -> bool:
         folded = _fold(name[-200:])
@@ -67,7 +83,7 @@ class Mask:
             shown = {}
             for index, (key, item) in enumerate(value.items()):
                 hidden = self.hides(key)
-                name = f"{MASKED}{index}" if self._repeats(key) and not hidden else key
+                name = key if hidden else self._key(key, index)
                 while name != key and name in value:  # Two keys must never become one.
                     name += "+"
                 shown[name] = MASKED if hidden else self.data(item)
@@ -76,11 +92,14 @@ class Mask:
             return [self.data(item) for item in value]
         if isinstance(value, str):
             return self.text(value)
-        return MASKED if self._values and self._repeats(str(value)) else value
+        return MASKED if self._distinctive and self._repeats(str(value)) else value
 
     def _repeats(self, text: str) -> bool:
-        """Whether a key or a number is a copy of a secret."""
-        return len(text) >= _DISTINCTIVE and text in self._values
+        """Whether a key or a number holds a copy of a secret."""
+        return any(form in text for form in self._distinctive)
+
+    def _key(self, key: str, index: int) -> str:
+        return f"{MASKED}{index}" if self._distinctive and self._repeats(key) else key
 
     def action(self, action: Action) -> Action:
         return action.model_copy(update={"arguments": self.data(action.arguments)})
@@ -154,27 +173,21 @@ class Mask:
             pairs[edited.pop()] = unpaired.pop()
         return [self._merge(v, old[pairs[i]]) if i in pairs else v for i, v in enumerate(new)]
 
-    def _secret_schemas(self, parameters: dict[str, Any]) -> Iterable[dict[str, Any]]:
-        for part in walk(parameters):
-            if isinstance(declared := part.get("properties"), dict):
-                yield from (s for n, s in declared.items() if self.hides(n) and isinstance(s, dict))
 
-    def _collect(self, value: Any, *, secret: bool = False) -> None:
-        if isinstance(value, dict):
-            for key, item in value.items():
-                self._collect(item, secret=secret or self.hides(key))
-        elif isinstance(value, list):
-            for item in value:
-                self._collect(item, secret=secret)
-        elif secret and (isinstance(value, str) or is_number(value)):
-            # "Bearer abc…" is often repeated without its scheme.
-            bare = re.sub(r"(?i)^(bearer|basic) +", "", str(value))
-            self._values.update(v for v in (str(value), bare) if len(v.strip()) >= _SHORTEST)
+def _spellings(secret: Any) -> Iterator[str]:
+    if isinstance(secret, dict | list):
+        for item in secret.values() if isinstance(secret, dict) else secret:
+            yield from _spellings(item)
+    elif isinstance(secret, str) or is_number(secret):
+        # "Bearer abc…" is often repeated without its scheme.
+        bare = re.sub(r"(?i)^(bearer|basic) +", "", str(secret))
+        yield from (text for text in (str(secret), bare) if len(text.strip()) >= _SHORTEST)
 
 
 def _only_value(name: str, facts: dict[str, Any], schema: dict[str, Any]) -> list[Any]:
-    """The one fact of that name, at any depth, or else the argument's own default."""
+    """The one fact of that name, at any depth, or else the argument's default or only choice."""
     found = [v for part in walk(facts) for key, v in part.items() if _fold(key) == _fold(name)]
     if found:
         return found[:1] if all(same(value, found[0]) for value in found) else []
-    return [schema[key] for key in ("default", "const") if key in schema][:1]
+    allowed = choices(schema) or []
+    return [schema["default"]] if "default" in schema else allowed if len(allowed) == 1 else []

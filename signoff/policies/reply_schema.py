@@ -5,10 +5,12 @@ prompt shows them and the action space checks them. What the subset cannot say a
 an object with free keys, means that the call goes without a schema.
 """
 
+from functools import lru_cache
 from typing import Any
 
 from signoff.schemas.parameters import Schema, choices, resolve, walk
 from signoff.schemas.request import Rationale
+from signoff.schemas.values import decode, encode
 
 _MAX_OPTIONAL = 24
 _MAX_UNIONS = 16
@@ -73,7 +75,17 @@ def _all_text(values: list[Any]) -> bool:
 
 
 def reply_schema(parameters: dict[str, Schema]) -> Schema | None:
-    """`parameters` holds each option's schema, by name."""
+    """`parameters` holds each option's schema, by name. The result is shared: don't change it."""
+    text = encode(parameters)
+    return _remembered(text) if len(text) < 20_000 else _build(parameters)
+
+
+@lru_cache(maxsize=256)
+def _remembered(text: bytes) -> Schema | None:
+    return _build(decode(text))
+
+
+def _build(parameters: dict[str, Schema]) -> Schema | None:
     if len(parameters) > _MAX_OPTIONS:
         return None
     try:

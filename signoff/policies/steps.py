@@ -80,7 +80,7 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
         return end(decision, now, Status.FAILED, why)
     try:
         # Copies, so that a user's chooser cannot alter what its pick is checked against.
-        pick = choose(space.model_copy(deep=True), request.snapshot.model_copy(deep=True))
+        pick = choose(space.detached(), request.snapshot.model_copy(deep=True))
     except (Exception, SystemExit) as error:
         why = f"the chooser raised {type(error).__name__}: {error}"
         return end(decision, now, Status.FAILED, why)

@@ -109,6 +109,10 @@ class ActionSpace(Input):
         """A ready action for each option that needs nothing but defaults and enum values."""
         return [action for option in self.options if (action := option.fill())]
 
+    def detached(self) -> "ActionSpace":
+        """A deep copy, for code that is not ours. It is quicker than `model_copy(deep=True)`."""
+        return ActionSpace.model_validate(self.model_dump(exclude_defaults=True))
+
     def option(self, name: str) -> Option | None:
         return next((option for option in self.options if option.name == name), None)
 

@@ -98,12 +98,13 @@ def validator_for(schema: Schema) -> Validator:
 
 def walk(node: object) -> Iterator[Schema]:
     """Every object inside a JSON value, outermost first."""
-    if isinstance(node, dict):
-        yield node
-        node = list(node.values())
-    if isinstance(node, list):
-        for child in node:
-            yield from walk(child)
+    nodes = [node]
+    for part in nodes:
+        if isinstance(part, dict):
+            yield part
+            nodes += part.values()
+        elif isinstance(part, list):
+            nodes += part
 
 
 def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:

@@ -100,6 +100,14 @@ def parse(text: str, *, first_line: int = 1) -> Any:
 
 def plain(value: object, _depth: int = 0) -> Any:
     """Copy a Python value as JSON data, or raise ValueError saying why it is none."""
+    # The usual cases first: every stored record passes through here.
+    if type(value) is str and value.isascii():
+        return value
+    if type(value) is dict and _depth < MAX_DEPTH:
+        return {
+            key if type(key) is str and key.isascii() else _key(key): plain(item, _depth + 1)
+            for key, item in value.items()
+        }
     if isinstance(value, Enum):
         return plain(value.value, _depth)
     if isinstance(value, str):
@@ -119,9 +127,13 @@ def plain(value: object, _depth: int = 0) -> Any:
         return [plain(item, _depth + 1) for item in value]
     if not isinstance(value, Mapping):
         raise ValueError(f"a {type(value).__name__} is not JSON data; convert it first")
-    if not all(isinstance(key, str) for key in value):
+    return plain(dict(value), _depth)
+
+
+def _key(key: object) -> Any:
+    if not isinstance(key, str):
         raise ValueError("the keys of an object must be text")
-    return {plain(key): plain(item, _depth + 1) for key, item in value.items()}
+    return plain(key)
 
 
 def _number(value: int | float | Decimal) -> int | float | Decimal:
@@ -166,10 +178,15 @@ def canonical(value: object) -> Any:
 
 
 def lookup(data: object, path: str) -> Any:
-    """The value at a dotted path such as `order.total`, or None if nothing is there."""
+    """The value at a dotted path such as `order.total`, or None if nothing is there.
+
+    A key may itself hold dots. Where the path can be read both ways, the result is a list of both,
+    which passes for neither: one must not be able to stand in for the other.
+    """
     if not isinstance(data, dict):
         return None
-    if path in data:
-        return data[path]
     head, _, rest = path.partition(".")
-    return lookup(data.get(head), rest) if rest else None
+    if not rest or head not in data:
+        return data.get(path)
+    nested = lookup(data[head], rest)
+    return [nested, data[path]] if path in data else nested

@@ -314,6 +314,32 @@ def test_the_guard_serves_async_functions_and_reports_failures(stack, call, toke
     assert [d["execution"] for d in listed] == [None, None, "failed"]
 
 
+@pytest.mark.parametrize(
+    ("step", "left"), [("submit", ("cancelled", None)), ("claim", ("approved", "failed"))]
+)
+def test_a_task_cancelled_in_mid_call_leaves_nothing_open_or_unknown(
+    call, token, client, step, left
+):
+    @client.guard("refunds")
+    async def refund(amount):
+        pytest.fail("it ran")
+
+    async def main():
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+        send = getattr(client._backend, step)
+
+        def cancelling(*arguments):
+            loop.call_soon_threadsafe(task.cancel)
+            return send(*arguments)
+
+        setattr(client._backend, step, cancelling)
+        await refund(500 if step == "submit" else 5)
+
+    with pytest.raises(asyncio.CancelledError):
+        asyncio.run(main())
+    assert [(d["status"], d["execution"]) for d in call(token, "GET").json()["decisions"]] == [left]
+
+
 def test_the_guard_takes_its_snapshot_again_before_it_runs(client):
     states = iter(["paid", "refunded"])
 

@@ -188,3 +188,13 @@ def test_governance_stands_on_its_own():
     assert governance.requirements(request).timeout == timedelta(minutes=2)
     with pytest.raises(InvalidAction, match="no option 'refund'"):
         governance.evaluate({**request, "options": [{"name": "credit"}]})
+
+
+def test_a_key_with_a_dot_cannot_stand_in_for_a_nested_argument():
+    def tier(arguments):
+        request = {"action": {"name": "pay", "arguments": arguments}, **facts(payee="good")}
+        return judge(request, checks={"match_facts": {"pay.to": "payee"}}).tier
+
+    assert (tier({"pay": {"to": "good"}}), tier({"pay.to": "good"})) == (1, 1)
+    assert tier({"pay": {"to": "evil"}, "pay.to": "good"}) == 3
+    assert tier({"pay": {"to": "good"}, "pay.to": "evil"}) == 3

@@ -86,3 +86,10 @@ def test_a_short_secret_hides_no_amount_that_happens_to_equal_it():
 def test_a_secret_inside_a_listed_value_is_kept_from_the_model():
     schema = {"properties": {"login": {"enum": [{"user": "ann", "password": "abcd"}]}}}
     assert "abcd" not in str(Mask.of(deciding()).schema(schema))
+
+
+def test_a_secret_inside_a_longer_key_is_hidden_and_restored():
+    decision = deciding({"token": "abcdefghijk", "map": {"to abcdefghijk": 1}, "n": 1})
+    shown = Mask.of(decision).data(decision.action.arguments)
+    assert "abcdefghijk" not in str(shown)
+    assert restore(decision, {**shown, "n": 2}) == {**decision.action.arguments, "n": 2}
