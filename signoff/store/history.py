@@ -1,19 +1,19 @@
 """Reads any number of stored decisions, oldest first, in constant memory and in short commands."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from signoff.policies.steps import id_prefix
 from signoff.schemas.decision import Status
 from signoff.schemas.record import Record
 from signoff.store import keys
-from signoff.store.connection import Command, Connection
+from signoff.store.connection import Connection, clock
 from signoff.store.decisions import Unreadable, parse_record
 
 _PAGE = 100
-_MOST_EVENTS = 5000  # Far beyond what Signoff writes, which `chain` caps.
+_EVENTS_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Stored(NamedTuple):
     record: Record | Unreadable
     events: list[bytes]
     """The lines as they are stored, read at the same instant as the record."""
+    at: datetime
+    """That instant, by Redis's clock."""
 
 
 def count(redis: Connection, wanted: Filter) -> int:
@@ -53,19 +55,66 @@ def scan(redis: Connection, wanted: Filter, *, events: bool = False) -> Iterator
     """Everything in the filter's span, so that progress can be counted; test each with `admits`."""
     index, start, stop = wanted._span()
     while ids := redis.call("ZRANGEBYLEX", index, start, stop, "LIMIT", 0, _PAGE):
-        names = [name.decode() for name in ids]
-        reads: list[Command] = [("HGET", keys.decision(name), "record") for name in names]
-        if events:
-            reads += [("LRANGE", keys.audit(name), 0, _MOST_EVENTS) for name in names]
-        replies = redis.batch(*reads, atomic=events)
-        trails = replies[len(names) :] or [[] for _ in names]
-        for name, raw, lines in zip(names, replies, trails, strict=False):
-            if raw is not None:
-                try:
-                    record: Record | Unreadable = parse_record(name, raw)
-                except Unreadable as error:
-                    record = error
-                yield Stored(name, record, lines)
-            elif redis.call("ZSCORE", index, name) is not None:  # Or retention has just taken it.
-                yield Stored(name, Unreadable(f"the record of decision {name} is missing"), lines)
-        start = f"({names[-1]}"
+        yield from read(redis, [name.decode(errors="replace") for name in ids], events=events)
+        start = b"(" + ids[-1]
+
+
+def read(redis: Connection, ids: Sequence[str], *, events: bool = False) -> Iterator[Stored]:
+    """A page of decisions. One that has left no trace, as after retention, is left out."""
+    with redis.reachable():
+        pipeline = redis.redis.pipeline(transaction=events)
+        pipeline.time()
+        for name in ids:
+            pipeline.hget(keys.decision(name), "record")
+            if events:
+                pipeline.lrange(keys.audit(name), 0, _EVENTS_AT_ONCE - 1)
+        # A key of the wrong type spoils its own decision, and must not hide the others.
+        replies = iter(pipeline.execute(raise_on_error=False))
+    now = clock(_checked(redis, next(replies), None))
+    for name in ids:
+        raw = _checked(redis, next(replies), b"")
+        lines = _checked(redis, next(replies), [b""]) if events else []
+        if raw is None:
+            if lines or redis.call("ZSCORE", keys.ALL, name) is not None:
+                missing = Unreadable(f"the record of decision {name} is missing")
+                yield Stored(name, missing, lines, now)
+            continue
+        try:
+            record = parse_record(name, raw)
+        except Unreadable as error:
+            yield Stored(name, error, lines, now)
+            continue
+        # A trail only grows, so the rest of a long one is as it was at that instant.
+        while lines and len(lines) % _EVENTS_AT_ONCE == 0 and len(lines) < record.chain.length:
+            stop = min(len(lines) + _EVENTS_AT_ONCE, record.chain.length) - 1
+            if not (more := redis.call("LRANGE", keys.audit(name), len(lines), stop)):
+                break
+            lines += more
+        yield Stored(name, record, lines, now)
+
+
+def _checked(redis: Connection, reply: Any, damaged: Any) -> Any:
+    if not isinstance(reply, Exception):
+        return reply
+    if "WRONGTYPE" in str(reply):
+        return damaged
+    with redis.reachable():
+        raise reply
+
+
+def unlisted(redis: Connection) -> Iterator[str]:
+    """Ids that have a record or a trail but are not in the index, so that `scan` misses them."""
+    owners, cursor = (keys.decision(""), keys.audit("")), 0
+    while True:
+        cursor, found = redis.call("SCAN", cursor, "MATCH", "signoff:*", "COUNT", 1000)
+        names = [name.decode(errors="replace") for name in found]
+        pairs = [(key, key.split(":", 2)[2]) for key in names if key.startswith(owners)]
+        scores = redis.batch(*(("ZSCORE", keys.ALL, name) for _, name in pairs))
+        for (key, name), score in zip(pairs, scores, strict=True):
+            if score is None:
+                # Retention may have taken it since. And a decision with both keys counts once.
+                exists = redis.batch(*(("EXISTS", owner + name) for owner in owners), atomic=True)
+                if any(exists) and key == owners[exists.index(1)] + name:
+                    yield name
+        if not cursor:
+            return
