@@ -1,22 +1,333 @@
 """`signoff audit`."""
 
+import fcntl
+import io
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, BinaryIO
+
 import typer
+from rich.table import Table
+from rich.text import Text
 
-from signoff.cli import views
+from signoff.channels import words
 from signoff.cli.connect import DecisionId, open_store
-from signoff.cli.output import AsJson, emit, out
+from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
+from signoff.cli.output import AsJson, complain, emit, err, local, out, sheet, status, table
+from signoff.errors import InvalidRequest, NotFound
+from signoff.insight import export as exports
+from signoff.insight.formats import HEADER, Format
+from signoff.insight.resume import Place, rewind
+from signoff.insight.trails import Entry, deciding, inspect
+from signoff.insight.verify import DECISION_ID, Problem, Tally, Verifier
+from signoff.schemas.decision import Event, Usage
+from signoff.schemas.record import Record
+from signoff.settings import load_settings, reveal
+from signoff.store import history
+from signoff.store.history import Filter
 
-app = typer.Typer(no_args_is_help=True, help="Read the audit trail.")
+app = typer.Typer(no_args_is_help=True, help="Read, verify and export the audit trail.")
+
+_LINE_EVERY = 50_000
+
+
+def _audit_key() -> str | None:
+    return reveal(load_settings().audit_key) or None
 
 
 @app.command()
 def show(decision_id: DecisionId, json: AsJson = False) -> None:
-    """Show every event of a decision: who, when and why."""
-    store = open_store()
-    store.get(decision_id)
-    events = store.events(decision_id)
-    if not json:
-        out.print(views.timeline(events))
+    """Show who decided, what they saw, and every event on the way."""
+    with closing(open_store()) as store:
+        stored = next(history.read(store, [decision_id], events=True), None)
+    if stored is None:
+        raise NotFound(f"no decision {decision_id[:80]!r}")
+    verifier = Verifier(key := _audit_key())
+    problem = next(verifier.stored([stored]), None)
+    entries, events = _readable(inspect(stored)[0])
+    names = {}
+    if isinstance(stored.record, Record):
+        names = {"policy": stored.record.decision.policy, "agent": stored.record.decision.agent}
+    if json:
+        for event in events:
+            emit({"decision": decision_id, **names, **event.model_dump()})
+        if problem:
+            err.print(f"warning: this trail fails verification: {words.prose(problem.cause)}")
         return
+    if problem:
+        trail = Text(f"fails verification: {words.prose(problem.cause)}", "bold red")
+    elif key:
+        trail = Text(
+            "intact, " + ("awaiting its seal" if verifier.tally.awaiting_seal else "sealed")
+        )
+    else:
+        seal = "the seal is not checked" if verifier.tally.sealed else "there is no seal"
+        trail = Text(f"the hashes hold; without SIGNOFF_AUDIT_KEY, {seal}")
+    answers = [Event.model_validate(entry) for entry in deciding(entries)]
+    heading: dict[str, Text | str | list[str]] = {
+        "Decision": Text(f"{decision_id}  ") + status(events[-1].status if events else ""),
+        "Trail": trail,
+        **{name.title(): words.prose(value) for name, value in names.items()},
+    }
+    out.print(sheet(heading | _findings(events, answers)), "", _timeline(events))
+
+
+def _readable(entries: Iterable[Entry]) -> tuple[list[Entry], list[Event]]:
+    """A damaged trail is when its other events are most wanted."""
+    kept, events = [], []
+    for entry in entries:
+        with suppress(ValueError):
+            events.append(Event.model_validate(entry))
+            kept.append(entry)
+    return kept, events
+
+
+def _findings(events: Sequence[Event], answers: Sequence[Event]) -> dict[str, str | list[str]]:
+    """All from the trail, since that is what verification covers."""
+    ending = next((event for event in events if event.status.final), None)
+    shown = next((event for event in reversed(events) if event.fingerprint and event.action), None)
+    asked = next((event for event in reversed(events) if event.kind == "asked"), None)
+    if asked and shown and asked.round != shown.round:
+        asked = None  # A rule settled the edit, so nobody was shown it.
+    usage = sum((event.usage for event in events if event.usage), Usage())
+    models = ", ".join(dict.fromkeys(event.model for event in events if event.model))
+
+    def each(*kinds: str) -> list[str]:
+        return [f"{_who(e)}: {words.prose(e.reason)}" for e in events if e.kind in kinds]
+
+    return {
+        "Decided by": [f"{_who(event)} at {local(event.at)}" for event in answers],
+        "Why": words.prose(ending.reason) if ending else "",
+        "Modified": each("modified"),
+        "Action shown" if asked else "Action": _action(shown) if shown else "",
+        "Warnings": _warnings(asked) if asked else "",
+        "Tier": f"{shown.tier}, in round {shown.round}" if shown and shown.tier else "",
+        "Rules": (words.prose(", ".join(shown.rules)) or "none matched") if shown else "",
+        "Fingerprint": words.prose(shown.fingerprint or "") if shown else "",
+        "Model": models
+        and words.prose(f"{models}: {usage.input_tokens} tokens in, {usage.output_tokens} out"),
+        "Execution": each("claimed", "outcome"),
+        "Refused": [
+            f"{_who(event)}, {words.prose(str(event.details.get('tried')))}: "
+            + words.prose(event.reason)
+            for event in events
+            if event.kind == "refused"
+        ],
+    }
+
+
+def _who(event: Event) -> str:
+    return words.prose(event.actor + (f" ({event.via})" if event.via else ""))
+
+
+def _action(event: Event) -> list[str]:
+    if event.action is None:
+        return []
+    arguments = event.action.arguments.items()
+    return [words.title(event.action), *(f"  {_named(*argument)}" for argument in arguments)]
+
+
+def _named(name: str, value: object) -> str:
+    return f"{words.label(name)}: {words.literal(value)}"
+
+
+def _warnings(event: Event) -> list[str]:
+    found = event.details.get("warnings")
+    return [words.prose(str(warning)) for warning in found] if isinstance(found, list) else []
+
+
+def _timeline(events: Iterable[Event]) -> Table:
+    rows = table("When", "Round", "Event", "Who", "What", keep=("When", "Event"))
+    action = None
     for event in events:
-        emit({"decision": decision_id, **event.model_dump()})
+        lines = [words.prose(event.reason)]
+        if event.action and not (action and action.same_as(event.action)):
+            action = event.action
+            lines += _action(event)
+        if event.kind == "asked":
+            lines.append(words.prose(f"rules: {', '.join(event.rules) or 'none matched'}"))
+            lines.append(words.prose(f"fingerprint: {event.fingerprint}"))
+        lines += (_named(name, value) for name, value in event.details.items() if value)
+        kind = status(words.prose(event.kind))
+        rows.add_row(local(event.at), str(event.round), kind, _who(event), "\n".join(lines))
+    return rows
+
+
+@app.command()
+def verify(
+    targets: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE | ID...]",
+            help="An export (- is standard input), or decisions. By default, all of Redis.",
+        ),
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    policy: OfPolicy = None,
+    agent: OfAgent = None,
+    status: WithStatus = None,
+    json: AsJson = False,
+) -> None:
+    """Check that no event was changed, removed, reordered or cut off. Exits 1 if one was."""
+    wanted, verifier = Filter(since, until, policy, agent, status), Verifier(key := _audit_key())
+    if targets and wanted != Filter():
+        raise InvalidRequest("filters choose among all of Redis; leave out the file or the ids")
+    problems = 0
+    for problem in chain(_problems(verifier, targets or [], wanted), verifier.unchecked()):
+        problems += 1
+        if json:
+            emit({"decision": problem.decision, "problem": problem.cause})
+        else:
+            print(words.prose(": ".join(filter(None, problem))))
+    if json:
+        emit(
+            {"ok": not problems, "problems": problems, "keyed": bool(key), **asdict(verifier.tally)}
+        )
+    else:
+        print(*_verdict(verifier.tally, problems, keyed=bool(key)), sep="\n")
+    raise typer.Exit(1 if problems else 0)
+
+
+def _problems(verifier: Verifier, targets: Sequence[str], wanted: Filter) -> Iterator[Problem]:
+    ids = [target.strip().lower() for target in targets]
+    if all(map(DECISION_ID.fullmatch, ids)) and not any(Path(t).exists() for t in targets):
+        with closing(open_store()) as store:
+            if ids:
+                yield from verifier.named(store, dict.fromkeys(ids))
+                return
+            yield from verifier.stored(walk(store, wanted, "Verifying", events=True))
+            if wanted == Filter():
+                yield from verifier.unlisted(store)
+        return
+    if len(targets) > 1:
+        raise InvalidRequest("give one export, or any number of decisions' ids")
+    piped = targets[0] == "-"
+    name = "standard input" if piped else targets[0]
+    try:
+        raw = sys.stdin.buffer if piped else Path(name).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InvalidRequest(f"{name}: {error.strerror}") from None
+    # A byte that is not UTF-8, as where a file was cut, must spoil only its own line.
+    with io.TextIOWrapper(raw, "utf-8-sig", errors="replace") as file:
+        try:
+            yield from verifier.exported(_counted(file))
+        except InvalidRequest as error:
+            raise InvalidRequest(f"{name}: {error}") from None
+
+
+def _counted(lines: Iterable[str]) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        if number % _LINE_EVERY == 0:
+            err.print(f"Verifying: {number:,} lines")
+        yield line
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _verdict(tally: Tally, problems: int, *, keyed: bool) -> Iterator[str]:
+    checked = f"{_many(tally.decisions, 'decision')} with {_many(tally.events, 'event')}"
+    yield f"FAILED: {_many(problems, 'problem')} in {checked}." if problems else f"OK: {checked}."
+    if not keyed and not problems:
+        yield "Without SIGNOFF_AUDIT_KEY, a trail that was rewritten and hashed again would pass."
+    if tally.awaiting_seal:
+        yield f"The newest events of {_many(tally.awaiting_seal, 'decision')} are not sealed yet."
+    if keyed and tally.unsigned:
+        yield "The export is not signed, so it could have lost whole decisions without a trace."
+
+
+def _decision_id(text: str | None) -> str | None:
+    if text is not None and not DECISION_ID.fullmatch(text := text.strip().lower()):
+        raise typer.BadParameter("must be a decision's id")
+    return text
+
+
+@app.command()
+def export(
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="By default, standard output."),
+    ] = None,
+    format: Annotated[
+        Format | None,
+        typer.Option(case_sensitive=False, help="By default csv for a .csv file, and else jsonl."),
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue FILE from where it stops.")
+    ] = False,
+    after: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Start after this decision.", callback=_decision_id),
+    ] = None,
+    since: Since = None,
+    until: Until = None,
+    policy: OfPolicy = None,
+    agent: OfAgent = None,
+    status: WithStatus = None,
+    json: AsJson = False,
+) -> None:
+    """Write the trails, oldest decision first, one event a line."""
+    output = None if str(output) == "-" else output
+    if resume and not output:
+        raise InvalidRequest("--resume needs --output FILE; for a pipe, use --after ID")
+    if json and format is Format.CSV and not output:
+        raise InvalidRequest("--json and --format csv cannot share standard output; add --output")
+    format = format or (Format.CSV if output and output.suffix.lower() == ".csv" else Format.JSONL)
+    wanted, key, place = Filter(since, until, policy, agent, status, after), _audit_key(), Place()
+    done: Counter[str] = Counter()
+    with ExitStack() as stack:
+        store = stack.enter_context(closing(open_store()))
+        store.now()  # If Redis is down, no file is made or shortened.
+        file = stack.enter_context(_open(output, resume)) if output else sys.stdout.buffer
+        if resume:
+            try:
+                wanted, place = rewind(file, format, wanted, key)
+            except InvalidRequest as error:
+                raise InvalidRequest(f"cannot resume {output}: {error}") from None
+        if format is Format.CSV and not place.offset:
+            file.write(f"{HEADER}\n".encode())
+        found = walk(store, wanted, "Exporting", events=True)
+        for piece in exports.export(found, wanted, format, key, continuing=bool(place.end)):
+            file.write(piece.data)
+            done.update(decisions=1, events=piece.events, open=piece.open)
+            done.update(sealed=bool(piece.end.seal), problems=bool(piece.end.fault))
+            if piece.end.fault:
+                complain(f"{piece.id}: {piece.end.fault}")
+        file.flush()
+    if place.end and not place.end.last and not done["decisions"]:
+        done["problems"] += 1
+        complain(
+            f"{output} is cut off after {place.id}, and Redis has nothing that matches after it"
+        )
+    if done["sealed"] and not key:
+        err.print("warning: the export is not signed; set SIGNOFF_AUDIT_KEY to sign it")
+    if output and json:
+        counts = {name: done[name] for name in ("decisions", "events", "open", "problems")}
+        emit({"output": str(output), **counts})
+    elif not json:
+        still = f"; {done['open']:,} had not ended" if done["open"] else ""
+        amount = f"{_many(done['decisions'], 'decision')} with {_many(done['events'], 'event')}"
+        err.print(f"Exported {amount}{still}.")
+    raise typer.Exit(1 if done["problems"] else 0)
+
+
+def _open(path: Path, resume: bool) -> BinaryIO:
+    try:
+        file = path.open("a+b") if resume else path.open("xb")
+    except FileExistsError:
+        raise InvalidRequest(f"{path} exists; add --resume to continue it, or remove it") from None
+    except OSError as error:
+        raise InvalidRequest(f"{path}: {error.strerror}") from None
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # Scheduled exports can overlap.
+    except BlockingIOError:
+        file.close()
+        raise InvalidRequest(f"another export is still writing {path}") from None
+    return file
