@@ -1,0 +1,1 @@
+"""A seeded fault suite over real processes: `python -m tests.chaos --help`."""

@@ -1,0 +1,145 @@
+"""What goes wrong. Each fault is counted when it happens, not when it is planned."""
+
+import json
+import random
+import re
+import signal
+import threading
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+
+import redis
+
+from signoff.schemas.record import QUEUES
+from tests.chaos.cases import MODEL_FAULTS, PROCESS_FAULTS
+from tests.support import claude_server
+from tests.support.slack_server import SlackServer
+
+LEASE = 2
+MODEL_TIMEOUT = 3
+_SLACK_TIMEOUT = 10
+
+_SLACK_FAULTS = {
+    "slack hang": 503,
+    "slack 429": 429,
+    "slack 5xx": 500,
+    "slack garbage": "garbage",
+    "slack reply lost": "drop",
+}
+_MESSAGE_FAULTS = ("message dropped", "message repeated")
+KINDS = (*PROCESS_FAULTS, *MODEL_FAULTS, *_SLACK_FAULTS, *_MESSAGE_FAULTS, "click at the deadline")
+
+
+class IndexedSlack(SlackServer):
+    """Finds a decision's cards without reading thousands of others."""
+
+    def __init__(self):
+        super().__init__()
+        self.cards_of = defaultdict(list)
+
+    def _post(self, params):
+        reply = super()._post(params)
+        if button := self.messages[-1].buttons.get("Deny"):
+            self.cards_of[button["value"].partition(":")[0]].append(self.messages[-1])
+        return reply
+
+
+class Faults:
+    def __init__(self, stack, cases, seed):
+        self.counts = Counter()
+        self.unanswered_posts = set()
+        """The decisions with a post that Slack took and did not acknowledge."""
+        self._stack = stack
+        self._cases = {case.name: case for case in cases}
+        self._rng = random.Random(seed)
+        self._slack_deck = list(_SLACK_FAULTS)
+        self._calm = threading.Event()
+        self._counting, self._handling = threading.Lock(), threading.Lock()
+        # A model call names its model, and so gives away which worker is making it.
+        self._workers = {
+            model: stack.spawn("worker", SIGNOFF_MODEL=model)
+            for model in ("claude-chaos-a", "claude-chaos-b")
+        }
+        self._server = stack.spawn("serve", "--port", stack.port)
+        self._meddler = threading.Thread(target=self._meddle, daemon=True)
+
+    def __enter__(self):
+        for worker in self._workers.values():
+            worker.logged("worker ready")
+        self._server.logged("serving")
+        self._stack.claude.default = self._model
+        for method in ("chat.postMessage", "chat.update"):
+            self._stack.slack.fail(method, self._slack, times=None)
+        self._meddler.start()
+        return self
+
+    def __exit__(self, *_):
+        with self._handling:  # Nothing is restarted after this, so nothing outlives the stack.
+            self._calm.set()
+        self._meddler.join()
+
+    def note(self, kind):
+        with self._counting:
+            self.counts[kind] += 1
+
+    def strike(self, kind, worker=None):
+        worker = worker or self._rng.choice(list(self._workers.values()))
+        victims = {"redis killed": self._stack.redis_server, "server killed": self._server}
+        victim = victims.get(kind, worker)
+        with self._handling:
+            if self._calm.is_set():
+                return
+            self.note(kind)
+            if kind == "worker frozen past its lease":
+                victim.popen.send_signal(signal.SIGSTOP)
+                time.sleep(LEASE * 1.5)
+                victim.popen.send_signal(signal.SIGCONT)
+            else:
+                victim.kill()
+                time.sleep(0.3)
+                victim.start()
+
+    def _model(self, body):
+        case = self._cases[re.search(r"case-\d{6}", json.dumps(body))[0]]
+        kind, case.model_fault = case.model_fault, None
+        if kind and kind.startswith("worker"):
+            self.strike(kind, self._workers[body["model"]])
+        elif kind:
+            self.note(kind)
+        if kind == "model hang":
+            self._calm.wait(MODEL_TIMEOUT + 1)
+        return {
+            "model 429": claude_server.error(429, "rate_limit_error", retry_after=1),
+            "model 5xx": claude_server.error(self._rng.choice([500, 503, 529])),
+            "model garbage": claude_server.garbage(),
+            "model nonsense": 'Approved! {"action": {"name": "refund", "argu',
+        }.get(kind, case.model_reply)
+
+    def _slack(self, params):
+        with self._counting:
+            if self._slack_deck:
+                kind = self._slack_deck.pop(0)
+            elif not self._calm.is_set() and self._rng.random() < 0.04:
+                kind = self._rng.choice(list(_SLACK_FAULTS))
+            else:
+                return None
+        self.note(kind)
+        if kind == "slack hang":
+            self._calm.wait(_SLACK_TIMEOUT + 1)
+        if kind == "slack reply lost" and "ts" not in params:
+            self.unanswered_posts.update(re.findall(r"d[0-9a-f]{19}", json.dumps(params)))
+        return _SLACK_FAULTS[kind]
+
+    def _meddle(self):
+        """Compete with the workers for messages, and lose or multiply those that it gets."""
+        kinds, stale = list(_MESSAGE_FAULTS) * (len(self._cases) // 6), []
+        with redis.Redis.from_url(self._stack.url) as broker:
+            while kinds and not self._calm.wait(0.2):
+                with suppress(redis.RedisError):
+                    if taken := broker.brpop(self._rng.sample(QUEUES, len(QUEUES)), 0.3):
+                        self.note(kind := kinds.pop())
+                        if kind == "message repeated":
+                            stale.append(taken)
+                            broker.rpush(*taken, taken[1])
+                            broker.rpush(*self._rng.choice(stale))

@@ -1,0 +1,70 @@
+"""What must hold afterwards. Who may approve what is worked out here, from the cases' ledgers."""
+
+import json
+from itertools import pairwise
+
+from tests.chaos.cases import APPROVERS, AUTOMATIC_UP_TO, ONE_APPROVER_UP_TO
+
+_OPEN = ("proposing", "selecting", "reviewing", "waiting")
+
+
+def faults_in(case, decision, events):
+    if case.trouble:
+        yield case.trouble
+    if len(case.ids) > 1:
+        yield f"one key gave {len(case.ids)} decisions"
+    status = decision.status.value
+    changes = [b["status"] for a, b in pairwise(events) if a["status"] != b["status"]]
+    endings = [event["kind"] for event in events if event["kind"] == event["status"]]
+    if status in _OPEN or endings != [status] or changes[-1:] != [status]:
+        yield f"it is {status}, and its audit trail has the endings {endings}"
+    if case.endings_heard - {status}:
+        yield f"it is {status}, but callers were told {sorted(case.endings_heard)}"
+    if why := _unearned(case, decision):
+        yield f"it is {status}, but {why}"
+    won = [decision.action.arguments["amount"]] if decision.approved else []
+    if case.claims_won != won and not case.trouble:
+        yield f"claims were granted for {case.claims_won}, and should have been for {won}"
+
+
+def _unearned(case, decision):
+    if decision.approved:
+        return _wrongly_approved(case, decision)
+    earned = {
+        "denied": case.denial_sent or case.amount < 0,
+        "cancelled": case.cancel_sent,
+        "expired": case.policy == "brief",
+        "abstained": case.story == "abstained",
+        "failed": case.story == "unoffered" or "was lost 5 times" in decision.reason,
+    }
+    return None if earned.get(decision.status) else f"nothing called for that: {decision.reason}"
+
+
+def _wrongly_approved(case, decision):
+    edited = case.edited_to is not None  # No story lets round 1 be approved before its edit.
+    round, amount = (2, case.edited_to) if edited else (1, case.amount)
+    action = {"name": decision.action.name, "arguments": decision.action.arguments}
+    if case.story in ("unoffered", "abstained") or action != case.action(amount):
+        return f"nobody proposed {json.dumps(action)}"
+    if amount < 0:
+        return "a rule forbids it"
+    most = max(amount, case.amount)
+    quorum = 0 if most <= AUTOMATIC_UP_TO else 1 if most <= ONE_APPROVER_UP_TO else 2
+    people = {
+        sent.by
+        for sent in case.approvals
+        if sent.by in APPROVERS
+        and (sent.round, sent.amount) == (round, amount)
+        and (case.deadline is None or sent.sent_at < case.deadline)
+    }
+    if len(people) < quorum or not people.issuperset(decision.decided_by):
+        return f"it needs {quorum}, credits {decision.decided_by}, and had {sorted(people)} in time"
+    return None
+
+
+def card_faults(decision, cards):
+    for card in cards:
+        if card.buttons:
+            yield "a card still has its buttons"
+        elif card.fallback != "Modified" and decision.status not in card.fallback.lower():
+            yield f"it is {decision.status}, but a card says {card.fallback!r}"
