@@ -10,6 +10,7 @@ from signoff.channels.slack.api import Slack, SlackError
 from signoff.channels.words import prose
 from signoff.cli.output import AsJson, emit, out, table
 from signoff.errors import SignoffError
+from signoff.insight.lint import lint
 from signoff.policies.config import load_policies
 from signoff.policies.people import is_group
 from signoff.policies.policy import Policy
@@ -55,6 +56,8 @@ def _run(check: Callable[[], Findings]) -> Findings:
 def _configuration(settings: Settings, policies: dict[str, Policy]) -> Findings:
     policies.update(load_policies(settings.config))
     yield "ok", f"{settings.config} has the policies {', '.join(policies)}"
+    for finding in lint(settings.config):  # Workers start in spite of these.
+        yield "warning", str(finding)
 
 
 def _redis(settings: Settings) -> Findings:

@@ -2,14 +2,16 @@
 
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from signoff.errors import ConfigError
@@ -20,64 +22,110 @@ from signoff.schemas.config import ConfigSpec
 _FIXES = {
     "duplicate key": "keep one",
     "'\\t'": "indent with spaces, not tabs",
+    "'`'": "remove the ``` lines, which are Markdown",
     "another document": "remove the --- line",
     "end of stream": "close the quote",
     "<block mapping start>": "indent it like the keys beside it",
     "flow": "close the bracket, and quote any text that holds a comma, a colon or a bracket",
 }
+_PASTED_SPACE = re.compile(r"[ -]*(\w+:)?\xa0")
 _USUAL_FIX = "check the indentation, and put the whole value in single quotes"
+
+Place = tuple[str | int, ...]
+Problem = tuple[Place, str]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something wrong in a file that a person wrote."""
+
+    file: str
+    message: str
+    line: int | None = None
+    key: str = ""
+    level: Literal["error", "warning"] = "error"
+
+    def __str__(self) -> str:
+        where = f"{self.file}, line {self.line}" if self.line else self.file
+        return ": ".join(filter(None, (where, self.key, self.message)))
+
+
+class BadFile(ConfigError):
+    """Its arguments are the findings, of which the first is its message."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def load_policies(path: str | Path = "signoff.yaml") -> dict[str, Policy]:
     """The policies in a configuration file, by name. Modules beside it become importable."""
     path = Path(path)
+    policies, problems = build_policies(path, read_spec(path))
+    if problems:
+        raise BadFile(*point_at(path, problems))
+    return policies
+
+
+def read_spec(path: Path) -> ConfigSpec:
+    """The file with its shape checked, but not yet what its names and expressions refer to."""
     data = read_yaml(path)
+    if data is None:
+        raise BadFile(Finding(str(path), "the file is empty; it needs at least `policies`"))
     # Taken as left out, an unfinished `deny:` or `role:` would quietly loosen its rule.
-    if place := next(_blanks(data), None):
-        problem = "has no value; give it one or remove it (a value that starts with # needs quotes)"
-        raise ConfigError(point_at(path, place, problem))
+    blank = "has no value; give it one or remove it (a value that starts with # needs quotes)"
+    problems = dict.fromkeys(_blanks(data), blank)
     try:
-        spec = ConfigSpec.model_validate(data or {})
+        spec = ConfigSpec.model_validate(data)
     except ValidationError as error:
-        raise misconfigured(path, error) from None
+        for place, problem in problems_in(error):
+            problems.setdefault(place, problem)
+    if problems:
+        raise BadFile(*point_at(path, problems.items()))
+    return spec
+
+
+def build_policies(path: Path, spec: ConfigSpec) -> tuple[dict[str, Policy], list[Problem]]:
+    """The policies that can be built, and the first problem of each that cannot."""
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
-    policies = {}
+    policies: dict[str, Policy] = {}
+    problems: list[Problem] = []
     for name, policy in spec.policies.items():
         given = {key: getattr(policy, key) for key in policy.model_fields_set}
         try:
             policies[name] = Policy(**given, name=name, roles=spec.roles, people=spec.people)
         except ValidationError as error:
-            raise misconfigured(path, error, "policies", name) from None
-    return policies
+            for place, problem in problems_in(error):
+                shared = place[:1] == ("people",)
+                problems.append((place if shared else ("policies", name, *place), problem))
+    return policies, problems
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) -> Any:
+    yaml, line = YAML(typ="safe", pure=True), None
+    yaml.Constructor = constructor
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
+        return yaml.load(path.read_bytes())
     except FileNotFoundError:
-        raise ConfigError(
-            f"{path}: no such file; `signoff init` writes one, and SIGNOFF_CONFIG says where it is"
-        ) from None
+        problem = "no such file; `signoff init` writes one, and SIGNOFF_CONFIG says where it is"
     except OSError as error:
-        raise ConfigError(f"{path}: {error.strerror}") from None
+        problem = str(error.strerror)
     except MarkedYAMLError as error:
-        raise ConfigError(_syntax_error(path, error)) from None
+        raise BadFile(_syntax_error(path, error)) from None
     except ReaderError as error:
         line = path.read_bytes()[: error.position].count(b"\n") + 1
-        raise ConfigError(
-            f"{path}, line {line}: a character is unreadable; save the file as plain text in UTF-8"
-        ) from None
+        problem = "a character is unreadable; save the file as plain text in UTF-8"
     except RecursionError:
-        raise ConfigError(f"{path}: not valid YAML: it is nested too deeply") from None
+        problem = "not valid YAML: it is nested too deeply"
     except (YAMLError, ValueError, KeyError, TypeError):
-        raise ConfigError(
-            f"{path}: not valid YAML: a value looks like a date or has a !! tag, "
+        problem = (
+            "not valid YAML: a value looks like a date or has a !! tag, "
             "and cannot be read as one; put it in quotes"
-        ) from None
+        )
+    raise BadFile(Finding(str(path), problem, line))
 
 
-def _syntax_error(path: Path, error: MarkedYAMLError) -> str:
+def _syntax_error(path: Path, error: MarkedYAMLError) -> Finding:
     # The message for a duplicate key goes on to quote both of its values.
     problem = str(error.problem).partition(" with value ")[0].removeprefix("but ")
     context = error.context or ""
@@ -85,14 +133,18 @@ def _syntax_error(path: Path, error: MarkedYAMLError) -> str:
     left_open = "quoted scalar" in context or "flow" in context
     mark = (error.context_mark if left_open else None) or error.problem_mark
     number = mark.line if mark else 0
-    line = b"".join(path.read_bytes().splitlines()[number : number + 1]).decode(errors="replace")
+    lines = path.read_bytes().decode(errors="replace").split("\n")
+    line = "".join(lines[number : number + 1])
     key = re.match(r"\W*(\w[\w-]*):", line)
     fix = next((fix for sign, fix in _FIXES.items() if sign in problem + context), _USUAL_FIX)
-    place = f"{path}, line {number + 1}: {f'{key[1]}: ' if key else ''}"
-    return f"{place}not valid YAML: {problem}; {fix}"
+    for earlier in range(max(0, number - 1), min(number + 1, len(lines))):
+        if _PASTED_SPACE.match(lines[earlier]):  # It too may be noticed only a line later.
+            return Finding(str(path), "has a no-break space; retype its spaces", earlier + 1)
+    message = f"not valid YAML: {problem}; {fix}"
+    return Finding(str(path), message, number + 1, key[1] if key else "")
 
 
-def _blanks(data: Any, place: tuple[str | int, ...] = ()) -> Iterator[tuple[str | int, ...]]:
+def _blanks(data: Any, place: Place = ()) -> Iterator[Place]:
     """The keys that have no value."""
     if data is None:
         yield place
@@ -101,17 +153,27 @@ def _blanks(data: Any, place: tuple[str | int, ...] = ()) -> Iterator[tuple[str 
             yield from _blanks(child, (*place, step))
 
 
-def misconfigured(path: Path, error: ValidationError, *within: str) -> ConfigError:
-    place, problem = locate(error.errors()[0])
-    if error.errors()[0]["type"] == "string_type":  # YAML reads a bare 404 or true as no text.
-        problem += "; put it in quotes"
-    shared = place[:1] == ("people",)
-    return ConfigError(point_at(path, place if shared else (*within, *place), problem))
+def problems_in(error: ValidationError) -> Iterator[Problem]:
+    for details in error.errors():
+        place, problem = locate(details)
+        if details["type"] == "string_type":  # YAML reads a bare 404 or true as no text.
+            problem += "; put it in quotes"
+        elif details["type"] in ("int_type", "float_type") and isinstance(details["input"], str):
+            problem += "; write a number, without quotes"
+        yield place, problem
 
 
-def point_at(path: Path, place: Sequence[str | int], problem: str) -> str:
-    """A message about one key of a YAML file, with the line of the nearest key that exists."""
-    node, line = YAML(typ="safe", pure=True).compose(path.read_bytes()), 0
+def point_at(path: Path, problems: Iterable[Problem]) -> list[Finding]:
+    """Give each problem the line of its key, or of the nearest key that exists."""
+    root = YAML(typ="safe", pure=True).compose(path.read_bytes())
+    return [
+        Finding(str(path), problem, _line(root, place), dotted(place) or "the file")
+        for place, problem in problems
+    ]
+
+
+def _line(node: Node | None, place: Place) -> int:
+    line = 0
     for step in place:
         if isinstance(node, MappingNode):
             found = [pair for pair in node.value if pair[0].value == str(step)]
@@ -122,4 +184,4 @@ def point_at(path: Path, place: Sequence[str | int], problem: str) -> str:
         if not found:
             break
         line, node = found[0][0].start_mark.line, found[0][1]
-    return f"{path}, line {line + 1}: {dotted(place) or 'the file'}: {problem}"
+    return line + 1

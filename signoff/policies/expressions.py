@@ -2,8 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from signoff.schemas.actions import Action, Option
@@ -19,6 +22,13 @@ _BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s
 _FIELDS = ("name", "arguments", "persona")
 _FIELD = re.compile(r"(?<![\w.])action\s*\.\s*(\w+)\b(?!\s*\()")
 _TEXT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*""")
+_CALL = re.compile(r"(\.?)\s*\b([A-Za-z_]\w*)\s*\(")
+_STEP = re.compile(r"""\s*(?:\.\s*(\w+)\b(?!\s*\()|\[(?:"([^"\\]+)"|'([^'\\]+)'|(\d+))\])""")
+_PATH = re.compile(rf"{_TEXT.pattern}|(?<![\w.])({'|'.join(_VARIABLES)})\b((?:{_STEP.pattern})*)")
+_USUAL_FUNCTIONS = (
+    *("contains", "startsWith", "endsWith", "matches", "size", "has", "all", "exists"),
+    *("filter", "map", "int", "double", "string", "timestamp", "duration"),
+)
 # These notice that an option has no arguments yet, where other expressions break on it.
 _SEES_ABSENCE = re.compile(
     r"has\s*\(\s*action\s*\.\s*arguments\s*\)"
@@ -53,6 +63,50 @@ def compile_expression(source: str) -> "cel.Program":
         if name not in _FIELDS and "action" not in bound:
             raise ValueError(f"an action has no {name!r}; {suggest(name, _FIELDS)}")
     return program
+
+
+def unknown_calls(source: str) -> Iterator[str]:
+    """A complaint about each call in a valid expression that can never work."""
+    called = compile_expression(source).functions()
+    for dot, name in dict.fromkeys(_CALL.findall(_code(source))):
+        if name not in called or _exists(name, method=bool(dot)):  # Macros are not among them.
+            continue
+        if _exists(name, method=not dot):
+            yield f"write {name}(x), not x.{name}()" if dot else f"write x.{name}(…), not {name}(x)"
+        else:
+            yield f"CEL has no function {name!r}; {suggest(name, _USUAL_FUNCTIONS)}"
+
+
+@lru_cache(maxsize=256)
+def _exists(name: str, *, method: bool) -> bool:
+    """The library lists no functions, and calls one undefined even if only its types are wrong.
+
+    So try it on every combination of the types that a rule can meet, with up to three operands.
+    """
+    import cel
+
+    samples = ["1", 1, 1.0, True, b"1", None, [1], {"a": 1}, datetime.now(UTC), timedelta(1)]
+    for count in range(method, 4):
+        operands = "abc"[:count]
+        call = cel.compile(f"{'a.' * method}{name}({', '.join(operands[method:])})")
+        for values in product(samples, repeat=count):
+            try:
+                call.execute(dict(zip(operands, values, strict=True)))
+            except Exception as error:
+                if str(error).startswith("Undefined variable or function"):
+                    continue
+            return True
+    return False
+
+
+def paths_in(source: str) -> list[tuple[str | int, ...]]:
+    """The values that an expression spells out, such as ("facts", "items", 0, "price")."""
+    paths = (
+        (found[1], *(a or b or c or int(d) for a, b, c, d in _STEP.findall(found[2])))
+        for found in _PATH.finditer(source)
+        if found[1]
+    )
+    return list(dict.fromkeys(paths))
 
 
 def _code(source: str) -> str:

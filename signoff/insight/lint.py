@@ -1,0 +1,151 @@
+"""Finds what is wrong with a configuration, including what workers would start with."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from signoff.policies.config import (
+    BadFile,
+    Finding,
+    Place,
+    Problem,
+    build_policies,
+    point_at,
+    read_spec,
+)
+from signoff.policies.expressions import unknown_calls
+from signoff.policies.people import identity, is_group
+from signoff.policies.policy import NOBODY, Policy
+from signoff.policies.requirements import requirements_for
+from signoff.schemas.base import suggest
+from signoff.schemas.config import Checks, ConfigSpec, PolicySpec, Rule
+from signoff.schemas.evaluation import Requirements
+from signoff.schemas.request import Request
+
+
+def lint(path: Path) -> list[Finding]:
+    """Every finding, by line. A file of the wrong shape is examined no further."""
+    try:
+        spec = read_spec(path)
+    except BadFile as error:
+        return _by_line(list(error.args))
+    policies, errors = build_policies(path, spec)
+    warnings = list(_unused_roles(spec))
+    for name, written in spec.policies.items():
+        wrong, doubtful = [*_bad_expressions(written), *_bad_roles(written, spec)], []
+        if policy := policies.get(name):
+            wrong += _unreachable_quorums(policy)
+            doubtful = [*_carried_quorums(policy), *_nobody_to_ask(policy)]
+        errors += [(("policies", name, *place), problem) for place, problem in wrong]
+        warnings += [(("policies", name, *place), problem) for place, problem in doubtful]
+    errors = list(dict.fromkeys(errors))  # The loader has named one of them already.
+    found = point_at(path, errors + warnings)
+    found[len(errors) :] = [replace(f, level="warning") for f in found[len(errors) :]]
+    return _by_line(found)
+
+
+def _by_line(findings: list[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: finding.line or 0)
+
+
+def _bad_expressions(policy: PolicySpec) -> Iterator[Problem]:
+    sources: dict[Place, str | None] = {
+        **{("rules", i, "when"): rule.when for i, rule in enumerate(policy.rules)},
+        **{("checks", "custom", i): check.require for i, check in enumerate(policy.checks.custom)},
+        **{("limits", i, "when"): limit.when for i, limit in enumerate(policy.limits)},
+    }
+    for place, source in sources.items():
+        try:
+            yield from ((place, problem) for problem in unknown_calls(source or "true"))
+        except ValueError as error:
+            yield place, str(error)
+
+
+def _roles_named(policy: PolicySpec) -> dict[Place, str]:
+    named: dict[Place, str | None] = {
+        ("rules", index, "role"): rule.role for index, rule in enumerate(policy.rules)
+    }
+    for section in ("approval", "escalation"):
+        for key in ("role", "override_role", "escalate_to"):
+            named[section, key] = getattr(getattr(policy, section), key, None)
+    return {place: role for place, role in named.items() if role}
+
+
+def _bad_roles(policy: PolicySpec, spec: ConfigSpec) -> Iterator[Problem]:
+    for place, role in _roles_named(policy).items():
+        if role not in spec.roles:
+            yield place, f"no role {role!r} under roles; {suggest(role, spec.roles)}"
+        elif not spec.roles[role]:
+            yield place, f"the role {role!r} is empty, so nobody can answer; give it a member"
+
+
+def _unused_roles(spec: ConfigSpec) -> Iterator[Problem]:
+    used = {role for policy in spec.policies.values() for role in _roles_named(policy).values()}
+    for role in spec.roles:
+        if role not in used:
+            yield ("roles", role), "no policy uses this role"
+
+
+def _asked(
+    policy: Policy, tier: int, *rules: Rule, earlier: Requirements | None = None
+) -> Requirements:
+    request = Request(policy=policy.name, options=())
+    return requirements_for(policy, request, tier, rules, may_lapse=False, round=1, earlier=earlier)
+
+
+def _shortfalls(requirements: Requirements) -> set[str]:
+    """Only Slack knows the size of a user group, and an empty role is a finding of its own."""
+    found = set()
+    for need in requirements.needs:
+        members = need.role.members
+        size = len({identity(member, requirements) for member in members})
+        if 0 < size < need.quorum and not any(map(is_group, members)):
+            people = "1 person" if size == 1 else f"{size} people"
+            found.add(f"{need.quorum} approvals from {need.role.name!r}, which has {people}")
+    return found
+
+
+def _own_shortfalls(policy: Policy, tier: int, rule: Rule) -> set[str]:
+    return _shortfalls(_asked(policy, tier, rule)) - _shortfalls(_asked(policy, tier))
+
+
+def _unreachable_quorums(policy: Policy) -> Iterator[Problem]:
+    found: dict[Place, set[str]] = {("approval", "quorum"): _shortfalls(_asked(policy, 3))}
+    if policy.escalation:
+        found["escalation", "quorum"] = _shortfalls(_asked(policy, 4))
+    for index, rule in enumerate(policy.rules):
+        found["rules", index, "quorum"] = _own_shortfalls(policy, max(3, rule.floor), rule)
+    for place, shortfalls in found.items():
+        for shortfall in sorted(shortfalls):
+            yield place, f"needs {shortfall}; lower the quorum or add members"
+
+
+def _carried_quorums(policy: Policy) -> Iterator[Problem]:
+    """Tier 3 quorums that are met in tier 3, but that tier 4's role cannot meet."""
+    if policy.escalation and policy.max_rounds > 1:
+        edited = _asked(policy, 4, earlier=_asked(policy, 3))
+        known = _shortfalls(_asked(policy, 3)) | _shortfalls(_asked(policy, 4))
+        for shortfall in sorted(_shortfalls(edited) - known):
+            yield ("approval", "quorum"), f"an edit into tier 4 keeps this, and needs {shortfall}"
+    for index, rule in enumerate(policy.rules):
+        if rule.floor < 4:
+            carried = _own_shortfalls(policy, 4, rule) - _own_shortfalls(policy, 3, rule)
+            for shortfall in sorted(carried):
+                yield ("rules", index, "quorum"), f"in tier 4 this needs {shortfall}"
+
+
+def _nobody_to_ask(policy: Policy) -> Iterator[Problem]:
+    """A pause or a broken rule can make any policy ask, so only what is written counts."""
+    causes = [(rule.floor, [rule]) for rule in policy.rules if not rule.deny]
+    causes.append((policy.default_tier, []))
+    if policy.limits or policy.checks != Checks():
+        causes.append((3, []))
+    if policy.escalation:
+        causes.append((4, []))
+    sections = {
+        "escalation" if tier == 4 and policy.escalation else "approval"
+        for tier, rules in causes
+        if tier >= 3 and _asked(policy, tier, *rules).needs[0].role == NOBODY
+    }
+    for section in sorted(sections):
+        yield (section,), f"it can ask but names no role, so nobody can answer; set {section}.role"

@@ -1,0 +1,109 @@
+"""The JSON Schema of `signoff.yaml`, with the help that an editor shows beside each key."""
+
+from datetime import timedelta
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
+
+from signoff.schemas.base import format_duration
+from signoff.schemas.config import ConfigSpec
+
+_CEL = "CEL over action (name, arguments, persona), facts, entity_states and agent."
+_HELP = {
+    "ConfigSpec": {
+        "roles": "Who may answer: Slack member ids (U…), user groups (S…), or names for --as.",
+        "people": "Each person's other names and Slack id, so that nobody counts twice.",
+        "policies": "By the name that a request gives.",
+    },
+    "PolicySpec": {
+        "chooser": "Picks the action when a request brings only options.",
+        "instructions": "Given to the model.",
+        "model": "The Claude model. SIGNOFF_MODEL if left out.",
+        "max_retries": "How often an invalid reply is sent back to the model.",
+        "retry_for": "How long rate limits and outages of the model are waited out.",
+        "default_tier": "When no rule matches: 1 approves, 2 also notifies, 3 asks, 4 escalates.",
+        "rules": "Every matching rule applies. A deny wins, and otherwise the highest tier.",
+        "checks": "One that fails means at least tier 3.",
+        "mask": "More names of arguments and facts to hide from people, logs and the model.",
+        "approval": "Who is asked at tier 3, and where tier 2 notices go.",
+        "escalation": "Who is asked at tier 4. As approval if left out.",
+        "max_rounds": "Each modification starts a round. The last offers no Modify.",
+        "limits": "Caps on automatic approvals. Beyond one, a person is asked.",
+        "remember_denials": "For how long the same action from the same agent is denied again.",
+        "claim_within": "How long an approval can be claimed.",
+        "critical_facts": "Facts that must be unchanged when the approval is claimed.",
+    },
+    "Rule": {
+        "name": "Shown on cards and in the audit trail.",
+        "when": _CEL,
+        "deny": "Denies the action, giving this reason.",
+        "tier": "The lowest tier: 1 approves, 2 also notifies, 3 asks, 4 escalates.",
+        "risk": "Sets the lowest tier by the action's risk.",
+        "role": "Must approve, in addition to the tier's role.",
+        "quorum": "How many people must approve: from this rule's role, or else the tier's.",
+    },
+    "Risk": {
+        "impact": "medium means tier 2, and high tier 3.",
+        "reversibility": "partial means tier 2, and none tier 4.",
+        "sensitivity": "pii and phi mean tier 3.",
+    },
+    "Approval": {
+        "channel": "The Slack channel's id. Without one, people answer from the command line.",
+        "role": "Who may answer. Nobody, if left out.",
+        "timeout": "The deadline of each round, such as 30s, 5m, 2h or 7d.",
+        "quorum": "How many distinct people must approve. One denial ends it.",
+        "on_timeout": "With approve, silence approves, and so does a click that was never heard.",
+        "override_role": "May settle tier 3 alone, with a reason.",
+        "remind_every": "Mentions the approvers in the card's thread.",
+        "escalate_after": "After this long, the role escalate_to may answer too.",
+        "escalate_to": "The role that may answer too after escalate_after.",
+    },
+    "Checks": {
+        "required_facts": "Paths such as order.id that must not be absent, null or empty.",
+        "required_arguments": "The same for arguments, by the action's name.",
+        "match_facts": "Each argument, and the fact that it must equal.",
+        "max_snapshot_age": "How old the snapshot's observed_at may be.",
+        "quality": "Requires reasoning, and refuses blank or placeholder arguments.",
+        "min_confidence": "The lowest confidence that a proposer may claim.",
+        "custom": "Your own checks.",
+    },
+    "Check": {
+        "name": "Shown on the card.",
+        "require": _CEL,
+        "call": "package.module:function, which takes the action and the snapshot.",
+        "message": "Shown when it fails.",
+    },
+    "Limit": {
+        "name": "Shown on the card.",
+        "when": f"Which actions count; all, if left out. {_CEL}",
+        "sum": "The argument to add up. Without it, each action counts as 1.",
+        "max": "The most that is approved automatically within the window.",
+        "window": "A sliding window, such as 1h or 7d.",
+        "per": "Whether each agent has its own allowance.",
+    },
+}
+
+
+class _AsWritten(GenerateJsonSchema):
+    """In the file a key is left out, never null, and a duration reads 15m."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        inner, default = self.generate_inner(schema["schema"]), schema.get("default")
+        if isinstance(default, timedelta):
+            default = format_duration(default)
+        return {**inner, "default": default} if isinstance(default, int | str) else inner
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def config_schema() -> dict[str, Any]:
+    schema = ConfigSpec.model_json_schema(schema_generator=_AsWritten)
+    for name, model in {"ConfigSpec": schema, **schema["$defs"]}.items():
+        for key, text in _HELP.get(name, {}).items():
+            model["properties"][key]["description"] = text
+    return {"$schema": _AsWritten.schema_dialect, **schema, "title": "signoff.yaml"}

@@ -1,0 +1,162 @@
+"""`policy check` finds what workers refuse, and what they would start with and regret."""
+
+import json
+import re
+import sys
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from signoff import load_policies
+from signoff.insight.lint import lint
+from signoff.insight.schema import config_schema
+from tests.support.stack import ROOT
+
+STARTER = ROOT / "signoff/cli/files/signoff.yaml"
+
+
+@pytest.fixture
+def check(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+    def check(*keys, roles="{finance: [ann, ben]}", people="{}"):
+        """The policy's keys start on line 5."""
+        lines = [f"roles: {roles}", f"people: {people}", "policies:", "  p:"]
+        check.path.write_text("\n".join(lines + [f"    {key}" for key in keys]))
+        return lint(check.path)
+
+    check.path = tmp_path / "signoff.yaml"
+    return check
+
+
+def places(findings):
+    return [(f.level, f.line, f.key.removeprefix("policies.p.")) for f in findings]
+
+
+def test_the_starter_configuration_has_no_findings():
+    assert lint(STARTER) == []
+
+
+def test_an_empty_role_is_an_error_though_workers_accept_it(check):
+    found = check("approval: {role: finance, quorum: 2}", roles="{finance: []}")
+    assert places(found) == [("error", 5, "approval.role")]
+    assert load_policies(check.path)
+
+
+@pytest.mark.parametrize(
+    ("members", "people", "reachable"),
+    [
+        ("[ann, ben]", "{}", True),
+        ("[ann, ANN]", "{}", False),
+        ("[ann, U01ANN]", "{ann: [U01ANN]}", False),
+        ("[S01GROUP]", "{}", True),
+    ],
+)
+def test_a_quorum_is_held_against_distinct_people(check, members, people, reachable):
+    roles = f"{{finance: {members}}}"
+    found = check("approval: {role: finance, quorum: 2}", roles=roles, people=people)
+    assert places(found) == ([] if reachable else [("error", 5, "approval.quorum")])
+
+
+@pytest.mark.parametrize(("more", "role"), [("", "finance"), (", role: legal", "legal")])
+def test_a_rules_quorum_is_held_against_the_role_that_it_asks(check, more, role):
+    found = check(
+        "approval: {role: finance, override_role: legal}",
+        f"rules: [{{name: r, when: 'true', quorum: 3{more}}}]",
+        roles="{finance: [ann, ben], legal: [lee]}",
+    )
+    assert places(found) == [("error", 6, "rules[0].quorum")]
+    assert f"3 approvals from '{role}'" in found[0].message
+
+
+def test_a_quorum_that_an_edit_carries_into_tier_4_is_a_warning(check):
+    keys = ("approval: {role: finance, quorum: 2}", "escalation: {role: directors}")
+    roles = "{finance: [ann, ben], directors: [dee]}"
+    assert places(check(*keys, roles=roles)) == [("warning", 5, "approval.quorum")]
+    assert check(*keys, "max_rounds: 1", roles=roles) == []
+
+
+@pytest.mark.parametrize(
+    ("when", "fix"),
+    [
+        ('agent.startswith("a")', "did you mean 'startsWith'?"),
+        ("len(agent) > 1", "no function 'len'"),
+        ('contains(agent, "a")', "write x.contains"),
+        ("facts.items.exists(i, i.name.lower() == agent)", "no function 'lower'"),
+        ('agent.startsWith("a") && agent.endsWith("b") || agent.matches("len(x)")', None),
+        ("has(facts.a) && facts.a.all(x, x in (facts.b)) && size(agent) == agent.size()", None),
+        ('timestamp(facts.at).getHours() < int(double(facts.n)) && duration("1h") != null', None),
+        ('type(agent) == string && string(uint(1)) != "" && bytes(agent) != dyn(1)', None),
+    ],
+)
+def test_only_a_function_that_cel_lacks_is_an_error(check, when, fix):
+    found = check("approval: {role: finance}", f"rules: [{{name: r, when: '{when}', tier: 3}}]")
+    assert places(found) == ([("error", 6, "rules[0].when")] if fix else [])
+    assert all(fix in finding.message for finding in found)
+
+
+@pytest.mark.parametrize(
+    ("keys", "asks_nobody"),
+    [
+        (["default_tier: 3"], True),
+        (["default_tier: 1"], False),
+        (["default_tier: 1", "checks: {quality: true}"], True),
+        (["default_tier: 1", "rules: [{name: r, when: 'true', deny: Never.}]"], False),
+        (["default_tier: 1", "rules: [{name: r, when: 'true', tier: 4}]"], True),
+    ],
+)
+def test_a_policy_that_can_ask_should_name_a_role(check, keys, asks_nobody):
+    assert places(check(*keys, roles="{}")) == [("warning", 4, "approval")] * asks_nobody
+
+
+def test_every_mistake_is_reported_once_and_in_order(check):
+    found = check(
+        "rules:",
+        "  - {name: a, when: 'amount > 1', tier: 3}",
+        "  - {name: b, when: 'action.name ==', role: finanse}",
+        "limits: [{name: c, when: 'len(agent) > 1', max: 1, window: 1h}]",
+    )
+    assert places(found) == [
+        ("warning", 1, "roles.finance"),
+        ("error", 6, "rules[0].when"),
+        ("error", 7, "rules[1].when"),
+        ("error", 7, "rules[1].role"),
+        ("error", 8, "limits[0].when"),
+    ]
+
+
+def test_every_wrong_value_is_reported(check):
+    found = check("default_tier: 9", "model:", "approval: {timeout: 5}")
+    assert [finding.line for finding in found] == [5, 6, 7]
+
+
+@pytest.mark.parametrize(
+    ("key", "fix"),
+    [("chooser:\xa0llm", "no-break space"), ('default_tier: "3"', "without quotes")],
+)
+def test_text_pasted_from_elsewhere_is_told_what_to_change(check, key, fix):
+    [found] = check(key, "instructions: Be kind.")
+    assert found.line == 5
+    assert fix in found.message
+
+
+def test_the_published_schema_is_current_and_describes_every_key():
+    schema = config_schema()
+    published = json.loads((ROOT / "docs/signoff.schema.json").read_text())
+    assert published == schema, "run: signoff policy schema > docs/signoff.schema.json"
+    for model in (schema, *schema["$defs"].values()):
+        assert [key for key, part in model["properties"].items() if "description" not in part] == []
+
+
+def test_the_schema_accepts_the_starter_and_every_configuration_in_the_docs():
+    validator = jsonschema.Draft202012Validator(config_schema())
+    validator.check_schema(validator.schema)
+    texts = [STARTER.read_text()]
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        texts += re.findall(r"^```yaml\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    assert len(texts) > 3
+    for data in map(YAML(typ="safe").load, texts):
+        validator.validate(data if "policies" in data else {"policies": {"p": data}})
+    for wrong in ({"defualt_tier": 1}, {"model": None}, {"approval": {"timeout": "soon"}}):
+        assert not validator.is_valid({"policies": {"p": wrong}})
