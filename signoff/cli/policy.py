@@ -1,5 +1,185 @@
 """`signoff policy`."""
 
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import asdict
+from datetime import UTC, datetime
+from json import dumps
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from signoff.cli import policy_views as views
+from signoff.cli.connect import open_store, valid_name
+from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
+from signoff.cli.output import AsJson, complain, emit
+from signoff.cli.reading import read_requests
+from signoff.errors import InvalidRequest
+from signoff.insight.cases import parse_moment, run_cases
+from signoff.insight.lint import lint
+from signoff.insight.replay import Difference, Replay
+from signoff.insight.schema import config_schema
+from signoff.insight.trial import policy_for, try_request
+from signoff.policies.config import load_policies
+from signoff.schemas.actions import Action
+from signoff.schemas.request import Request, admit, read
+from signoff.schemas.values import parse
+from signoff.settings import load_settings
+from signoff.store.history import Filter
+
 app = typer.Typer(no_args_is_help=True, help="Try a configuration before you deploy it.")
+
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The configuration. Default: SIGNOFF_CONFIG.")
+]
+
+
+@app.command()
+def check(
+    file: Annotated[Path | None, typer.Argument(help="The same as --config.")] = None,
+    config: Config = None,
+    json: AsJson = False,
+) -> None:
+    """Find mistakes in a configuration. Exit 1 if there is an error."""
+    if file and config and file != config:
+        raise InvalidRequest("name one configuration, as the argument or with --config")
+    path = file or config or load_settings().config
+    findings = lint(path)
+    errors = sum(finding.level == "error" for finding in findings)
+    if json:
+        for finding in findings:
+            emit({"kind": "finding", **asdict(finding)})
+        warnings = len(findings) - errors
+        emit({"kind": "summary", "file": str(path), "errors": errors, "warnings": warnings})
+    else:
+        views.show_findings(path, findings)
+    raise typer.Exit(bool(errors))
+
+
+def _moment(text: str) -> datetime:
+    try:
+        return parse_moment(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+@app.command("eval")
+def eval_(
+    file: Annotated[
+        Path, typer.Argument(help="JSON, or JSON Lines for many. - is standard input.")
+    ],
+    config: Config = None,
+    policy: Annotated[
+        str | None, typer.Option(help="Use this policy for every request.", callback=valid_name)
+    ] = None,
+    action: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Try this option.", callback=valid_name)
+    ] = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="The arguments of --action.")
+    ] = None,
+    now: Annotated[
+        datetime | None,
+        typer.Option(parser=_moment, metavar="TIME", help="The clock, for max_snapshot_age."),
+    ] = None,
+    json: AsJson = False,
+) -> None:
+    """Show what would become of a request, rule by rule. Nothing is stored, sent or called."""
+    if arguments is not None and not action:
+        raise InvalidRequest("--arguments needs --action")
+    policies = load_policies(config or load_settings().config)
+    tried = refused = 0
+    for place, data in read_requests(file):
+        try:
+            if isinstance(data, InvalidRequest):
+                raise data
+            request = admit(data | {"policy": policy} if policy and type(data) is dict else data)
+            if action:
+                request = _with_action(request, action, arguments)
+            trial = try_request(policy_for(request, policies), request, now or datetime.now(UTC))
+        except InvalidRequest as error:
+            complain(f"{place}: {error}")
+            refused += 1
+            continue
+        if json:
+            emit(trial)
+        else:
+            views.show_trial(trial, heading=None if place == str(file) else place, first=not tried)
+        tried += 1
+    raise typer.Exit(2 if refused else 0)
+
+
+def _with_action(request: Request, name: str, arguments: str | None) -> Request:
+    """Without arguments, the option's defaults and first enum values stand in."""
+    option = request.space.option(name)
+    action = (option and option.fill()) or read(Action, {"name": name})
+    if arguments is not None:
+        try:
+            action = read(Action, {"name": name, "arguments": parse(arguments)})
+        except InvalidRequest as error:
+            example = """write it like '{"amount": 50}'"""
+            raise InvalidRequest(f"--arguments: {error}; {example}") from None
+    return request.model_copy(update={"action": action})
+
+
+@app.command("test")
+def cases(
+    file: Annotated[Path, typer.Argument(help="The cases, in YAML or JSON.")],
+    config: Config = None,
+    json: AsJson = False,
+) -> None:
+    """Run a file of requests with their expected outcomes. Exit 1 if one differs."""
+    policies = load_policies(config or load_settings().config)
+    results = run_cases(file, policies, datetime.now(UTC))
+    failed = sum(not result.passed for result in results)
+    if json:
+        for result in results:
+            emit({"kind": "case", **result.model_dump()})
+        emit({"kind": "summary", "passed": len(results) - failed, "failed": failed})
+    else:
+        views.show_results(results)
+    raise typer.Exit(bool(failed))
+
+
+@app.command()
+def replay(
+    config: Config = None,
+    since: Since = None,
+    until: Until = None,
+    policy: OfPolicy = None,
+    agent: OfAgent = None,
+    status: WithStatus = None,
+    json: AsJson = False,
+) -> None:
+    """Show what a configuration would have done differently with the stored decisions."""
+    path = config or load_settings().config
+    policies = load_policies(path)
+    examples: dict[str, list[Difference]] = defaultdict(list)
+    with closing(open_store()) as store:
+        run = Replay(policies, Filter(since, until, policy, agent, status), store.events)
+        for found in run.run(walk(store, run.span, "Replaying")):
+            if not isinstance(found, Difference):
+                complain(str(found))
+            elif json:
+                emit(found)
+            elif len(examples[found.kind]) < views.room_for(found.kind):
+                examples[found.kind].append(found)
+    if json:
+        emit(run.tally.summary())
+    else:
+        views.show_replay(path, run.tally, examples)
+    raise typer.Exit(bool(run.tally.unreadable))
+
+
+@app.command()
+def schema(
+    # Taken like its siblings', so that a script can pass it to all of them.
+    config: Annotated[Path | None, typer.Option(hidden=True)] = None,
+    json: AsJson = False,
+) -> None:
+    """Print the JSON Schema of a configuration, for an editor."""
+    if json:
+        emit(config_schema())
+    else:
+        print(dumps(config_schema(), indent=2, ensure_ascii=False))
