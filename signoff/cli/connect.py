@@ -26,9 +26,12 @@ def valid_name(name: str | None) -> str | None:
     return name and name.strip()
 
 
+def audit_key() -> str | None:
+    return reveal(load_settings().audit_key) or None
+
+
 def open_store() -> Store:
-    settings = load_settings()
-    return Store(settings.find_redis(), audit_key=reveal(settings.audit_key))
+    return Store(load_settings().find_redis(), audit_key=audit_key())
 
 
 def open_desk(store: Store) -> Desk:

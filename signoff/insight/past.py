@@ -13,10 +13,8 @@ from signoff.schemas.actions import Action
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.store.decisions import Unreadable
-from signoff.store.shared import Pause
 
-_ASKED_BEFORE = "a person was already asked at this tier"
-_CLAIMED = "the risk that its proposer claims"
+_PAUSED = {"pause": "it was paused at the time"}
 
 
 class Verdict(Model):
@@ -45,7 +43,7 @@ class Past:
     round: int
     at: datetime
     verdict: Verdict
-    warnings: tuple[str, ...] = ()
+    causes: tuple[str, ...] = ()
     standing: str | None = None
     """A reason to ask that no configuration can take away, such as a pause."""
     denial: Denial | None = None
@@ -68,7 +66,7 @@ def denied_edit(decision: Decision) -> Past | None:
     if not (action and found and decision.changes and people_denied(decision)):
         return None
     # Proposed afresh, it would have been approved under the old configuration too.
-    return None if found.reason == _ASKED_BEFORE else _latest(decision, action)
+    return None if found.causes == ("earlier",) else _latest(decision, action)
 
 
 def people_denied(decision: Decision) -> bool:
@@ -79,15 +77,15 @@ def _latest(decision: Decision, action: Action) -> Past:
     at = decision.ended_at or decision.created_at
     if decision.requirements and decision.expires_at:
         at = decision.expires_at - decision.requirements.timeout
-    warnings = decision.evaluation.warnings if decision.evaluation else ()
+    causes = decision.evaluation.causes if decision.evaluation else ()
     denial = Denial(decision=decision.repeats, reason=decision.reason) if decision.repeats else None
     return Past(
         _rewound(decision, action=action),
         decision.round,
         at,
         Verdict.of(decision),
-        warnings,
-        _pause(decision, warnings),
+        causes,
+        _first(_PAUSED, causes),
         denial,
     )
 
@@ -97,21 +95,19 @@ def _before_edits(decision: Decision, policy: Policy | None, events: Iterable[Ev
     asked = next((event for event in events if event.kind == "asked"), None)
     if asked is None:
         raise Unreadable(f"the audit trail of decision {decision.id} lacks its first round")
-    warnings = tuple(asked.details.get("warnings", ()))
-    standing, request = _pause(decision, warnings), decision.request
+    causes = tuple(asked.details.get("causes", ()))
+    lasting, request = dict(_PAUSED), decision.request
     reasoning, rationale = decision.reasoning, decision.rationale
     if request.action:
         reasoning, rationale = request.reasoning, request.rationale
     elif policy and any(change.feedback for change in decision.changes):
         # The model's next reply replaced the case for its first, of which only the effects remain.
         rationale = rationale and rationale.model_copy(update={"risk": None})
-        causes = {
-            _CLAIMED: True,
-            "the confidence check failed": policy.checks.min_confidence is not None,
-            "the quality check failed": policy.checks.quality,
-        }
-        lasting = (cause for cause, applies in causes.items() if applies and cause in asked.reason)
-        standing = standing or next(lasting, None)
+        lasting["claimed"] = "the model claimed a risk"
+        if policy.checks.min_confidence is not None:
+            lasting["check:confidence"] = "the confidence check failed"
+        if policy.checks.quality:
+            lasting["check:quality"] = "the quality check failed"
     last = Verdict.of(decision)
     # A later round of the same tier asks all of the first round's roles, and may add some.
     roles = last.roles if last.tier == asked.tier else {}
@@ -121,8 +117,8 @@ def _before_edits(decision: Decision, policy: Policy | None, events: Iterable[Ev
         1,
         asked.at,
         Verdict(outcome="ask", tier=asked.tier, roles=roles),
-        warnings,
-        standing,
+        causes,
+        _first(lasting, causes),
     )
 
 
@@ -131,9 +127,5 @@ def _rewound(decision: Decision, **proposal: object) -> Decision:
     return decision.model_copy(update=fresh | proposal)
 
 
-def _pause(decision: Decision, warnings: tuple[str, ...]) -> str | None:
-    if not warnings:
-        return None
-    scopes = (Pause(), Pause(policy=decision.policy), Pause(agent=decision.agent))
-    starts = tuple(f"{pause.scope} is paused" for pause in scopes)
-    return next((warning for warning in warnings if warning.startswith(starts)), None)
+def _first(reasons: dict[str, str], causes: tuple[str, ...]) -> str | None:
+    return next((reasons[code] for code in causes if code in reasons), None)

@@ -245,7 +245,8 @@ class Replay:
         if charged and not standing and decision.fingerprint == policy.fingerprint:
             # This very policy found its limit full. What filled it may have left history since,
             # or have been stamped a moment later by a worker that won the race.
-            standing = next((w for w in past.warnings if w.startswith("it would exceed")), None)
+            full = (name for name in ledgers if f"limit:{name}" in past.causes)
+            standing = next((f"the limit {name!r} was full at the time" for name in full), None)
         shared = Shared(standing, past.denial, charged, used)
         tried = steps.approve(decision, policy, past.at, shared).decision
         if charge and takes_room(tried):

@@ -1,7 +1,6 @@
 """Which rules had a part in a decision, which of them asked a person, and what came of it."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from typing import Literal, NamedTuple
 
 from signoff.schemas.decision import Decision, Event, Status
@@ -14,10 +13,6 @@ RuleName = str | None
 Answer = Literal[
     "approved", "edited", "denied", "expired", "approved_on_timeout", "cancelled", "open"
 ]
-
-# Governance's own words for what set a tier. An event keeps no other trace of it.
-_DEFAULT = "no rule matched, so the default applies"
-_BROKEN = " could not be evaluated"
 
 
 class Round(NamedTuple):
@@ -34,20 +29,13 @@ def rounds(decision: Decision, events: Sequence[bytes]) -> list[Round]:
     """The record holds only the last evaluation, so events are parsed if there were others."""
     found = list(_edited(decision, events)) if decision.changes else []
     if evaluation := decision.evaluation:
-        rules: set[RuleName] = {rule.name for rule in evaluation.rules}
-        broken = {rule.name for rule in evaluation.rules if rule.outcome == "broken"}
-        if rules == broken:
-            rules.add(None)
-        asked_by: set[RuleName] | None = None
-        seconds = None
-        if decision.expires_at and evaluation.requirements:
-            asked_by = {rule.name for rule in evaluation.rules if rule.tier == evaluation.tier}
-            if None in rules and _DEFAULT in evaluation.reason:
-                asked_by.add(None)
-            if decision.decided_by and decision.ended_at:
-                asked_at = decision.expires_at - evaluation.requirements.timeout
-                seconds = (decision.ended_at - asked_at).total_seconds()
-        found.append(Round(rules, broken, asked_by, seconds))
+        last = _round([rule.name for rule in evaluation.rules], evaluation.causes)
+        if not (decision.expires_at and evaluation.requirements):
+            last = last._replace(asked_by=None)
+        elif decision.decided_by and decision.ended_at:
+            asked_at = decision.expires_at - evaluation.requirements.timeout
+            last = last._replace(seconds=(decision.ended_at - asked_at).total_seconds())
+        found.append(last)
     return found
 
 
@@ -56,21 +44,18 @@ def _edited(decision: Decision, lines: Sequence[bytes]) -> Iterator[Round]:
         events = (Event.model_validate(e) for e in map(decode, lines) if e["kind"] == "asked")
         asked = {event.round: event for event in events}
         for change in decision.changes:
-            yield _from_event(asked[change.round], change.at)
+            event = asked[change.round]
+            seconds = (change.at - event.at).total_seconds()
+            yield _round(event.rules, event.details.get("causes", ()), seconds)
     except (ValueError, KeyError, TypeError):
         raise Unreadable(f"the audit trail of decision {decision.id} is damaged") from None
 
 
-def _from_event(asked: Event, answered_at: datetime) -> Round:
-    causes = f"; {asked.reason.partition(': ')[2]}; "
-    broken = {name for name in asked.rules if f"; rule {name!r}{_BROKEN}; " in causes}
-    asked_by: set[RuleName] = {name for name in asked.rules if f"; rule {name!r}; " in causes}
-    rules: set[RuleName] = set(asked.rules)
-    if rules == broken:
-        rules.add(None)
-        if _DEFAULT in causes:
-            asked_by.add(None)
-    return Round(rules, broken, asked_by | broken, (answered_at - asked.at).total_seconds())
+def _round(fired: Sequence[str], causes: Sequence[str], seconds: float | None = None) -> Round:
+    broken = {name for name in fired if f"broken:{name}" in causes}
+    rules: set[RuleName] = {*fired, *([None] if broken == set(fired) else [])}
+    asked_by = {name for name in rules if ("default" if name is None else f"rule:{name}") in causes}
+    return Round(rules, broken, asked_by | broken, seconds)
 
 
 def answer(decision: Decision) -> Answer:

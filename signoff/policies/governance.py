@@ -1,8 +1,8 @@
 """Governance says when a person must be asked, and who. It never talks to anyone."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from signoff.errors import InvalidRequest
 from signoff.policies.checks import Proposal, verify
@@ -54,12 +54,12 @@ def evaluate(
     *,
     round: int = 1,
     earlier: Evaluation | None = None,
-    holds: Sequence[str] = (),
+    holds: Mapping[str, str] | None = None,
 ) -> Evaluation:
     """Govern an action that is known to be in its space.
 
     `earlier` is the evaluation that people were last shown. `holds` are reasons from outside
-    the policy why it must not be approved without a person.
+    the policy why it must not be approved without a person, by their codes.
     """
     scope = Scope(proposal.request).about(proposal.action)
     fired = [
@@ -80,18 +80,23 @@ def evaluate(
 
     failed = [check for check in checks if not check.passed]
     claimed = proposal.rationale.risk if proposal.rationale else None
-    floors = [(result.tier or 4, _cause(result)) for result in results]
-    if not any(result.outcome == "matched" for result in results):
-        floors.append((policy.default_tier, "no rule matched, so the default applies"))
-    floors += [(3, f"the {check.name} check failed") for check in failed]
-    floors += [(3, hold) for hold in holds]
+    holds = holds or {}
+    troubles = [_floor(result) for result in results if result.outcome == "broken"]
+    troubles += [_Floor(3, f"check:{c.name}", f"the {c.name} check failed") for c in failed]
+    troubles += [_Floor(3, code, why) for code, why in holds.items()]
+    floors = [_floor(result) for result in results if result.outcome == "matched"]
+    if not floors:
+        floors.append(
+            _Floor(policy.default_tier, "default", "no rule matched, so the default applies")
+        )
+    floors += troubles
     if claimed:
-        floors.append((claimed.tier, "the risk that its proposer claims"))
+        floors.append(_Floor(claimed.tier, "claimed", "the risk that its proposer claims"))
     if earlier:
-        floors.append((earlier.tier, "a person was already asked at this tier"))
-    tier = max(floor for floor, _ in floors)
+        floors.append(_Floor(earlier.tier, "earlier", "a person was already asked at this tier"))
+    tier = max(floor.tier for floor in floors)
 
-    warnings = (*(f"The {c.name} check failed: {c.detail}" for c in failed), *holds)
+    warnings = (*(f"The {c.name} check failed: {c.detail}" for c in failed), *holds.values())
     requirements = None
     if tier >= 3:
         risks = [claimed, *(rule.risk for rule, _ in fired)]
@@ -107,7 +112,8 @@ def evaluate(
         )
     return Evaluation(
         tier=tier,
-        reason="; ".join(cause for floor, cause in floors if floor == tier),
+        reason="; ".join(floor.why for floor in floors if floor.tier == tier),
+        causes=tuple(floor.code for floor in floors if floor.tier == tier or floor in troubles),
         rules=results,
         checks=checks,
         warnings=warnings,
@@ -116,9 +122,18 @@ def evaluate(
     )
 
 
-def _cause(result: RuleResult) -> str:
-    broken = " could not be evaluated" if result.outcome == "broken" else ""
-    return f"rule {result.name!r}{broken}"
+class _Floor(NamedTuple):
+    tier: int
+    code: str
+    why: str
+
+
+def _floor(rule: RuleResult) -> _Floor:
+    if rule.outcome == "broken":
+        return _Floor(
+            rule.tier or 4, f"broken:{rule.name}", f"rule {rule.name!r} could not be evaluated"
+        )
+    return _Floor(rule.tier or 4, f"rule:{rule.name}", f"rule {rule.name!r}")
 
 
 class Governance:

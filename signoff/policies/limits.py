@@ -42,17 +42,18 @@ class Shared:
     used: Mapping[str, Decimal] = field(default_factory=dict)
     """How much of each charged limit is taken, by its name."""
 
-    def holds(self) -> Iterator[str]:
-        """The reasons why the action must not be approved without a person."""
+    def holds(self) -> Iterator[tuple[str, str]]:
+        """Each reason why it must not be approved without a person: its code, and in words."""
         if self.pause:
-            yield self.pause
+            yield "pause", self.pause
         for charge in self.charges:
             limit = charge.limit
             if charge.problem:
-                yield f"the limit {limit.name!r} cannot be applied: {charge.problem}"
+                why = f"the limit {limit.name!r} cannot be applied: {charge.problem}"
+                yield f"unmeasured:{limit.name}", why
             elif EXACT.add(self.used[limit.name], charge.amount) > limit.max:
                 size = f"{limit.max} in {format_duration(limit.window)}"
-                yield f"it would exceed the limit {limit.name!r} of {size}"
+                yield f"limit:{limit.name}", f"it would exceed the limit {limit.name!r} of {size}"
 
 
 def charges(policy: Policy, decision: Decision) -> tuple[Charge, ...]:

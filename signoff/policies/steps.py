@@ -119,7 +119,7 @@ def approve(
             instead=denial.instead,
             repeats=denial.decision,
         )
-    holds = list(shared.holds())
+    holds = dict(shared.holds())
     proposal = Proposal(decision.request, action, decision.reasoning, decision.rationale)
     found = evaluate(
         policy, proposal, now, round=decision.round, earlier=decision.evaluation, holds=holds
@@ -133,13 +133,14 @@ def approve(
     if found.requirements is None:
         notice = Delivery() if found.notice_channel else None
         return end(decision, now, Status.APPROVED, why, shown=True, delivery=notice)
+    warned = {"warnings": found.warnings} if found.warnings else {}
     return change(
         decision,
         now,
         "asked",
         why,
         shown=True,
-        event={"details": {"warnings": found.warnings}} if found.warnings else None,
+        event={"details": {"causes": found.causes, **warned}},
         status=Status.WAITING,
         expires_at=now + found.requirements.timeout,
         delivery=Delivery() if found.requirements.channel else None,

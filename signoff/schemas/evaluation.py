@@ -65,6 +65,12 @@ class Evaluation(Model):
     tier: int
     reason: str
     """What set the tier, or why the action is denied."""
+    causes: tuple[str, ...] = ()
+    """Whatever set the tier, and any trouble below it, as codes that are stored and never reworded.
+
+    `rule:NAME`, `default`, `claimed` and `earlier` are here only if they set it. `broken:NAME`,
+    `check:NAME`, `pause`, `limit:NAME` (it is full) and `unmeasured:NAME` are whenever they apply.
+    """
     denied: bool = False
     rules: tuple[RuleResult, ...] = ()
     """The rules that matched or could not be evaluated."""

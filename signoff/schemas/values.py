@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Mapping
 from decimal import Context, Decimal, InvalidOperation
@@ -76,8 +77,12 @@ def _whole(text: str) -> int:
     return int(text)
 
 
+class _NotANumber(ValueError):
+    pass
+
+
 def _no_constant(name: str) -> None:
-    raise ValueError(f"{name} is not a JSON number")
+    raise _NotANumber(f"{name} is not a JSON number")
 
 
 STRICT = json.JSONDecoder(
@@ -92,6 +97,10 @@ def parse(text: str, *, first_line: int = 1) -> Any:
     except json.JSONDecodeError as error:
         place = f"line {error.lineno + first_line - 1}, column {error.colno}"
         raise InvalidRequest(f"malformed JSON at {place}: {error.msg}") from None
+    except _NotANumber as error:
+        bare = re.sub(r'"(?:[^"\\]++|\\.)*+"', "", text)  # A string holds no line break.
+        line = re.split("NaN|Infinity", bare)[0].count("\n") + first_line
+        raise InvalidRequest(f"malformed JSON at line {line}: {error}") from None
     except RecursionError:
         raise InvalidRequest(_TOO_DEEP) from None
     except ValueError as error:

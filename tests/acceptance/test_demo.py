@@ -26,7 +26,7 @@ def test_a_built_wheel_runs_the_demo_outside_the_checkout_with_nothing_else(tmp_
         return done.stdout
 
     pip = (sys.executable, "-m", "pip", "--disable-pip-version-check")
-    run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, ROOT)
     run(*pip, "install", "--no-deps", "--no-index", "--target", target, *tmp_path.glob("*.whl"))
     bare = {"PYTHONPATH": target, "PATH": empty, "TMPDIR": empty}
     assert str(target) in run(sys.executable, "-c", "import signoff; print(signoff)", **bare)

@@ -88,3 +88,8 @@ def test_equality_is_that_of_json():
 def test_a_dotted_path_finds_a_nested_value_or_none():
     facts = {"order": {"total": 5}, "a.b": 1}
     assert [lookup(facts, p) for p in ("order.total", "a.b", "order.total.x")] == [5, 1, None]
+
+
+def test_nan_is_reported_with_its_line():
+    with pytest.raises(InvalidRequest, match="line 3: NaN"):
+        parse('{"a": "NaN \\" NaN",\n "b": 1,\n "c": NaN}')
