@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
+from signoff.logs import log
 from signoff.policies import execution, steps
 from signoff.policies.transitions import Transition
 from signoff.schemas.base import suggest
@@ -127,8 +128,11 @@ class Store(Connection):
             names = [name.decode() for name in ids]
             raws = self.batch(*(("HGET", keys.decision(name), "record") for name in names))
             for name, raw in zip(names, raws, strict=True):
-                if raw is not None:
-                    yield parse_record(name, raw).decision
+                try:
+                    if raw is not None:
+                        yield parse_record(name, raw).decision
+                except Unreadable as error:  # One such record must not hide all the others.
+                    log.warning(f"left out of the list: {error}", decision=name)
             start = f"({names[-1]}"
 
     def apply(

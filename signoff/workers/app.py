@@ -49,7 +49,9 @@ def _perform(hands: Hands, queue: str, run: Run, decision_id: str, number: int) 
                 log.info("done", round=saved.decision.round, status=saved.decision.status.value)
         except (NotFound, Unavailable, Unreadable) as error:
             log.warning("left to the sweeper", error=str(error))
-        except Exception as error:
+        except BaseException as error:
+            # A user's sys.exit() too: Celery would never acknowledge that message, and the worker
+            # would be a slot short for good. Signals go to the main thread, so none is swallowed.
             log.exception("step crashed")
             with suppress(Unavailable):
                 hands.change(ticket, partial(lost, cause=f"it crashed with {type(error).__name__}"))

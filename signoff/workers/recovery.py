@@ -43,7 +43,7 @@ def without_policy(record: Record, job: Job, now: datetime, *, known: list[str])
     since, name = job.unclaimed_since or now, record.decision.policy
     if now - since < (_WAIT_FOR_A_KNOWN_POLICY if name in known else _WAIT_FOR_AN_UNKNOWN_POLICY):
         due = now + timedelta(seconds=random.uniform(0.1, 1))
-        again = issue(record, job.queue, now, due, unclaimed_since=since)
+        again = issue(record, job.queue, now, due, losses=job.losses, unclaimed_since=since)
         return Write(record.model_copy(update={"step": again}))
     why = no_policy(name, known)
     if name in known:

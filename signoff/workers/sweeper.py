@@ -142,9 +142,13 @@ class Sweeper:
             return True
         except Unavailable:
             raise
-        except Exception:  # One bad record must not hold up the rest.
+        except Unreadable as error:  # Not for long: a newer worker may be there to take it.
+            log.warning("cannot sweep", decision=ticket.decision_id, error=str(error))
+            self._set_aside(key, member, overdue + self._lease)
+            return True
+        except Exception:
             log.exception("cannot sweep", decision=ticket.decision_id)
-            self._store.call("ZADD", key, "XX", overdue + _SET_ASIDE_FOR, member)
+            self._set_aside(key, member, overdue + _SET_ASIDE_FOR)
             return True
         if saved and ticket.lane == "step" and saved.decision.ended:
             decision = saved.decision
@@ -152,6 +156,13 @@ class Sweeper:
                 "ended", decision=decision.id, round=decision.round, status=decision.status.value
             )
         return saved is not None
+
+    def _set_aside(self, key: str, member: bytes, until: float) -> None:
+        """One bad record must not hold up the rest."""
+        if key.startswith(keys.line("")):  # A line goes by rank, so it would stay at the head.
+            self._store.commit([], [("ZREM", key, member), ("ZADD", keys.DUE, until, member)])
+        else:
+            self._store.call("ZADD", key, "XX", until, member)
 
     def _wake(
         self, record: Record, job: Job, now: datetime, *, key: str, ticket: Ticket, overdue: float
