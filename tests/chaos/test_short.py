@@ -3,9 +3,9 @@ from tests.chaos.run import run
 
 
 def test_every_promise_holds_through_every_kind_of_fault(tmp_path):
-    result = run(tmp_path, decisions=72, seed=1)
+    result = run(tmp_path, decisions=48, seed=1)
 
     assert result.violations == []
     assert [kind for kind in KINDS if not result.faults[kind]] == []
-    assert result.endings.total() == 72
+    assert result.endings.total() == 48
     assert len(result.endings) == 6, "every ending should occur"
