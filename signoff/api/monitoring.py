@@ -1,8 +1,9 @@
 """Health, readiness and Prometheus metrics. The figures come from Redis, so any one server's are
 those of the whole installation."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, suppress
 from itertools import accumulate
 
 from fastapi import APIRouter, Response
@@ -22,17 +23,22 @@ _COUNTERS = {
     "slack_errors": ("Slack calls that failed.", ["method", "error"]),
     "jobs_lost": ("Jobs that crashed or vanished.", ["queue"]),
 }
+# Prometheus sees no increase in a series' first sample, so those worth an alert start at zero.
+_ZEROS: dict[tuple[str, ...], float] = {
+    ("endings", "failed", "none"): 0,
+    **{("model_tokens", direction): 0 for direction in ("input", "output")},
+    **{("model_errors", kind): 0 for kind in ("passing", "lasting", "invalid_reply")},
+    **{("jobs_lost", queue): 0 for queue in QUEUES},
+}
 
 
 class _Collector:
-    def __init__(self, redis: Connection, tally: Tally) -> None:
+    def __init__(self, redis: Connection) -> None:
         self._redis = redis
-        self._tally = tally
 
     def collect(self) -> Iterator[Metric]:
         found: list[Metric] = []
         with suppress(Unavailable):
-            self._tally.flush()
             found = [*self._gauges(), *self._counters()]
         yield GaugeMetricFamily("signoff_redis_up", "Whether Redis answers.", bool(found))
         yield from found
@@ -53,7 +59,7 @@ class _Collector:
             yield GaugeMetricFamily(f"signoff_{name}", meaning, value)
         for name, meaning in (
             ("depth", "Messages in the queue."),
-            ("oldest_seconds", "The age of its oldest job."),
+            ("oldest_seconds", "How long its oldest job has waited for a worker."),
             ("slots", "Worker threads that serve it."),
         ):
             family = GaugeMetricFamily(f"signoff_queue_{name}", meaning, labels=["queue"])
@@ -62,7 +68,7 @@ class _Collector:
             yield family
 
     def _counters(self) -> Iterator[Metric]:
-        counted = counters(self._redis)
+        counted = _ZEROS | counters(self._redis)
         for name, (meaning, labels) in _COUNTERS.items():
             family = CounterMetricFamily(f"signoff_{name}", meaning, labels=labels)
             for key, value in sorted(counted.items()):
@@ -79,7 +85,26 @@ class _Collector:
 
 
 def routes(redis: Connection, tally: Tally) -> APIRouter:
-    router = APIRouter(tags=["monitoring"])
+    async def flush() -> None:
+        with suppress(Unavailable):
+            await asyncio.to_thread(tally.flush)
+
+    async def keep_flushing() -> None:
+        while True:
+            await asyncio.sleep(1)
+            await flush()
+
+    @asynccontextmanager
+    async def flushing(_: object) -> AsyncIterator[None]:
+        """This server's own counts must reach Redis even if only another one is scraped."""
+        task = asyncio.create_task(keep_flushing())
+        try:
+            yield
+        finally:
+            task.cancel()
+            await flush()
+
+    router = APIRouter(tags=["monitoring"], lifespan=flushing)
 
     @router.get("/healthz")
     async def alive() -> dict[str, bool]:
@@ -94,8 +119,6 @@ def routes(redis: Connection, tally: Tally) -> APIRouter:
 
     @router.get("/metrics", response_class=Response)
     def metrics() -> Response:
-        return Response(
-            generate_latest(_Collector(redis, tally)), media_type=CONTENT_TYPE_PLAIN_0_0_4
-        )
+        return Response(generate_latest(_Collector(redis)), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     return router

@@ -35,7 +35,9 @@ def status(
     if json:
         emit({**found.model_dump(), "pauses": [pause.model_dump() for pause in paused]})
         return
-    _print(found, list(islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)))
+    newest = islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
+    # One may have been answered between reading the index and reading its record.
+    _print(found, [decision for decision in newest if decision.status is Status.WAITING])
     notes = [
         f"No worker serves the queue {q}." for q, state in found.queues.items() if not state.slots
     ]
@@ -67,3 +69,5 @@ def _print(found: Overview, waiting: list[Decision]) -> None:
             assert d.expires_at is not None
             rows.add_row(d.id, words.label(d.action.name), words.quorum(d), local(d.expires_at))
         out.print("", rows)
+    if found.open["waiting"] > _SHOWN:
+        out.print(f"These are the newest {_SHOWN}; see `signoff list --status waiting`.")

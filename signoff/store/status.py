@@ -4,6 +4,9 @@ import threading
 from collections import defaultdict
 from datetime import datetime
 
+from pydantic import ConfigDict
+
+from signoff.errors import Unavailable
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Status
 from signoff.schemas.record import QUEUES
@@ -17,6 +20,8 @@ STAGE_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 5, 15, 60, 300)
 
 
 class Worker(Model):
+    model_config = ConfigDict(extra="ignore")  # In a rolling deploy, a later version may say more.
+
     host: str
     pid: int
     version: str
@@ -28,7 +33,7 @@ class Worker(Model):
 class Queue(Model):
     depth: int
     oldest_seconds: float
-    """How long its oldest job has been waiting or running."""
+    """How long its oldest job has been waiting for a worker."""
     slots: int
 
 
@@ -126,4 +131,9 @@ class Tally:
         with self._lock:
             counts = dict(self._counts)
             self._counts.clear()
-        self._redis.batch(*(increment(*key, by=count) for key, count in counts.items()))
+        try:
+            self._redis.batch(*(increment(*key, by=count) for key, count in counts.items()))
+        except Unavailable:  # Kept for the next time: an outage is when they matter most.
+            for key, count in counts.items():
+                self.add(*key, by=count)
+            raise
