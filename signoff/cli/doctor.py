@@ -1,6 +1,7 @@
 """`signoff doctor`."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
 
 import typer
@@ -9,7 +10,7 @@ from rich.text import Text
 from signoff.channels.slack.api import Slack, SlackError
 from signoff.channels.words import prose
 from signoff.cli.output import AsJson, emit, out, table
-from signoff.errors import SignoffError
+from signoff.errors import SignoffError, Unavailable
 from signoff.insight.lint import lint
 from signoff.policies.config import load_policies
 from signoff.policies.people import is_group
@@ -22,6 +23,12 @@ Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
 
 _STYLES = {"ok": "green", "warning": "yellow", "error": "bold red"}
+_DURABLE = {
+    "appendonly": ("yes", "a restart loses decisions"),
+    "appendfsync": ("always", "a power cut can lose the last answers and claims"),
+    "no-appendfsync-on-rewrite": ("no", "a power cut during a rewrite can lose answers and claims"),
+    "maxmemory-policy": ("noeviction", "a full Redis can drop decisions, limits and denials"),
+}
 
 
 def doctor(json: AsJson = False) -> None:
@@ -64,8 +71,37 @@ def _redis(settings: Settings) -> Findings:
     redis = Connection(settings.find_redis())
     now = redis.now()
     yield "ok", f"answers at {redis.address}"
+    yield from _durability(redis)
     if not redis.call("ZCOUNT", keys.POLICIES, now.timestamp() - 10, "+inf"):
         yield "warning", "no worker is running; start one with `signoff worker` or `signoff up`"
+
+
+def _durability(redis: Connection) -> Findings:
+    found: dict[str, str] = {}
+    with suppress(Unavailable):
+        info = redis.call("INFO")
+        if "aof_enabled" in info:
+            found["appendonly"] = "yes" if info["aof_enabled"] else "no"
+        if "maxmemory_policy" in info:
+            found["maxmemory-policy"] = info["maxmemory_policy"]
+    with suppress(Unavailable):  # A managed Redis often has no CONFIG.
+        for name in _DURABLE:
+            found |= redis.call("CONFIG GET", name)
+    names = list(_DURABLE)
+    if found.get("appendonly") == "no":  # Then there is no log to sync.
+        names = [name for name in names if "fsync" not in name]
+    hidden, wrong = [], False
+    for name in names:
+        wanted, risk = _DURABLE[name]
+        if name not in found:
+            hidden.append(f"{name} {wanted}")
+        elif found[name] != wanted:
+            wrong = True
+            yield "warning", f"{name} is {found[name]}, so {risk}; set {name} {wanted}"
+    if hidden:
+        yield "warning", f"cannot tell whether it has {', '.join(hidden)}; ask whoever runs it"
+    elif not wrong:
+        yield "ok", "writes every change to disk before answering, and evicts nothing"
 
 
 def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
