@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export PYTHON
 
-.PHONY: demo test lint chaos bench pins
+.PHONY: demo test lint chaos bench check-deploy pins
 .NOTPARALLEL:
 
 demo: .venv/.stamp-run
@@ -32,6 +32,9 @@ bench: .venv/.stamp-dev
 	@scripts/install-redis.sh
 	$(INSTALL) -e '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
+
+check-deploy:
+	@deploy/check.sh
 
 pins:
 	@scripts/pin-versions.sh

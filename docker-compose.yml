@@ -1,11 +1,17 @@
 # Needs ./signoff.yaml (`signoff init` writes one). A variable with no value here is passed through
-# from your environment, and only to the services that use it.
+# from your environment or ./.env, and only to the services that use it. See docs/operations.md.
 name: signoff
 
 x-environment: &environment
   SIGNOFF_CONFIG: /etc/signoff/signoff.yaml
   SIGNOFF_REDIS_URL: redis://redis:6379/0
-  SIGNOFF_MODEL:
+  SIGNOFF_AUDIT_KEY:
+  SIGNOFF_LOG_LEVEL:
+
+x-worker-environment: &worker-environment
+  <<: *environment
+  SIGNOFF_LEASE:
+  SIGNOFF_RETENTION:
 
 x-signoff: &signoff
   build:
@@ -13,6 +19,8 @@ x-signoff: &signoff
     dockerfile: deploy/Dockerfile
   init: true
   restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   depends_on:
@@ -26,6 +34,12 @@ x-signoff: &signoff
       bind:
         # Otherwise Docker makes a directory in place of a missing file.
         create_host_path: false
+
+x-worker-health: &worker-health
+  test: [CMD, signoff, status, --check]
+  interval: 30s
+  timeout: 15s
+  start_period: 30s
 
 services:
   # No published port: whoever can reach Redis is an operator.
@@ -41,15 +55,18 @@ services:
       interval: 2s
       timeout: 2s
       retries: 30
+      start_period: 5m  # To load a large file.
 
   server:
     <<: *signoff
     command: serve --host 0.0.0.0 --port 8470
     environment:
       <<: *environment
+      SIGNOFF_MAX_OPEN:
       SLACK_BOT_TOKEN:
       SLACK_SIGNING_SECRET:
       SLACK_APP_TOKEN:
+      SLACK_API_URL:
     ports:
       - 127.0.0.1:8470:8470
     healthcheck:
@@ -57,26 +74,34 @@ services:
         - CMD
         - python
         - -c
-        - import urllib.request as r; r.urlopen("http://127.0.0.1:8470/healthz", timeout=3)
+        - import urllib.request as r; r.urlopen("http://127.0.0.1:8470/readyz", timeout=3)
       interval: 10s
       timeout: 5s
-      start_period: 20s
+      start_period: 30s
 
   worker:
     <<: *signoff
     command: worker --queues propose,approve,notify
-    stop_grace_period: 1m
+    stop_grace_period: 90s
+    healthcheck: *worker-health
     environment:
-      <<: *environment
+      <<: *worker-environment
+      SIGNOFF_SLACK_PACE:
       SLACK_BOT_TOKEN:
+      SLACK_API_URL:
 
-  # The one to scale: docker compose up --scale llm=4
+  # The one to scale: docker compose up --detach --scale llm=4
   llm:
     <<: *signoff
     command: worker --queues llm --concurrency 32
-    stop_grace_period: 1m
+    # SIGNOFF_MODEL_TIMEOUT and 90 s to save the reply. An idle worker stops at once.
+    stop_grace_period: 390s
+    healthcheck: *worker-health
     environment:
-      <<: *environment
+      <<: *worker-environment
+      SIGNOFF_MODEL:
+      SIGNOFF_MODEL_TIMEOUT:
+      SIGNOFF_MODEL_CALLS_PER_MINUTE:
       ANTHROPIC_API_KEY:
       ANTHROPIC_BASE_URL:
 

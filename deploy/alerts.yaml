@@ -1,0 +1,68 @@
+# Prometheus rules. Every server reports the whole installation, so take the max across servers and
+# never the sum.
+groups:
+  - name: signoff
+    rules:
+      - alert: SignoffServerDown
+        expr: absent(signoff_redis_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No server can be scraped, so clicks and requests may not be arriving.
+      - alert: SignoffRedisDown
+        expr: min(signoff_redis_up) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: A server cannot reach Redis. Run `signoff doctor`.
+      - alert: SignoffQueueUnserved
+        expr: max by (queue) (signoff_queue_slots) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No worker serves {{ $labels.queue }}, or Redis is too full for one to report.
+      - alert: SignoffDeadlinesLate
+        expr: max(signoff_overdue_seconds) > 30
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Expiries and retries are running late. Check the workers and Redis.
+      - alert: SignoffBacklog
+        expr: max by (queue) (signoff_queue_oldest_seconds) > 60
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs wait over a minute on {{ $labels.queue }}. Add workers.
+      - alert: SignoffDecisionsFailing
+        expr: max(sum by (instance) (increase(signoff_endings_total{status="failed"}[15m]))) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Decisions have failed. See `signoff list --status failed`.
+      - alert: SignoffModelErrors
+        expr: max by (kind) (increase(signoff_model_errors_total[5m])) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Model calls keep failing ({{ $labels.kind }}).
+      - alert: SignoffSlackErrors
+        # The second half catches a series' first sample, in which increase() sees nothing.
+        expr: >-
+          max by (method, error) (increase(signoff_slack_errors_total[15m])) > 0
+          or (
+            max by (method, error) (signoff_slack_errors_total)
+            unless max by (method, error) (last_over_time(signoff_slack_errors_total[1h] offset 15m))
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: Slack answered {{ $labels.method }} with {{ $labels.error }}; a card may be missing.
+      - alert: SignoffJobsLost
+        expr: max by (queue) (increase(signoff_jobs_lost_total[15m])) > 3
+        labels: {severity: warning}
+        annotations:
+          summary: Jobs on {{ $labels.queue }} crash or vanish. Look for "step crashed" and killed workers.
+      - alert: SignoffOutcomeUnknown
+        expr: max(signoff_unknown_outcomes) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: Some claim has lacked an outcome throughout the last hour. See `signoff list --unknown`.

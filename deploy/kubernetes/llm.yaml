@@ -1,0 +1,64 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: llm
+spec:
+  # No `replicas`: KEDA sets it, and each apply would set it back.
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels: {app.kubernetes.io/name: signoff, app.kubernetes.io/component: llm}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: signoff, app.kubernetes.io/component: llm}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      # SIGNOFF_MODEL_TIMEOUT and 90 s to save the reply. An idle worker stops at once.
+      terminationGracePeriodSeconds: 390
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        runAsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: llm
+          image: signoff
+          args: [worker, --queues, llm, --concurrency, "32"]
+          envFrom:
+            - configMapRef: {name: settings}
+          env:
+            - name: REDIS_PASSWORD
+              valueFrom:
+                secretKeyRef: {name: signoff, key: REDIS_PASSWORD}
+            - name: SIGNOFF_REDIS_URL
+              value: redis://:$(REDIS_PASSWORD)@redis:6379/0
+            - name: SIGNOFF_AUDIT_KEY
+              valueFrom:
+                secretKeyRef: {name: signoff, key: SIGNOFF_AUDIT_KEY, optional: true}
+            - name: ANTHROPIC_API_KEY
+              valueFrom:
+                secretKeyRef: {name: signoff, key: ANTHROPIC_API_KEY, optional: true}
+          # It holds back a rollout whose workers do not start. It is no liveness probe, since it
+          # also fails while Redis is down, and a restart then would lose the work in hand.
+          readinessProbe:
+            exec:
+              command: [signoff, status, --check]
+            initialDelaySeconds: 5
+            periodSeconds: 30
+            timeoutSeconds: 15
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: policies, mountPath: /etc/signoff, readOnly: true}
+      volumes:
+        - name: tmp
+          emptyDir: {}
+        - name: policies
+          configMap: {name: policies}
