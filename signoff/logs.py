@@ -8,11 +8,8 @@ from pathlib import Path
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
-# Not plain "signoff": Bolt sets the level of the logger that is named after its app.
-_NAME = "signoff.log"
-
 log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
-    logging.getLogger(_NAME),
+    logging.getLogger("signoff"),
     wrapper_class=structlog.stdlib.BoundLogger,
     processors=[structlog.stdlib.filter_by_level, structlog.stdlib.render_to_log_kwargs],
     cache_logger_on_first_use=True,
@@ -51,4 +48,4 @@ def configure(level: str) -> None:
     # Below WARNING, the Slack and Anthropic SDKs log whole request bodies.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)  # Or they would be the only lines that are not JSON.
-    logging.getLogger(_NAME).setLevel(level.upper())
+    logging.getLogger("signoff").setLevel(level.upper())

@@ -10,6 +10,7 @@ from signoff.api.access import Calling
 from signoff.api.bodies import json_of, read_body, reply, takes
 from signoff.api.errors import documented
 from signoff.errors import Forbidden
+from signoff.logs import log
 from signoff.schemas.base import Model
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Status
@@ -25,6 +26,11 @@ Body = Annotated[bytes, Depends(read_body)]
 class Page(Model):
     decisions: tuple[Decision, ...]
     next: str | None
+
+
+def _logged(event: str, decision: Decision) -> Decision:
+    log.info(event, decision=decision.id, round=decision.round, status=decision.status.value)
+    return decision
 
 
 def routes(max_open: int) -> APIRouter:
@@ -44,7 +50,7 @@ def routes(max_open: int) -> APIRouter:
         if not caller.token.covers(request.policy):
             allowed = ", ".join(caller.token.policies)
             raise Forbidden(f"policy: this token is not for {request.policy!r}, but for {allowed}")
-        return reply(caller.store.submit(request, max_open=max_open))
+        return reply(_logged("submitted", caller.store.submit(request, max_open=max_open)))
 
     @router.get("", response_model=Page, responses=documented())
     def list_decisions(
@@ -83,7 +89,7 @@ def routes(max_open: int) -> APIRouter:
     def cancel(caller: Calling, id: str) -> Response:
         """Cancel an open decision. One that has ended is returned as it is."""
         caller.must_be("agent")
-        return reply(caller.store.cancel(caller.find(id).id))
+        return reply(_logged("cancel asked", caller.store.cancel(caller.find(id).id)))
 
     @router.post(
         "/{id}/claim",
@@ -94,7 +100,8 @@ def routes(max_open: int) -> APIRouter:
     def claim(caller: Calling, id: str, body: Body) -> Response:
         """Take the one right to run the approved action. Run it only after a 200."""
         caller.must_be("agent")
-        return reply(caller.store.claim(caller.find(id).id, read(ClaimBody, json_of(body))))
+        claimed = caller.store.claim(caller.find(id).id, read(ClaimBody, json_of(body)))
+        return reply(_logged("claimed", claimed))
 
     @router.post(
         "/{id}/outcome",
@@ -105,6 +112,7 @@ def routes(max_open: int) -> APIRouter:
     def outcome(caller: Calling, id: str, body: Body) -> Response:
         """Record how a claimed action went. An approver may settle one that is unknown."""
         decision_id, told = caller.find(id).id, read(OutcomeBody, json_of(body))
-        return reply(caller.view(caller.store.outcome(decision_id, told, caller.token.name)))
+        settled = caller.store.outcome(decision_id, told, caller.token.name)
+        return reply(caller.view(_logged("outcome recorded", settled)))
 
     return router

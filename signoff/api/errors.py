@@ -72,7 +72,7 @@ def install(app: FastAPI) -> None:
         log.warning("request failed", error=str(error))
         # Where Redis lives is none of an agent's business.
         down = isinstance(error, Unavailable)
-        return _reply(503, "Signoff cannot reach its Redis; try again" if down else str(error))
+        return _reply(503, "Signoff's Redis is unavailable; try again" if down else str(error))
 
     @app.exception_handler(HTTPException)
     async def of_http(_: Request, error: HTTPException) -> JSONResponse:

@@ -46,7 +46,7 @@ def build_app(desk: Desk, slack: Slack) -> App:
     quiet = logging.getLogger("slack_bolt.signoff")
     quiet.setLevel(logging.ERROR)  # Below that, Bolt logs whole payloads.
     app = App(
-        name="signoff",
+        name="slack_bolt.signoff",  # Bolt sets the level of the logger of this name.
         logger=quiet,
         client=slack.client,
         # Otherwise Bolt calls auth.test, and a Slack outage would block the start or a click.
@@ -70,10 +70,10 @@ def build_app(desk: Desk, slack: Slack) -> App:
     return app
 
 
-def _trouble(error: SignoffError) -> str:
+def _trouble(error: SignoffError, decision_id: str) -> str:
     if isinstance(error, NotFound):
         return "Signoff has no record of this request, so nothing was changed."
-    log.error("answer not stored", error=str(error))
+    log.error("answer not stored", decision=decision_id, error=str(error))
     return "Signoff could not confirm your answer. Please try again in a moment."
 
 
@@ -106,7 +106,7 @@ class _Conversation:
                 self._desk.adopt(decision_id, card)
         except SignoffError as error:
             ack()
-            self._whisper(body, _trouble(error))
+            self._whisper(body, _trouble(error, decision_id))
 
     def _open(
         self, body: Payload, doing: str, decision: Decision, answer: Callable[[Act], Transition]
@@ -139,7 +139,8 @@ class _Conversation:
                 blocks=blocks or [b.sentence(text)],
             )
         except SlackError as error:
-            log.warning("private reply not sent", error=error.code)
+            about = body["actions"][0].get("value", "").partition(":")[0]
+            log.warning("private reply not sent", decision=about, error=error.code)
 
     def submitted(self, ack: Ack, body: Payload) -> None:
         view = body["view"]
@@ -169,9 +170,12 @@ class _Conversation:
             ack(**reply.response)
         except SignoffError as error:
             if isinstance(error, NotFound) or not inputs:
-                ack(response_action="update", view=dialogs.notice(_trouble(error)))
+                ack(response_action="update", view=dialogs.notice(_trouble(error, about["id"])))
             else:  # The dialog stays as it is, so that nothing has to be typed again.
-                ack(response_action="errors", errors={next(iter(inputs)): _trouble(error)})
+                ack(
+                    response_action="errors",
+                    errors={next(iter(inputs)): _trouble(error, about["id"])},
+                )
         else:
             if done.refusal:
                 ack(response_action="update", view=dialogs.notice(done.refusal))
