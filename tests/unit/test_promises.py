@@ -97,7 +97,7 @@ class Promises(RuleBasedStateMachine):
 
     @initialize(
         policy=st.sampled_from(["staffed", "staffed", "staffed", "unstaffed"]),
-        amount=st.none() | amounts,
+        amount=st.sampled_from([5000, 100, None, 5, 5000, None, -1, "lots"]),
         facts=st.sampled_from([{"flagged": False}, {"flagged": True}, {}]),
         rationale=rationales,
         owner=st.sampled_from([None, "carol"]),
@@ -190,6 +190,19 @@ class Promises(RuleBasedStateMachine):
                 self.known.voters.add(name)
             self.it_has_one_honest_ending()
 
+    @precondition(lambda self: self.known.deadline and self.now < self.known.deadline)
+    @rule(name=people, microseconds=st.sampled_from([0, -1]))
+    def someone_approves_at_the_deadline(self, name, microseconds):
+        left = self.known.deadline - self.now + timedelta(microseconds=microseconds)
+        self.time_passes(left.total_seconds(), swept=False)
+        self.people_approve([name], rounds_ago=0)
+
+    @precondition(lambda self: self.known.quorum > 1 and not self.known.ending)
+    @rule(amount=amounts)
+    def one_approves_and_another_edits(self, amount):
+        self.people_approve(["alice"], rounds_ago=0)
+        self.someone_edits("bob", 0, amount)
+
     @rule(name=people, rounds_ago=rounds_ago)
     def someone_denies(self, name, rounds_ago):
         if self._answer(answers.deny, name, rounds_ago):
@@ -257,6 +270,7 @@ class Promises(RuleBasedStateMachine):
         elif decision.ended:
             assert decision.status in known.endings
         else:
+            assert {vote.by for vote in decision.votes} == known.voters
             assert self.record.step, "an open decision always has a job that a sweeper can find"
         known.ending = decision.status if decision.ended else None
 
@@ -289,5 +303,5 @@ def test_the_promises_hold_whatever_happens_in_whatever_order():
     with mock.patch("redis.Redis.from_url", return_value=fakeredis.FakeRedis(protocol=2)):
         store = Store("redis://127.0.0.1:9", audit_key="dummy")
     run_state_machine_as_test(
-        lambda: Promises(store), settings=settings(max_examples=80, stateful_step_count=12)
+        lambda: Promises(store), settings=settings(max_examples=120, stateful_step_count=8)
     )
