@@ -21,6 +21,7 @@ from signoff.cli.output import AsJson, complain, emit, err
 from signoff.errors import InvalidRequest
 from signoff.insight import export as exports
 from signoff.insight.formats import HEADER, Format
+from signoff.insight.report_words import many
 from signoff.insight.resume import Place, rewind
 from signoff.insight.verify import DECISION_ID, Problem, Tally, Verifier
 from signoff.store.history import Filter
@@ -103,17 +104,16 @@ def _counted(lines: Iterable[str]) -> Iterator[str]:
         yield line
 
 
-def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def _verdict(tally: Tally, problems: int, *, keyed: bool) -> Iterator[str]:
-    checked = f"{_many(tally.decisions, 'decision')} with {_many(tally.events, 'event')}"
-    yield f"FAILED: {_many(problems, 'problem')} in {checked}." if problems else f"OK: {checked}."
+    if not (tally.decisions or problems):  # A misspelt filter must not read as an all-clear.
+        yield "Nothing was verified: Redis has no decision that matches."
+        return
+    checked = f"{many(tally.decisions, 'decision')} with {many(tally.events, 'event')}"
+    yield f"FAILED: {many(problems, 'problem')} in {checked}." if problems else f"OK: {checked}."
     if not keyed and not problems:
         yield "Without SIGNOFF_AUDIT_KEY, a trail that was rewritten and hashed again would pass."
     if tally.awaiting_seal:
-        yield f"The newest events of {_many(tally.awaiting_seal, 'decision')} are not sealed yet."
+        yield f"The newest events of {many(tally.awaiting_seal, 'decision')} are not sealed yet."
     if keyed and tally.unsigned:
         yield "The export is not signed, so it could have lost whole decisions without a trace."
 
@@ -188,7 +188,7 @@ def export(
         emit({"output": str(output), **counts})
     elif not json:
         still = f"; {done['open']:,} had not ended" if done["open"] else ""
-        amount = f"{_many(done['decisions'], 'decision')} with {_many(done['events'], 'event')}"
+        amount = f"{many(done['decisions'], 'decision')} with {many(done['events'], 'event')}"
         err.print(f"Exported {amount}{still}.")
     raise typer.Exit(1 if done["problems"] else 0)
 

@@ -13,6 +13,7 @@ from signoff.cli.output import out, sheet, table
 from signoff.insight.cases import Result
 from signoff.insight.past import Verdict
 from signoff.insight.replay import KINDS, Difference, Tally
+from signoff.insight.report_words import many
 from signoff.insight.trial import Trial, TriedRule
 from signoff.policies.config import Finding
 from signoff.schemas.base import format_duration
@@ -24,10 +25,6 @@ _WORST = "denied_now_approved"
 _NAME_AN_ACTION = (
     """To try one, add --action NAME, and --arguments '{"amount": 50}' if it has any."""
 )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _cut(text: str, most: int = _LONGEST_VALUE) -> str:
@@ -50,7 +47,7 @@ def show_findings(path: Path, findings: Sequence[Finding]) -> None:
         out.print(Padding(prose(finding.message), (0, 0, 0, 2), expand=False))
     errors = sum(finding.level == "error" for finding in findings)
     if findings:
-        out.print(f"\n{_count(errors, 'error')}, {_count(len(findings) - errors, 'warning')}")
+        out.print(f"\n{many(errors, 'error')}, {many(len(findings) - errors, 'warning')}")
     else:
         out.print(f"{prose(str(path))} has no errors and no warnings", style="green")
 
@@ -162,13 +159,13 @@ def show_replay(path: Path, tally: Tally, examples: Mapping[str, Sequence[Differ
     changed = f"{tally.changed:,} would change" if tally.changed else "nothing would change"
     if not tally.replayed:  # A misspelt filter must not read as an all-clear.
         changed = "there was nothing to compare"
-    replayed = f"Replayed {_count(tally.replayed, 'decision')} under {prose(str(path))}"
+    replayed = f"Replayed {many(tally.replayed, 'decision')} under {prose(str(path))}"
     out.print(f"{replayed}: {changed}.", style="bold")
     if tally.without_proposal:
-        left_out = _count(tally.without_proposal, "decision")
+        left_out = many(tally.without_proposal, "decision")
         out.print(f"Left out: {left_out} in which no action reached the rules.", style="dim")
     if tally.unreadable:
-        out.print(f"Could not read {_count(tally.unreadable, 'decision')}.", style="red")
+        out.print(f"Could not read {many(tally.unreadable, 'decision')}.", style="red")
     for kind, title in KINDS.items():
         if count := tally.kinds[kind]:
             alarming = "bold yellow" if kind.endswith("now_approved") else "bold"

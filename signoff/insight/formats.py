@@ -76,6 +76,8 @@ def columns_in(header: str) -> Sequence[str] | None:
             "this is not an export as `signoff audit export` writes it: UTF-8 text that starts "
             "with a JSON object, or with the column names between commas"
         )
+    if len(set(names)) < len(names):  # A reader could be shown the one that is not checked.
+        raise InvalidRequest("a column is named twice, so this is not the file as it was exported")
     return names
 
 

@@ -95,7 +95,10 @@ def _before_edits(decision: Decision, policy: Policy | None, events: Iterable[Ev
     asked = next((event for event in events if event.kind == "asked"), None)
     if asked is None:
         raise Unreadable(f"the audit trail of decision {decision.id} lacks its first round")
-    causes = tuple(asked.details.get("causes", ()))
+    codes = asked.details.get("causes", [])
+    if not isinstance(codes, list | tuple):
+        raise Unreadable(f"the audit trail of decision {decision.id} is damaged")
+    causes = tuple(map(str, codes))
     lasting, request = dict(_PAUSED), decision.request
     reasoning, rationale = decision.reasoning, decision.rationale
     if request.action:

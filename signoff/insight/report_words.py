@@ -28,8 +28,12 @@ def rule(name: RuleName) -> str:
     return "(default tier)" if name is None else label(name)
 
 
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def decisions(count: int) -> str:
-    return f"{count:,} decision{'' if count == 1 else 's'}"
+    return many(count, "decision")
 
 
 def duration(seconds: float | None) -> str:

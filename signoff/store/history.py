@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from signoff.policies.steps import id_prefix
@@ -14,6 +14,11 @@ from signoff.store.decisions import Unreadable, parse_record
 
 _PAGE = 100
 _EVENTS_AT_ONCE = 2000
+_LATEST = datetime(2112, 1, 1, tzinfo=UTC)  # Soon after, a prefix gains a digit and sorts wrongly.
+
+
+def _bound(moment: datetime) -> str:
+    return id_prefix(min(moment, _LATEST))
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,8 @@ class Filter:
 
     def _span(self) -> tuple[str, str, str]:
         index = keys.agent(self.agent) if self.agent else keys.ALL
-        start = max(id_prefix(self.since) if self.since else "", self.after or "")
-        return index, f"({start}", f"({id_prefix(self.until)}" if self.until else "+"
+        start = max(_bound(self.since) if self.since else "", self.after or "")
+        return index, f"({start}", f"({_bound(self.until)}" if self.until else "+"
 
     def admits(self, record: Record) -> bool:
         decision = record.decision

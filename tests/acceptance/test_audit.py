@@ -355,6 +355,23 @@ def test_filters_and_ids_choose_what_is_verified_and_exported(books, signoff):
     assert signoff("export", "--policy", "deploys").out == ""
 
 
+def test_a_time_in_the_far_future_is_after_every_decision(books, signoff):
+    for option, found in (("--until", 3), ("--since", 0)):
+        assert signoff("verify", option, "9999-01-01", "--json").rows[-1]["decisions"] == found
+
+
+def test_a_misspelt_filter_does_not_read_as_an_all_clear(books, signoff):
+    assert signoff("verify", "--policy", "refnds").out.startswith("Nothing was verified")
+
+
+def test_a_forged_column_cannot_stand_in_front_of_the_real_one(books, signoff):
+    header, *rows = exported(signoff, "csv").splitlines()
+    forged = "\n".join([f"actor,{header}", *(f"ben,{row}" for row in rows)])
+
+    done = verify(signoff, forged)
+    assert (done.code, "a column is named twice" in done.err) == (2, True)
+
+
 def test_a_trail_longer_than_one_read_is_read_whole(books, monkeypatch):
     for size in (1, 2, 3, 4):
         monkeypatch.setattr(history, "_EVENTS_AT_ONCE", size)

@@ -368,6 +368,17 @@ def test_replay_goes_past_a_damaged_record_and_says_so(store):
     assert damaged.id in done.stderr
 
 
+def test_replay_goes_past_an_edited_decision_whose_trail_is_damaged(store):
+    Path("signoff.yaml").write_text(CONFIG)
+    policy, request = load_policies("signoff.yaml")["refunds"], {"action": refund(500)}
+    trail = keys.audit(history.play(store, policy, request, START, Action(**refund(200))).id)
+    asked = json.loads(store.call("LINDEX", trail, 2))
+    store.call("LSET", trail, 2, json.dumps(asked | {"details": {"causes": 5}}))
+
+    done = signoff("policy", "replay", "--json")
+    assert (done.exit_code, done.rows[-1]["unreadable"]) == (1, 1)
+
+
 def test_replay_writes_nothing_and_calls_nobody(tmp_path):
     with Stack(tmp_path, history.CONFIG) as stack:
         history.seed(stack.url, stack.config_file, 250)
