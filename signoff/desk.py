@@ -74,16 +74,20 @@ class Desk:
         person = Person(name, "", None, {group: self._members(group) for group in named})
         return any(person.holds(role, requirements) for role in roles)
 
-    def adopt(self, decision_id: str, card: Card) -> None:
+    def adopt(self, decision_id: str, card: Card, *, refused: bool) -> None:
         """Take on a card that was clicked. It may be a duplicate that we never knew had landed."""
 
         def change(record: Record, now: datetime) -> Write | None:
             place = (card.channel, card.ts)
             others = tuple(c for c in record.posting.cards if (c.channel, c.ts) != place)
             known = [c for c in record.posting.cards if (c.channel, c.ts) == place]
-            if known and not known[0].dead:
+            decision = record.decision
+            # Its buttons should be gone by now, so whatever we noted, Slack shows something else.
+            stale = decision.ended or card.round < decision.round
+            if known and not (known[0].dead or (stale and refused)):
                 return None
-            posting = record.posting.model_copy(update={"cards": (*others, card)})
+            adopted = card.model_copy(update={"parts": known[0].parts}) if known else card
+            posting = record.posting.model_copy(update={"cards": (*others, adopted)})
             notify = record.notify or issue(record, "notify", now)
             return Write(record.model_copy(update={"posting": posting, "notify": notify}))
 

@@ -65,6 +65,7 @@ class Chain(Model):
     sealed: int = 0
     """How many of its events the seal covers."""
     seal: str = ""
+    key_id: str = ""
     wants_seal: bool = True
     """False once a worker without an audit key has handled it."""
 

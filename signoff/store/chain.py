@@ -11,11 +11,12 @@ without the key there is no way back to the seal of a shorter chain.
 import hashlib
 import hmac
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from signoff.schemas.decision import Decision, Event
 from signoff.schemas.record import Chain
-from signoff.schemas.values import encode, encode_sorted
+from signoff.schemas.values import decode, encode, encode_sorted
 
 MOST_REFUSALS_AFTER = 1000
 """Once a chain is this long, refusals are no longer added: an agent in a loop could fill Redis."""
@@ -33,6 +34,13 @@ def seal(key: str, previous: str, hashes: Iterable[str]) -> str:
     for link in hashes:
         previous = hmac.new(key.encode(), (previous + link).encode(), "sha256").hexdigest()
     return previous
+
+
+def hash_in(line: bytes) -> str:
+    """A damaged line must not stop its decision from ending. Verifying will name it."""
+    with suppress(ValueError, KeyError, TypeError):
+        return str(decode(line)["hash"])
+    return ""
 
 
 def extend(

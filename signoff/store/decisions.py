@@ -55,7 +55,8 @@ class Store(Connection):
     def __init__(self, url: str, *, audit_key: str | None = None, worker: bool = False) -> None:
         super().__init__(url)
         self._audit_key = audit_key
-        self._keyless_worker = worker and not audit_key
+        self._key_id = chain.seal(audit_key, "", ["key id"])[:8] if audit_key else ""
+        self._worker = worker
         self._load = self.redis.register_script(_LOAD)
 
     def submit(self, request: Request, *, max_open: int | None = None) -> Decision:
@@ -117,7 +118,10 @@ class Store(Connection):
 
     def events(self, decision_id: str) -> list[Event]:
         stored = self.call("LRANGE", keys.audit(decision_id), 0, -1)
-        return [Event.model_validate(decode(line)) for line in stored]
+        try:
+            return [Event.model_validate(decode(line)) for line in stored]
+        except ValueError:
+            raise Unreadable(f"the audit trail of decision {decision_id} is damaged") from None
 
     def newest(
         self, index: str = keys.ALL, *, before: str | None = None, page: int = 100
@@ -202,14 +206,16 @@ class Store(Connection):
         old = record.chain
         length = old.length + len(hashes)
         updates: dict[str, Any] = {"length": length, "head": hashes[-1] if hashes else old.head}
-        if self._audit_key:
+        # Workers say which key a chain has, so that an operator's wrong one cannot spoil it.
+        ours = old.key_id == self._key_id if old.key_id else self._worker
+        if self._audit_key and ours:
             pending = [old.head] if old.sealed < old.length else []
             if old.length - old.sealed > 1:
                 span = (keys.audit(record.decision.id), old.sealed, old.length - 1)
-                pending = [decode(line)["hash"] for line in self.call("LRANGE", *span)]
+                pending = [chain.hash_in(line) for line in self.call("LRANGE", *span)]
             updates["seal"] = chain.seal(self._audit_key, old.seal, pending + hashes)
-            updates |= {"sealed": length, "wants_seal": True}
-        elif self._keyless_worker and not old.seal:
+            updates |= {"sealed": length, "key_id": self._key_id, "wants_seal": True}
+        elif self._worker and not old.seal:
             updates["wants_seal"] = False
         return old.model_copy(update=updates)
 

@@ -221,6 +221,17 @@ def test_a_duplicate_card_is_harmless_and_is_mended_when_clicked(stack):
     assert "Approved" in stack.ended_card(decision).text
 
 
+def test_a_card_that_got_its_buttons_back_is_mended_when_clicked(stack):
+    decision, card = stack.ask("refunds", "refund", {"amount": 500})
+    stack.user(ALICE).click(card, "Approve")
+    stack.ended_card(decision).blocks = card.blocks  # As when an update that timed out lands late.
+    assert stack.slack.cards(decision.id)[0].buttons
+
+    stack.user(BOB).click(card, "Approve")
+
+    assert "Approved" in stack.ended_card(decision).text
+
+
 def test_an_ending_during_the_post_still_takes_the_buttons_off(stack):
     posting, ended = threading.Event(), threading.Event()
 

@@ -38,7 +38,7 @@ class Desk(Protocol):
         self, decision_id: str, *acts: Act, name: str, via: str, round: int | None = None
     ) -> Transition: ...
 
-    def adopt(self, decision_id: str, card: Card) -> None: ...
+    def adopt(self, decision_id: str, card: Card, *, refused: bool) -> None: ...
 
 
 def build_app(desk: Desk, slack: Slack) -> App:
@@ -103,7 +103,7 @@ class _Conversation:
                 card = Card(
                     channel=container["channel_id"], ts=container["message_ts"], round=round
                 )
-                self._desk.adopt(decision_id, card)
+                self._desk.adopt(decision_id, card, refused=bool(done.refusal))
         except SignoffError as error:
             ack()
             self._whisper(body, _trouble(error, decision_id))
