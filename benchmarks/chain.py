@@ -2,17 +2,19 @@
 
 import statistics
 import sys
+import uuid
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from celery import Celery, chain
+from redis import Redis
 
 from benchmarks import job
 from benchmarks.measuring import compare, subfolder, timed
 from tests.support.stack import ROOT, Process, RedisServer, Stack, clean_environment
 
-BATCH, LONE = 400, 60
+BATCH, LONE = 300, 40
 
 
 def run(folder: Path) -> None:
@@ -33,15 +35,22 @@ def _compare(running: ExitStack, folder: Path, fsync: str) -> None:
     running.callback(
         Process([*command, "--without-heartbeat"], folder, "bare", environment).start().kill
     )
-    app = running.enter_context(Celery("bare", broker=redis.url, backend=redis.url))
+    app = running.enter_context(Celery("bare", broker=redis.url))
+    # Straight from the result backend: `AsyncResult.get` is slower, and can miss its wake-up.
+    results = running.enter_context(Redis.from_url(redis.url).pubsub())
+    results.psubscribe("celery-task-meta-last-*")
+    results.get_message(timeout=10)
 
     def ours(policy: str, count: int) -> None:
         submitted = [stack.client.submit(job.request(policy, n)) for n in range(count)]
         assert all(stack.client.wait(decision.id).approved for decision in submitted)
 
     def theirs(count: int) -> None:
-        for result in [chain(*(app.signature("empty") for _ in range(3)))() for _ in range(count)]:
-            result.get()
+        for _ in range(count):
+            last = app.signature("empty", options={"task_id": f"last-{uuid.uuid4()}"})
+            chain(app.signature("empty"), app.signature("empty"), last)()
+        for _ in range(count):
+            assert b"SUCCESS" in results.get_message(timeout=60)["data"]
 
     sides = {
         "Signoff, instant model": partial(ours, "instant"),

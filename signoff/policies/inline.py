@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from functools import partial
 from queue import Empty, SimpleQueue
 
 from signoff.policies import answers, steps
@@ -15,6 +16,7 @@ from signoff.policies.people import Person
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.prompt import build_prompt
 from signoff.policies.selection import ask, select
+from signoff.policies.threads import in_background
 from signoff.policies.transitions import Transition, end
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.approval import (
@@ -155,7 +157,7 @@ def _until(deadline: datetime, call: Callable[[], object]) -> object:
         except BaseException as error:
             results.put(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    in_background(partial(contextvars.copy_context().run, run))
     try:
         return results.get(timeout=max(0, (deadline - now()).total_seconds()))
     except Empty:

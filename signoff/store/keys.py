@@ -28,6 +28,7 @@ Waiting clients listen on the channel signoff:wake, which carries the ids that h
 """
 
 import hashlib
+from functools import lru_cache
 
 from signoff.schemas.values import encode
 
@@ -60,10 +61,12 @@ def status(name: str) -> str:
     return f"signoff:status:{name}"
 
 
+@lru_cache(maxsize=1024)
 def agent(name: str) -> str:
     return f"signoff:agent:{digest(name)}"
 
 
+@lru_cache(maxsize=1024)
 def open_for(name: str) -> str:
     return f"signoff:open:{digest(name)}"
 

@@ -58,6 +58,12 @@ class Reading:
     """These charge the limits."""
 
 
+def assume_clear(decision: Decision) -> Reading:
+    """Usually nothing is paused or remembered, and the write's own guards can confirm that."""
+    denied = _denial_key(decision, decision.action)
+    return Reading(Shared(), [("0", ("EXISTS", keys.PAUSES, denied))])
+
+
 def read_shared(
     redis: Connection, decision: Decision, now: datetime, charges: tuple[Charge, ...] = ()
 ) -> Reading:

@@ -1,5 +1,6 @@
 """The Celery app, and the worker process that runs it."""
 
+import gc
 import os
 import socket
 import time
@@ -111,6 +112,7 @@ def run_worker(
         without_mingle=True,
         without_heartbeat=True,
     )
+    gc.freeze()  # Or every full collection would walk all that was imported.
     try:
         worker.start()
     finally:

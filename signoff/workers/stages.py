@@ -1,8 +1,9 @@
 """The queue driver's three steps: load, call one function, save if nothing has changed."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 
 from signoff.logs import log
@@ -16,7 +17,7 @@ from signoff.schemas.record import Job, Record
 from signoff.store.decisions import Write
 from signoff.store.gates import Gate, Window
 from signoff.store.jobs import Ticket
-from signoff.store.shared import read_shared
+from signoff.store.shared import assume_clear, read_shared
 from signoff.store.status import increment
 from signoff.workers.hands import Hands, Loaded, persistently
 from signoff.workers.recovery import stepped, without_policy
@@ -47,22 +48,28 @@ class Stages:
             return self._hands.change(ticket, partial(without_policy, known=known), loaded)
         if queue == "llm":
             return self._select(policy, ticket, loaded)
-        step = self._propose if queue == "propose" else self._approve
-        return self._hands.change(ticket, partial(step, policy=policy), loaded)
+        if queue == "propose":
+            return self._hands.change(ticket, partial(_propose, policy=policy), loaded)
+        return self._approve(policy, ticket, loaded)
 
-    def _propose(self, record: Record, job: Job, now: datetime, *, policy: Policy) -> Write:
-        return stepped(record, steps.propose(record.decision, policy, now), now)
+    def _approve(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
+        hopeful = not policy.limits
 
-    def _approve(self, record: Record, job: Job, now: datetime, *, policy: Policy) -> Write:
-        decision = record.decision
-        reading = read_shared(self._hands.store, decision, now, charges(policy, decision))
-        done = steps.approve(decision, policy, now, reading.shared)
-        write = stepped(record, done, now)
-        if not takes_room(done.decision):
-            return write
-        return replace(write, guards=reading.guards, commands=reading.charge)
+        def attempt(record: Record, job: Job, now: datetime) -> Write:
+            nonlocal hopeful
+            decision = record.decision
+            if hopeful:
+                reading, hopeful = assume_clear(decision), False
+            else:
+                reading = read_shared(self._hands.store, decision, now, charges(policy, decision))
+            done = steps.approve(decision, policy, now, reading.shared)
+            charge = reading.charge if takes_room(done.decision) else ()
+            return replace(stepped(record, done, now), guards=reading.guards, commands=charge)
+
+        return self._hands.change(ticket, attempt, loaded)
 
     def _select(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
+        started = time.monotonic()
         if (leased := self._hands.take(ticket, loaded)) is None:
             return None
         if self._gate and not self._hands.enter(self._gate, ticket, leased):
@@ -82,4 +89,10 @@ class Stages:
             counts = [increment("model_errors", "invalid_reply")] if invalid else []
             return replace(stepped(record, done, now), commands=counts)
 
-        return persistently(lambda: self._hands.change(ticket, finish))
+        # No need to load it again: if it changed during the call, the save finds that out.
+        known = (leased, loaded[1] + timedelta(seconds=time.monotonic() - started))
+        return persistently(lambda: self._hands.change(ticket, finish, known))
+
+
+def _propose(record: Record, job: Job, now: datetime, *, policy: Policy) -> Write:
+    return stepped(record, steps.propose(record.decision, policy, now), now)
