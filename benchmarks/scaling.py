@@ -20,18 +20,19 @@ def run(folder: Path) -> None:
     with Stack(folder, job.CONFIG, slack=False, fsync="always") as stack:
         stack.claude.default = lambda _: time.sleep(SECONDS) or job.REPLY
         stack.worker("--queues", "propose,approve")
-        rates: dict[int, list[float]] = {count: [] for count in COUNTS}
+        rates: dict[int, list[tuple[float, float]]] = {count: [] for count in COUNTS}
         for _ in range(ROUNDS):
             for count in COUNTS:
-                rates[count].append(_rate(stack, count))
-    for count, values in rates.items():
-        shares = [100 * rate / (count * SLOTS / SECONDS) for rate in values]
-        print(f"  {count} workers: {spread(values, '/s')}, {spread(shares, '%')} of ideal")
+                rates[count].append(_rates(stack, count))
+    for count, pairs in rates.items():
+        for kind, values in zip(("sustained", "whole run"), zip(*pairs, strict=True), strict=True):
+            shares = [100 * rate / (count * SLOTS / SECONDS) for rate in values]
+            print(f"  {count} workers, {kind}: {spread(values, '/s')}, {spread(shares, '%')}")
     _chart(rates)
 
 
-def _rate(stack: Stack, count: int) -> float:
-    """From the first submission to the last ending, so filling and draining the slots count too."""
+def _rates(stack: Stack, count: int) -> tuple[float, float]:
+    """Once the slots are full; and from the first submission to the last ending."""
     command = ("worker", "--queues", "llm", "--concurrency", SLOTS)
     workers = [stack.spawn(*command) for _ in range(count)]
     for worker in workers:
@@ -44,15 +45,21 @@ def _rate(stack: Stack, count: int) -> float:
     for worker in workers:
         worker.popen.send_signal(signal.SIGTERM)
     until(lambda: all(worker.popen.poll() is not None for worker in workers))
-    return total / (max(d.ended_at for d in ended) - submitted[0].created_at).total_seconds()
+    times = sorted((d.ended_at - submitted[0].created_at).total_seconds() for d in ended)
+    # Endings come in waves, so compare whole ones: the second with the last.
+    wave = count * SLOTS
+    span = statistics.mean(times[-wave:]) - statistics.mean(times[wave : 2 * wave])
+    return (WAVES - 2) * wave / span, total / times[-1]
 
 
-def _chart(rates: dict[int, list[float]]) -> None:
+def _chart(rates: dict[int, list[tuple[float, float]]]) -> None:
     figure = Figure(figsize=(5.5, 3.2), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 4.2], [0, 4.2 * SLOTS / SECONDS], "--", color="grey", label="ideal")
-    medians = [statistics.median(values) for values in rates.values()]
-    axes.plot(COUNTS, medians, "o-", color="#0072b2", label=f"measured, median of {ROUNDS}")
+    lines = (("sustained", "o-", "#0072b2"), ("whole run", "s:", "#d55e00"))
+    for index, (label, style, colour) in enumerate(lines):
+        medians = [statistics.median(pair[index] for pair in pairs) for pairs in rates.values()]
+        axes.plot(COUNTS, medians, style, color=colour, label=label)
     axes.set(xticks=COUNTS, xlim=0, ylim=0, ylabel="decisions a second")
     axes.set_xlabel(f"model workers of {SLOTS} slots; each call takes {SECONDS} s")
     axes.spines[["top", "right"]].set_visible(False)

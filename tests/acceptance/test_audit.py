@@ -583,3 +583,15 @@ def test_an_export_saved_again_on_windows_verifies(books, signoff, format):
     clean = verify(signoff, text)
     resaved = verify(signoff, "\ufeff\r\n" + text.replace("\n", "\r\n\r\n"))
     assert (resaved.code, resaved.rows) == (0, clean.rows)
+
+
+def test_an_operator_with_the_wrong_key_cannot_spoil_a_seal(books, signoff):
+    waiting = books.add(answer=None)
+    with closing(Store(books.url, audit_key="a typo")) as mistaken:
+        mistaken.cancel(waiting)
+    assert signoff("verify", "--json").rows[-1]["awaiting_seal"] == 1
+
+    books.store.update(waiting, lambda record, now: Write(record))  # As the next worker does.
+
+    done = signoff("verify", "--json")
+    assert (done.code, done.rows[-1]["awaiting_seal"]) == (0, 0)

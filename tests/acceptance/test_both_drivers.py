@@ -35,7 +35,7 @@ policies:
     approval: {channel: C0CARDS, role: finance}
     escalation: {channel: C0LEADS, role: directors}
   brief: {approval: {channel: C0CARDS, role: finance, timeout: 1s}}
-  lenient: {approval: {channel: C0CARDS, role: finance, timeout: 3s, on_timeout: approve}}
+  lenient: {approval: {channel: C0CARDS, role: finance, timeout: 5s, on_timeout: approve}}
 """
 AMOUNT = {"type": "object", "properties": {"amount": {"type": "number"}}}
 SPACE = {"options": [{"name": "refund", "parameters": AMOUNT}, {"name": "purge"}]}

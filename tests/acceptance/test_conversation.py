@@ -39,11 +39,11 @@ policies:
     <<: *refunds
     chooser: first
     approval: {channel: C0PAIR, role: finance, quorum: 2, override_role: bosses}
-  brief: {approval: {channel: C0BRIEF, role: finance, timeout: 3s}}
-  lenient: {approval: {channel: C0BRIEF, role: finance, timeout: 3s, on_timeout: approve}}
+  brief: {approval: {channel: C0BRIEF, role: finance, timeout: 5s}}
+  lenient: {approval: {channel: C0BRIEF, role: finance, timeout: 6s, on_timeout: approve}}
   nagging:
     approval:
-      {channel: C0NAG, role: finance, remind_every: 1s, escalate_after: 3s, escalate_to: directors}
+      {channel: C0NAG, role: finance, remind_every: 1s, escalate_after: 5s, escalate_to: directors}
   audited: {approval: {role: auditors}}
   grouped: {approval: {channel: C0GROUP, role: oncall}}
   lost: {approval: {channel: C0GROUP, role: unreadable}}

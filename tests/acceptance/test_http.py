@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import json
+import resource
 import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -294,7 +295,7 @@ def test_the_guard_runs_what_was_approved_once_with_every_argument_shown(stack, 
 
 
 def test_the_guard_serves_async_functions_and_reports_failures(stack, call, token, client):
-    guard = client.guard("refunds", timeout=1)
+    guard = client.guard("refunds")
 
     @guard
     async def refund(amount):
@@ -309,7 +310,7 @@ def test_the_guard_serves_async_functions_and_reports_failures(stack, call, toke
     with pytest.raises(NotApproved, match="Never"):
         asyncio.run(purge())
     with pytest.raises(NotApproved, match="cancelled"):
-        asyncio.run(refund(500))
+        asyncio.run(client.guard("refunds", timeout=0.2)(refund.__wrapped__)(500))
     listed = call(token, "GET").json()["decisions"]
     assert [d["execution"] for d in listed] == [None, None, "failed"]
 
@@ -380,6 +381,8 @@ def test_a_thousand_long_polls_share_a_few_threads_and_connections(stack, token,
     def reads():
         return stack.redis.info("commandstats")["cmdstat_hget"]["calls"]
 
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
     before = reads()
     with ExitStack() as sockets:
         address = ("127.0.0.1", stack.port)

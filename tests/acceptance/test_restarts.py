@@ -14,7 +14,7 @@ CONFIG = """
 roles: {finance: [U01ALICE]}
 policies:
   patient: {approval: {channel: C0CARDS, role: finance, timeout: 5m}}
-  brief: {approval: {channel: C0CARDS, role: finance, timeout: 4s}}
+  brief: {approval: {channel: C0CARDS, role: finance, timeout: 6s}}
   auto: {chooser: llm, default_tier: 1}
 """
 

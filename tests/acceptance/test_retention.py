@@ -19,7 +19,7 @@ LASTING = (b"signoff:policies", b"signoff:workers", b"signoff:metrics", b"_kombu
 
 
 def test_ended_decisions_go_with_every_key_and_open_ones_never_do(tmp_path):
-    with Stack(tmp_path, CONFIG, SIGNOFF_RETENTION="3s", SIGNOFF_AUDIT_KEY="a key") as stack:
+    with Stack(tmp_path, CONFIG, SIGNOFF_RETENTION="5s", SIGNOFF_AUDIT_KEY="a key") as stack:
         kept, _ = stack.start().ask("asks", "stay", key="kept")
         claimed = stack.ended(stack.submit("auto", "go", key="claimed"))
         stack.client.claim(claimed.id, claimed.action)

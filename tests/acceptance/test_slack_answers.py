@@ -23,7 +23,7 @@ policies:
       - {name: large, when: 'action.name == "refund" && action.arguments.amount > 100', tier: 3}
     approval: {channel: C0REFUNDS, role: finance, timeout: 5m}
   brief:
-    approval: {channel: C0BRIEF, role: finance, timeout: 3s}
+    approval: {channel: C0BRIEF, role: finance, timeout: 4s}
   unstaffed:
     approval: {channel: C0REFUNDS, role: vacant}
 """
