@@ -14,7 +14,7 @@ from benchmarks import job
 from benchmarks.measuring import compare, subfolder, timed
 from tests.support.stack import ROOT, Process, RedisServer, Stack, clean_environment
 
-BATCH, LONE = 300, 40
+BATCH, LONE, ROUNDS = 300, 40, 15
 
 
 def run(folder: Path) -> None:
@@ -58,9 +58,9 @@ def _compare(running: ExitStack, folder: Path, fsync: str) -> None:
         "Celery chain": theirs,
     }
     rates = {name: lambda go=go: BATCH / timed(lambda: go(BATCH)) for name, go in sides.items()}
-    compare(f"decisions a second, fsync {fsync}", rates, "/s", digits=0)
+    compare(f"decisions a second, fsync {fsync}", rates, "/s", rounds=ROUNDS, digits=0)
     lone = {
         name: lambda go=go: 1000 * statistics.median(timed(lambda: go(1)) for _ in range(LONE))
         for name, go in sides.items()
     }
-    compare(f"a lone decision's median latency, fsync {fsync}", lone, " ms")
+    compare(f"a lone decision's median latency, fsync {fsync}", lone, " ms", rounds=ROUNDS)

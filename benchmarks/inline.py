@@ -46,4 +46,4 @@ def run(folder: Path) -> None:
             assert graph.invoke(Command(resume="approved"), thread)["answer"] == "approved"
 
     sides = {"Signoff": lambda: BATCH / timed(ours), "LangGraph": lambda: BATCH / timed(theirs)}
-    compare("approvals a second", sides, "/s", rounds=7, digits=0)
+    compare("approvals a second", sides, "/s", rounds=15, digits=0)

@@ -14,9 +14,14 @@ def task_name(queue: str) -> str:
     return f"signoff.{'select' if queue == 'llm' else queue}"
 
 
+def message_id(decision_id: str, job: Job) -> str:
+    """With the time, since a failover that loses writes can issue one ticket twice."""
+    return f"{decision_id}-{job.queue}-{job.ticket}-{job.at.timestamp()}"
+
+
 def message(decision_id: str, job: Job, stamp: float | str = "NOW") -> bytes:
     """The script that enqueues it replaces NOW with the time."""
-    tag = f"{decision_id}-{job.queue}-{job.ticket}"
+    tag = message_id(decision_id, job)
     return encode(
         {
             "body": b64encode(encode([[decision_id, job.ticket], {}, {}])).decode(),

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from typing import Any
 
 import structlog
-from celery import Celery, signals
+from celery import Celery, Task, signals
 from celery.exceptions import SecurityWarning
 
 from signoff.channels.slack.api import Slack
@@ -27,6 +27,7 @@ from signoff.store.jobs import Ticket
 from signoff.store.messages import task_name
 from signoff.store.status import Worker
 from signoff.workers.broker import celery_app
+from signoff.workers.handover import Handover
 from signoff.workers.hands import Hands, Loaded
 from signoff.workers.notifier import Notifier
 from signoff.workers.recovery import lost
@@ -36,16 +37,25 @@ from signoff.workers.sweeper import Sweeper
 Run = Callable[[str, Ticket, Loaded], Record | None]
 
 
-def _perform(hands: Hands, queue: str, run: Run, decision_id: str, number: int) -> None:
+def _perform(
+    hands: Hands,
+    handover: Handover,
+    queue: str,
+    run: Run,
+    task: Task,
+    decision_id: str,
+    number: int,
+) -> None:
     ticket, started = Ticket(decision_id, lane_of(queue), number), time.perf_counter()
     with (
         structlog.contextvars.bound_contextvars(decision=decision_id, stage=queue),
         hands.holding(ticket, queue),
     ):
         try:
-            loaded = hands.store.load(decision_id)
+            loaded = handover.load(decision_id, task.request.id)
             job = ticket.job_in(loaded[0])
             if job and job.state == "sent" and (saved := run(queue, ticket, loaded)):
+                handover.keep(saved)
                 hands.tally.timed(queue, time.perf_counter() - started)
                 log.info("done", round=saved.decision.round, status=saved.decision.status.value)
         except (NotFound, Unavailable, Unreadable) as error:
@@ -92,8 +102,10 @@ def run_worker(
         hands, Slack.configured(settings, timeout=10, count=hands.tally.add), settings.slack_pace
     )
     app = celery_app(hands.store)
+    perform = partial(_perform, hands, Handover(hands.store, most=concurrency))
     for queue in QUEUES:
-        _register(app, hands, queue, notifier.run if queue == "notify" else stages.run)
+        run = notifier.run if queue == "notify" else stages.run
+        _register(app, queue, partial(perform, queue, run))
 
     def ready(**_: Any) -> None:
         log.info("worker ready", queues=list(queues), policies=list(policies))
@@ -121,8 +133,8 @@ def run_worker(
         raise SystemExit(worker.exitcode)
 
 
-def _register(app: Celery, hands: Hands, queue: str, run: Run) -> None:
-    def task(decision_id: str, number: int) -> None:
-        _perform(hands, queue, run, decision_id, number)
+def _register(app: Celery, queue: str, perform: Callable[[Task, str, int], None]) -> None:
+    def task(self: Task, decision_id: str, number: int) -> None:
+        perform(self, decision_id, number)
 
-    app.task(name=task_name(queue), shared=False, lazy=False)(task)
+    app.task(name=task_name(queue), bind=True, shared=False, lazy=False)(task)
