@@ -42,6 +42,9 @@ def _compare(running: ExitStack, folder: Path, fsync: str) -> None:
     results.get_message(timeout=10)
 
     def ours(policy: str, count: int) -> None:
+        if count == 1:
+            assert stack.client.decide(job.request(policy)).approved
+            return
         submitted = [stack.client.submit(job.request(policy, n)) for n in range(count)]
         assert all(stack.client.wait(decision.id).approved for decision in submitted)
 

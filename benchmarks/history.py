@@ -1,6 +1,6 @@
 """Export, verify, replay and report over 100,000 decisions, against 10,000."""
 
-import os
+import re
 import subprocess
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -51,6 +51,11 @@ def _measure(stack: Stack, command: str) -> tuple[float, float]:
     with subprocess.Popen(
         arguments, cwd=stack.folder, env=stack.env, stdout=quiet, stderr=quiet
     ) as child:
-        _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1000
+        # Not ru_maxrss, which a child inherits from its parent.
+        status, peak = Path(f"/proc/{child.pid}/status"), 0
+        while child.poll() is None:
+            if found := re.search(r"VmHWM:\s*(\d+)", status.read_text()):
+                peak = int(found[1]) * 1024
+            time.sleep(0.02)
+    assert child.returncode == 0, command
+    return time.perf_counter() - started, peak / 1e6
