@@ -15,6 +15,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A server cannot reach Redis. Run `signoff doctor`.
+      - alert: SignoffRedisNearlyFull
+        expr: max(signoff_redis_used_bytes) / (max(signoff_redis_limit_bytes) > 0) > 0.8
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A full Redis refuses every write. Raise maxmemory, or shorten SIGNOFF_RETENTION.
       - alert: SignoffQueueUnserved
         expr: max by (queue) (signoff_queue_slots) == 0
         for: 2m

@@ -50,7 +50,7 @@ def main() -> None:
         result = agent.run(TICKET)
     for step in result.steps:
         print(f"{step.status:9} {step.action.name if step.action else ''} {step.reason}".strip())
-    print(result.output)
+    print(result.output if result.done else f"It stopped: {result.stop_reason}")
     raise SystemExit(0 if result.done else 1)
 
 

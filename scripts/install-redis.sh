@@ -55,6 +55,10 @@ from_homebrew() {
 }
 
 if has redis-server || has valkey-server || from_apt || from_conda_forge || from_homebrew; then
+    # So that `signoff up` finds it too, once the virtual environment is active.
+    if [ -x "$tools/bin/redis-server" ] && [ -d "$tools/../.venv/bin" ]; then
+        ln -sf "$tools/bin/redis-server" "$tools/../.venv/bin/redis-server"
+    fi
     exit 0
 fi
 

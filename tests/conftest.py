@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -19,9 +20,9 @@ os.environ.update(_environment)
 @pytest.fixture(scope="session")
 def outside_data():
     """Other projects' fixtures, which are read in place and are no part of this one."""
-    folder = ROOT.parent / "shared" / "data"
+    folder = Path(os.environ.get("UPSTREAM_FIXTURES") or ROOT.parent / "shared" / "data")
     if not folder.is_dir():
-        pytest.skip("Tenor's and Slack's own fixtures are not in ../shared/data")
+        pytest.skip("set UPSTREAM_FIXTURES to a folder with Tenor's and Slack's own fixtures")
     return folder
 
 

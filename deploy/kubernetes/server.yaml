@@ -90,6 +90,9 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            - {name: policies, mountPath: /etc/signoff, readOnly: true}  # For `signoff doctor`.
       volumes:
         - name: tmp
           emptyDir: {}
+        - name: policies
+          configMap: {name: policies}

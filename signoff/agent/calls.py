@@ -24,6 +24,8 @@ FINISH, QUERY, RUN_CODE = "finish", "llm_query", "run_code"
 
 
 def toolbox(tools: Tools) -> dict[str, Tool]:
+    if callable(tools):
+        raise ConfigError("tools must be a list of functions, even if there is only one")
     named = tools.items() if isinstance(tools, Mapping) else ((None, tool) for tool in tools)
     box: dict[str, Tool] = {}
     for tool in (Tool.of(function, name) for name, function in named):

@@ -29,7 +29,7 @@ def require_sandbox(names: Iterable[str]) -> None:
     try:
         import pydantic_monty  # noqa: F401
     except ImportError:
-        raise ConfigError('code mode needs the code extra: pip install "signoff[code]"') from None
+        raise ConfigError("code mode needs the extra signoff[code]") from None
     for name in names:
         if not name.isidentifier() or keyword.iskeyword(name):
             raise ConfigError(f"in code mode a tool needs a Python name, which {name!r} is not")

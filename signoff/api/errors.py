@@ -75,7 +75,9 @@ def install(app: FastAPI) -> None:
         return _reply(503, "Signoff's Redis is unavailable; try again" if down else str(error))
 
     @app.exception_handler(HTTPException)
-    async def of_http(_: Request, error: HTTPException) -> JSONResponse:
+    async def of_http(request: Request, error: HTTPException) -> JSONResponse:
+        if error.status_code == 404:
+            return _reply(404, f"no route {request.url.path[:200]}; /docs lists the routes")
         return _reply(error.status_code, error.detail, headers=error.headers)
 
     @app.exception_handler(RequestValidationError)

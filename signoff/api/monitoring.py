@@ -55,6 +55,8 @@ class _Collector:
                 sum(now.paced.values()),
             ),
             ("overdue_seconds", "How far the sweepers are behind.", now.overdue_seconds),
+            ("redis_used_bytes", "The memory that Redis uses.", now.memory.used),
+            ("redis_limit_bytes", "Its maxmemory, or 0 without one.", now.memory.limit),
         ):
             yield GaugeMetricFamily(f"signoff_{name}", meaning, value)
         for name, meaning in (

@@ -85,6 +85,8 @@ class StdinApprovalChannel:
                     listed = self._list(action, action_space, mask)
                 elif typed.isdecimal() and len(typed) < 5 and 1 <= int(typed) <= len(listed):
                     return Substitute(listed[int(typed) - 1], by=self._name)
+                else:
+                    self._say(f"Type a, r or l{', or a number from the list' if listed else ''}.")
         except EOFError:
             return Rejected("the input ended before anyone answered", by=self._name)
         except TimeoutError:

@@ -7,9 +7,11 @@ from typing import Annotated
 import typer
 
 from signoff.channels.slack.api import Slack
+from signoff.channels.words import prose
+from signoff.cli.output import err
 from signoff.desk import Desk
 from signoff.settings import load_settings, reveal
-from signoff.store.decisions import Store
+from signoff.store.decisions import Store, no_policy
 
 DecisionId = Annotated[
     str, typer.Argument(metavar="ID", help="The decision.", callback=lambda id: id.strip().lower())
@@ -42,3 +44,9 @@ def login() -> str:
     with suppress(KeyError, OSError):
         return getpass.getuser()
     return "an operator"  # In a container, the user may have no name.
+
+
+def note_unknown(store: Store, policy: str) -> None:
+    """Only a note, since the policy may be about to be deployed."""
+    if (known := store.policies()) and policy not in known:
+        err.print(prose(f"Note: {no_policy(policy, known)}"), style="yellow")

@@ -18,6 +18,7 @@ from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import keys
 from signoff.store.connection import Connection
+from signoff.store.status import memory
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
@@ -72,6 +73,8 @@ def _redis(settings: Settings) -> Findings:
     now = redis.now()
     yield "ok", f"answers at {redis.address}"
     yield from _durability(redis)
+    if (room := memory(redis)).warning:
+        yield "error" if room.used >= room.limit else "warning", room.warning
     if not redis.call("ZCOUNT", keys.POLICIES, now.timestamp() - 10, "+inf"):
         yield "warning", "no worker is running; start one with `signoff worker` or `signoff up`"
 
@@ -112,7 +115,7 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
     try:
         yield "ok", f"signed in to {slack.call('auth.test').get('team')}"
     except SlackError as error:
-        yield "error", f"{error}; check SLACK_BOT_TOKEN"
+        yield "error", f"{error}; check {'the network' if error.passing else 'SLACK_BOT_TOKEN'}"
         return
     if app_token := reveal(settings.slack_app_token):
         try:

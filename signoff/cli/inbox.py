@@ -16,6 +16,7 @@ from signoff.errors import InvalidAction
 from signoff.policies import answers
 from signoff.policies.answers import Act
 from signoff.schemas.decision import Decision, Status
+from signoff.store import keys
 from signoff.store.decisions import Store
 
 _PATIENCE = 30.0
@@ -42,6 +43,8 @@ def inbox(name: As, json: AsJson = False) -> None:
     except EOFError:
         return
     out.print(f"Nothing {'else ' if seen else ''}is waiting for {words.prose(name)}.")
+    if not seen and (others := store.call("ZCARD", keys.status(Status.WAITING))):
+        out.print(f"Waiting for other people: {others}. `signoff status` says for which roles.")
 
 
 def _is_current(shown: Decision, latest: Decision) -> bool:
@@ -59,7 +62,10 @@ def _follow_modification(store: Store, shown: Decision) -> None:
 
 
 def _report(decision: Decision, what: str) -> None:
-    out.print(status(decision.status) + Text(f": {words.prose(what)}"))
+    if what.startswith(decision.status):
+        out.print(status(decision.status) + Text(words.prose(what).removeprefix(decision.status)))
+    else:
+        out.print(status(decision.status) + Text(f": {words.prose(what)}"))
 
 
 def _ask(question: str) -> str:
@@ -86,6 +92,8 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
             return
         if doing == "explain":
             out.print(views.explanation(decision))
+        if doing is None:
+            out.print("Type one of these words, or its first letter.")
         if doing in (None, "explain"):
             continue
         try:

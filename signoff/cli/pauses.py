@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 from signoff.channels.words import prose
-from signoff.cli.connect import login, open_store, valid_name
+from signoff.cli.connect import login, note_unknown, open_store, valid_name
 from signoff.cli.output import AsJson, complain, emit, err, out
 from signoff.errors import InvalidRequest
 from signoff.store import keys, shared
-from signoff.store.decisions import Store, no_policy
+from signoff.store.decisions import Store
 from signoff.store.shared import Pause
 
 Agent = Annotated[str | None, typer.Option(help="Only this agent.", callback=valid_name)]
@@ -35,8 +35,8 @@ def pause(
     shared.pause(store, what)
     _report(what, paused=True, json=json)
     # It is paused all the same, but a typo here would leave the real one running.
-    if policy and (known := store.policies()) and policy not in known:
-        err.print(prose(f"Note: {no_policy(policy, known)}"), style="yellow")
+    if policy:
+        note_unknown(store, policy)
     if agent and not store.call("EXISTS", keys.agent(agent)):
         err.print(prose(f"Note: no agent {agent!r} has asked for anything."), style="yellow")
 

@@ -68,7 +68,7 @@ class Child:
             self.kill()
 
     def terminate(self) -> None:
-        if not self._asked:  # A second signal makes a worker drop its work.
+        if not self._asked:  # Once: to some programs a second signal means "drop your work".
             self._asked = True
             self._process.terminate()
 

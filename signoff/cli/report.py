@@ -157,4 +157,5 @@ def _findings(findings: list[Finding], wanted: Filter, min_count: int) -> Iterat
         yield Padding.indent(found.message, 2)
     if not findings:
         yield words.NO_FINDINGS
-    yield Text(thresholds(min_count), "dim")
+    if not findings or any(found.finding != "broken" for found in findings):
+        yield Text(thresholds(min_count), "dim")

@@ -95,7 +95,7 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
             f"Signoff is up on http://{host}:{port}, with Redis at {connection.address}.\n"
             f"Policies: {', '.join(policies)}. "
             + ("" if settings.slack_bot_token else _NO_SLACK)
-            + "Ctrl-C stops it.",
+            + f"Ctrl-C stops it. Restart it after editing {settings.config}.",
             soft_wrap=True,
         )
         _supervise(children + ours)

@@ -43,6 +43,8 @@ def status(
     ]
     notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
     notes += [f"{count} in line for {gate}." for gate, count in found.paced.items() if count]
+    if found.memory.warning:
+        notes.append(f"{found.memory.warning}.")
     if found.unknown:
         notes.append(f"{found.unknown} claimed without an outcome: `signoff list --unknown`.")
     for note in notes:
@@ -53,9 +55,8 @@ def _print(found: Overview, waiting: list[Decision]) -> None:
     workers = table("Worker", "Version", "Queues", "Slots", "Policies")
     for w in found.workers:
         policies = words.prose(", ".join(w.policies))
-        workers.add_row(
-            f"{w.host}:{w.pid}", w.version, ", ".join(w.queues), str(w.concurrency), policies
-        )
+        serves = ", ".join(w.queues) or "none: it is stopping"
+        workers.add_row(f"{w.host}:{w.pid}", w.version, serves, str(w.concurrency), policies)
     queues = table("Queue", "Messages", "Oldest", "Slots")
     for name, queue in found.queues.items():
         oldest = f"{queue.oldest_seconds:.0f}s" if queue.depth else ""

@@ -39,11 +39,13 @@ def submit(
     ] = False,
     timeout: Annotated[
         timedelta | None,
-        typer.Option(parser=duration, metavar="5m", help="Stop waiting after this long."),
+        typer.Option(parser=duration, metavar="DURATION", help="Stop waiting after, say, 5m."),
     ] = None,
     json: AsJson = False,
 ) -> None:
     """Submit requests. A bad one is reported, and the others still go in."""
+    if timeout and not wait:
+        raise InvalidRequest("--timeout limits the wait; add --wait")
     client = Client()
     processes.stop_on_signals()  # So that the ids are reported even then.
     decisions: list[Decision] = []

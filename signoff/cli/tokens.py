@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from signoff.channels.words import prose
-from signoff.cli.connect import open_store, valid_name
+from signoff.cli.connect import note_unknown, open_store, valid_name
 from signoff.cli.output import AsJson, emit, err, local, out, table
 from signoff.errors import InvalidRequest
 from signoff.store import tokens
@@ -39,9 +39,10 @@ def create(
         raise InvalidRequest("give either --agent NAME or --approver NAME")
     if agent and not policy:
         raise InvalidRequest("an agent's token needs at least one --policy")
-    token, secret = tokens.create(
-        open_store(), "agent" if agent else "approver", name, policy or ()
-    )
+    store = open_store()
+    for named in policy or ():
+        note_unknown(store, named)
+    token, secret = tokens.create(store, "agent" if agent else "approver", name, policy or ())
     if json:
         emit({**_row(token), "token": secret})
     else:

@@ -41,6 +41,8 @@ def detail(decision: Decision) -> Table:
     # Until a worker has applied the policy, nobody knows what in the goal must be masked.
     goal = said(request.goal) if decision.fingerprint else ""
     behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
+    # Between two rounds, the tier is still that of the earlier action.
+    shows_tier = (waiting or decision.ended) and not (found and found.reason in decision.reason)
     changed = words.last_change(decision, mask)
     if changed:
         changed.insert(0, f"round {decision.round}, by {words.prose(decision.changes[-1].by)}")
@@ -59,10 +61,8 @@ def detail(decision: Decision) -> Table:
             "Arguments": list(words.arguments(action, mask).values()) if action else "",
             "Note": words.FLOW_NOTE if words.is_flow(decision) else "",
             "Changed": changed,
-            "Reasoning": said(decision.reasoning),
-            "Tier": ""
-            if found and found.reason in decision.reason
-            else words.tier(decision).removeprefix("Tier "),
+            words.dated("Reasoning", decision): said(decision.reasoning),
+            "Tier": words.tier(decision).removeprefix("Tier ") if shows_tier else "",
             "Approvals": words.quorum(decision) if waiting else "",
             "Expires": local(decision.expires_at) if waiting and decision.expires_at else "",
             "Slack": _slack(delivery.state, delivery.error) if delivery else "",

@@ -7,13 +7,27 @@ from typing import Any, Self
 from signoff.client.backend import connect, wait, wait_async
 from signoff.client.guard import Guard
 from signoff.client.policy import RemotePolicy
-from signoff.policies.library import AgentPolicy
+from signoff.errors import InvalidRequest
+from signoff.policies.library import AgentPolicy, Seconds, duration
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Request, admit, read
 
 Json = Mapping[str, Any]
+
+
+def _seconds(timeout: Seconds | None) -> float | None:
+    if timeout is None or isinstance(timeout, int | float):  # Zero and infinity are fine here.
+        return timeout
+    return duration("timeout", timeout).total_seconds()
+
+
+def _id(given: object) -> str:
+    if not isinstance(given, str):
+        kind = type(given).__name__
+        raise InvalidRequest(f"id: must be text, such as decision.id, not a {kind}", field="id")
+    return given
 
 
 class Client:
@@ -31,22 +45,23 @@ class Client:
         return self._backend.submit(admit(request))
 
     def get(self, id: str) -> Decision:
-        return self._backend.get(id)
+        return self._backend.get(_id(id))
 
-    def wait(self, id: str, timeout: float | None = None) -> Decision:
-        """Return the decision once it has ended or, still open, after `timeout` seconds.
+    def wait(self, id: str, timeout: Seconds | None = None) -> Decision:
+        """Return the decision once it has ended or, still open, after `timeout`: seconds, or "5m".
 
         A wait that has begun sits out an outage of up to a minute.
         """
-        return wait(self._backend, self.get(id), timeout)
+        return wait(self._backend, self.get(id), _seconds(timeout))
 
-    def decide(self, request: Request | Json, timeout: float | None = None) -> Decision:
+    def decide(self, request: Request | Json, timeout: Seconds | None = None) -> Decision:
         """`submit`, then `wait`."""
-        return wait(self._backend, self.submit(request), timeout)
+        seconds = _seconds(timeout)  # First, or a bad one would leave a decision behind.
+        return wait(self._backend, self.submit(request), seconds)
 
     def cancel(self, id: str) -> Decision:
         """End an open decision as cancelled. One that has ended is returned as it is."""
-        return self._backend.cancel(id)
+        return self._backend.cancel(_id(id))
 
     def claim(
         self,
@@ -62,22 +77,23 @@ class Client:
         same claim can be repeated if its reply was lost.
         """
         body = read(ClaimBody, {"action": action, "snapshot": snapshot, "key": key})
-        return self._backend.claim(id, body)
+        return self._backend.claim(_id(id), body)
 
     def outcome(self, id: str, success: bool, detail: str = "") -> Decision:
         """Record how a claimed action went."""
-        return self._backend.outcome(id, read(OutcomeBody, {"success": success, "detail": detail}))
+        body = read(OutcomeBody, {"success": success, "detail": detail})
+        return self._backend.outcome(_id(id), body)
 
-    def guard(self, policy: str, *, timeout: float | None = None, **request: Any) -> Guard:
+    def guard(self, policy: str, *, timeout: Seconds | None = None, **request: Any) -> Guard:
         """A decorator for sync and async functions: each call runs only if approved, and once.
 
         The other keywords are fields of the request, such as `agent`, `key` and `snapshot`. Each
         may be a function, which is given the call's own arguments.
         """
-        return Guard(self._backend, policy, timeout, request)
+        return Guard(self._backend, policy, _seconds(timeout), request)
 
     def policy(
-        self, name: str, *, agent: str | None = None, timeout: float | None = None
+        self, name: str, *, agent: str | None = None, timeout: Seconds | None = None
     ) -> AgentPolicy:
         """One of the workers' policies, to use wherever a policy in process would do."""
         return RemotePolicy(self.guard(name, timeout=timeout), name, agent)
@@ -106,11 +122,12 @@ class AsyncClient:
     async def get(self, id: str) -> Decision:
         return await asyncio.to_thread(self._client.get, id)
 
-    async def wait(self, id: str, timeout: float | None = None) -> Decision:
-        return await wait_async(self._client._backend, await self.get(id), timeout)
+    async def wait(self, id: str, timeout: Seconds | None = None) -> Decision:
+        return await wait_async(self._client._backend, await self.get(id), _seconds(timeout))
 
-    async def decide(self, request: Request | Json, timeout: float | None = None) -> Decision:
-        return await wait_async(self._client._backend, await self.submit(request), timeout)
+    async def decide(self, request: Request | Json, timeout: Seconds | None = None) -> Decision:
+        seconds = _seconds(timeout)
+        return await wait_async(self._client._backend, await self.submit(request), seconds)
 
     async def cancel(self, id: str) -> Decision:
         return await asyncio.to_thread(self._client.cancel, id)

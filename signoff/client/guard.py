@@ -72,6 +72,8 @@ class Guard:
     def __init__(
         self, backend: Backend, policy: str, timeout: float | None, fields: Fields
     ) -> None:
+        if not isinstance(policy, str):
+            raise ConfigError('a guard needs the name of a policy: @client.guard("refunds")')
         self._backend = backend
         self._timeout = timeout
         self._fields = {"policy": policy, **fields}

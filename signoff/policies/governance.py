@@ -8,7 +8,7 @@ from signoff.errors import InvalidRequest
 from signoff.policies.checks import Proposal, verify
 from signoff.policies.expressions import Broken, Scope
 from signoff.policies.masking import Mask
-from signoff.policies.policy import Policy
+from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.requirements import requirements_for
 from signoff.schemas.actions import BlockedAction
 from signoff.schemas.config import Rule
@@ -144,6 +144,7 @@ class Governance:
     """
 
     def __init__(self, policy: Policy) -> None:
+        require_whole_policy(policy)
         self._policy = policy
 
     def evaluate(self, request: Request | Mapping[str, Any]) -> Evaluation:

@@ -11,9 +11,10 @@ from signoff.errors import ConfigError
 from signoff.logs import log
 from signoff.policies.choosers import at_random, by_priority
 from signoff.policies.inline import drive, now
-from signoff.policies.policy import Policy
+from signoff.policies.policy import Policy, require_whole_policy
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.approval import ApprovalChannel
+from signoff.schemas.base import parse_duration
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient
 from signoff.schemas.parameters import infer
@@ -33,8 +34,11 @@ The loop cannot ask for them, since that policy may be deep inside others.
 """
 
 
-def duration(value: Seconds) -> timedelta | str:
-    return timedelta(seconds=value) if isinstance(value, int | float) else value
+def duration(name: str, value: Seconds) -> timedelta:
+    try:
+        return parse_duration(timedelta(seconds=value) if isinstance(value, int | float) else value)
+    except (ValueError, OverflowError) as error:
+        raise ConfigError(f"{name}: {error}") from None
 
 
 @runtime_checkable
@@ -110,7 +114,13 @@ def wants_person(policy: AgentPolicy, decision: Decision) -> bool:
     return failed and decision.requirements is not None and not governs(policy)
 
 
+def require_instance(name: str, given: object) -> None:
+    if isinstance(given, type):
+        raise ConfigError(f"{name} is a class; pass an instance: {given.__name__}()")
+
+
 def require_policy(name: str, policy: object) -> None:
+    require_instance(name, policy)
     if not isinstance(policy, AgentPolicy):
         hint = "; wrap it in InlinePolicy" if isinstance(policy, Policy) else ""
         raise ConfigError(f"{name} must have a choose() method{hint}")
@@ -209,6 +219,7 @@ class LlmPolicy(BuiltIn):
         *,
         retry_for: Seconds = 60,
     ) -> None:
+        require_instance("client", client)
         if not callable(getattr(client, "complete", None)):
             raise ConfigError("client must have a complete(messages, model) method")
         self._client = client
@@ -218,7 +229,7 @@ class LlmPolicy(BuiltIn):
             instructions=system_prompt or "",
             model=model,
             max_retries=max_retries,
-            retry_for=duration(retry_for),
+            retry_for=duration("retry_for", retry_for),
         )
 
     def _judge(self, request: Request) -> Decision:
@@ -240,6 +251,7 @@ class InlinePolicy(BuiltIn):
         *,
         client: LlmClient | None = None,
     ) -> None:
+        require_whole_policy(policy)
         remembers = "remember_denials" in policy.model_fields_set and policy.remember_denials
         if policy.limits or remembers:
             raise ConfigError(

@@ -10,6 +10,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from signoff.errors import ConfigError
 from signoff.policies.choosers import Choose, load_object, resolve_chooser
 from signoff.policies.expressions import compile_expression
 from signoff.schemas.base import Misplaced, Name, suggest
@@ -115,3 +116,10 @@ def _name(code: object) -> str:
     if isinstance(code, Decimal):
         return str(code)
     return getattr(code, "__qualname__", type(code).__qualname__)
+
+
+def require_whole_policy(given: object) -> None:
+    if not isinstance(given, Policy):
+        raise ConfigError(
+            f"policy must be a Policy, such as load_policies()[name], not a {type(given).__name__}"
+        )

@@ -43,6 +43,8 @@ class EntityStatePredicate:
 
     def __init__(self, rules: Iterable[tuple[str, str]] | Mapping[str, str]) -> None:
         self._rules = list(rules.items() if isinstance(rules, Mapping) else rules)
+        if any(isinstance(rule, str) or len(rule) != 2 for rule in self._rules):
+            raise ConfigError('rules must be pairs, such as [("Order", "open")]')
 
     def requires_approval(self, action: Action, snapshot: AgentSnapshot) -> bool:
         for entity, state in self._rules:

@@ -15,6 +15,7 @@ from signoff.policies.library import (
     duration,
     governs,
     masked_by,
+    require_instance,
     require_policy,
     wants_person,
 )
@@ -106,10 +107,14 @@ class HumanInTheLoopPolicy(_Supervisor):
         timeout_behavior: TimeoutBehavior | str = TimeoutBehavior.REJECT,
     ) -> None:
         require_policy("delegate", delegate)
+        require_instance("approval_channel", approval_channel)
         if not isinstance(approval_channel, ApprovalChannel):
             raise ConfigError("approval_channel must have a request_approval() method")
         lapses = TimeoutBehavior(timeout_behavior.lower()) is TimeoutBehavior.APPROVE
-        approval = {"timeout": duration(timeout), "on_timeout": "approve" if lapses else "expire"}
+        approval = {
+            "timeout": duration("timeout", timeout),
+            "on_timeout": "approve" if lapses else "expire",
+        }
         self._proposer = delegate
         self._mask = masked_by(delegate)
         self._channel = approval_channel

@@ -12,7 +12,7 @@ from signoff.errors import InvalidAction
 from signoff.schemas import tenor
 from signoff.schemas.base import Input, JsonObject, JsonValue, Misplaced, Name, suggest
 from signoff.schemas.parameters import check_arguments, choices, infer, properties, resolve
-from signoff.schemas.values import same
+from signoff.schemas.values import dumps, same
 
 MAX_OPTIONS = 1_000
 
@@ -35,6 +35,9 @@ class Action(Input):
     @property
     def instance_bindings(self) -> dict[str, Any]:
         return self.arguments
+
+    def __str__(self) -> str:
+        return f"{self.name} {dumps(self.arguments)}"
 
     def same_as(self, other: "Action") -> bool:
         """Stricter than `==`, for which true is 1."""

@@ -4,7 +4,7 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import Field, WithJsonSchema, field_validator, model_validator
 
 from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Name, Tier
 from signoff.schemas.evaluation import Terms
@@ -44,6 +44,13 @@ class Rule(Input):
     risk: Risk | None = None
     role: Name | None = None
     quorum: Count | None = None
+
+    @field_validator("deny", mode="before")
+    @classmethod
+    def _not_a_switch(cls, deny: object) -> object:
+        if isinstance(deny, bool):  # The usual advice, to quote it, would make `false` deny.
+            raise ValueError("takes the reason, as in `deny: Never allowed.`; remove it to allow")
+        return deny
 
     @model_validator(mode="after")
     def _has_one_effect(self) -> Self:

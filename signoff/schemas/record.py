@@ -75,11 +75,18 @@ class Record(Model):
 
     format: int
     version: int
+    nonce: str = ""
+    """New with each write, since a failover that loses writes reuses their version numbers."""
     decision: Decision
     step: Job | None = None
     notify: Job | None = None
     posting: Posting = Posting()
     chain: Chain = Chain()
+
+    @property
+    def revision(self) -> str:
+        """What the compare-and-set compares."""
+        return f"{self.version}{self.nonce}"
 
     def job(self, lane: Lane) -> Job | None:
         return self.step if lane == "step" else self.notify

@@ -1,5 +1,6 @@
 """Decisions in Redis. The record is the truth, and one compare-and-set makes every change."""
 
+import secrets
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -186,7 +187,11 @@ class Store(Connection):
         record = write.record
         lines, hashes = chain.extend(record.chain, record.decision, write.events)
         trail = self._sealed(record, hashes)
-        updates: dict[str, Any] = {"version": old.version + 1 if old else 1, "chain": trail}
+        updates: dict[str, Any] = {
+            "version": old.version + 1 if old else 1,
+            "nonce": f"-{secrets.token_hex(6)}",
+            "chain": trail,
+        }
         expected = record.notify or (record.step and record.step.queue != "clock")
         if lines and trail.wants_seal and trail.sealed < trail.length and not expected:
             # Any worker that saves it will seal it, but none is due to.
@@ -194,11 +199,11 @@ class Store(Connection):
         new = record.model_copy(update=updates)
         key = keys.decision(new.decision.id)
         stored = encode(new.model_dump(exclude_defaults=True, exclude_computed_fields=True))
-        commands = [("HSET", key, "version", new.version, "record", stored), *write.commands]
+        commands = [("HSET", key, "version", new.revision, "record", stored), *write.commands]
         if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
         commands += _consequences(old, new)
-        unchanged = (str(old.version) if old else "", ("HGET", key, "version"))
+        unchanged = (old.revision if old else "", ("HGET", key, "version"))
         return new if self.commit([unchanged, *write.guards], commands) else None
 
     def _sealed(self, record: Record, hashes: list[str]) -> Chain:
@@ -228,7 +233,7 @@ class Store(Connection):
             owned.append(keys.idempotency(decision.agent, decision.key))
         if decision.ended:
             self.commit(
-                [(str(record.version), ("HGET", owned[0], "version"))],
+                [(record.revision, ("HGET", owned[0], "version"))],
                 [("DEL", *owned), *(("ZREM", key, member) for key, member in entries(record))],
             )
 

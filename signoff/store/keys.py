@@ -1,6 +1,6 @@
 """Every key that Signoff keeps in Redis.
 
-    signoff:decision:ID     hash     `version`, and `record`, which Lua never looks into
+    signoff:decision:ID     hash     `version`, nonce included; and `record`, opaque to Lua
     signoff:audit:ID        list     its events, oldest first
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0

@@ -2,6 +2,7 @@
 
 import threading
 from collections import defaultdict
+from contextlib import suppress
 from datetime import datetime
 
 from pydantic import ConfigDict
@@ -16,6 +17,7 @@ from signoff.store.connection import Command, Connection, clock
 
 SILENT_FOR = 10
 """Seconds after which a worker that has not reported is taken to be gone."""
+_NEARLY_FULL = 0.8
 STAGE_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 5, 15, 60, 300)
 
 
@@ -37,6 +39,28 @@ class Queue(Model):
     slots: int
 
 
+class Memory(Model):
+    used: int = 0
+    limit: int = 0
+    """In bytes. 0 if Redis has none, or does not say."""
+
+    @property
+    def warning(self) -> str | None:
+        if not self.limit or self.used < _NEARLY_FULL * self.limit:
+            return None
+        return (
+            f"Redis uses {self.used / self.limit:.0%} of its maxmemory, and once full it refuses "
+            "requests, answers and workers' reports; raise that, or shorten SIGNOFF_RETENTION"
+        )
+
+
+def memory(redis: Connection) -> Memory:
+    with suppress(Unavailable):  # A managed Redis may have no INFO.
+        info = redis.call("INFO", "memory")
+        return Memory(used=info.get("used_memory", 0), limit=info.get("maxmemory", 0))
+    return Memory()
+
+
 class Overview(Model):
     now: datetime
     workers: tuple[Worker, ...]
@@ -49,6 +73,7 @@ class Overview(Model):
     """Jobs in line, by gate."""
     overdue_seconds: float
     """How far the sweepers are behind."""
+    memory: Memory
 
 
 def overview(redis: Connection) -> Overview:
@@ -93,6 +118,7 @@ def overview(redis: Connection) -> Overview:
         paced={name: next(replies) for name in lines},
         unknown=unknown,
         overdue_seconds=age(due),
+        memory=memory(redis),
     )
 
 

@@ -1,71 +1,34 @@
-"""The Celery app, and the worker process that runs it."""
+"""The worker process: its parts put together, and how it starts and stops."""
 
 import gc
 import os
+import signal
 import socket
-import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-import structlog
-from celery import Celery, Task, signals
-from celery.exceptions import SecurityWarning
+from celery import signals
+from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
+from celery.worker import state
 
 from signoff.channels.slack.api import Slack
-from signoff.errors import NotFound, Unavailable
 from signoff.logs import log
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
-from signoff.schemas.record import QUEUES, Record, lane_of
+from signoff.schemas.record import QUEUES
 from signoff.settings import Settings, reveal
-from signoff.store.decisions import Store, Unreadable
-from signoff.store.jobs import Ticket
-from signoff.store.messages import task_name
+from signoff.store.decisions import Store
 from signoff.store.status import Worker
 from signoff.workers.broker import celery_app
 from signoff.workers.handover import Handover
-from signoff.workers.hands import Hands, Loaded
+from signoff.workers.hands import Hands
 from signoff.workers.notifier import Notifier
-from signoff.workers.recovery import lost
 from signoff.workers.stages import Stages
 from signoff.workers.sweeper import Sweeper
-
-Run = Callable[[str, Ticket, Loaded], Record | None]
-
-
-def _perform(
-    hands: Hands,
-    handover: Handover,
-    queue: str,
-    run: Run,
-    task: Task,
-    decision_id: str,
-    number: int,
-) -> None:
-    ticket, started = Ticket(decision_id, lane_of(queue), number), time.perf_counter()
-    with (
-        structlog.contextvars.bound_contextvars(decision=decision_id, stage=queue),
-        hands.holding(ticket, queue),
-    ):
-        try:
-            loaded = handover.load(decision_id, task.request.id)
-            job = ticket.job_in(loaded[0])
-            if job and job.state == "sent" and (saved := run(queue, ticket, loaded)):
-                handover.keep(saved)
-                hands.tally.timed(queue, time.perf_counter() - started)
-                log.info("done", round=saved.decision.round, status=saved.decision.status.value)
-        except (NotFound, Unavailable, Unreadable) as error:
-            log.warning("left to the sweeper", error=str(error))
-        except BaseException as error:
-            # A user's sys.exit() too: Celery would never acknowledge that message, and the worker
-            # would be a slot short for good. Signals go to the main thread, so none is swallowed.
-            log.exception("step crashed")
-            with suppress(Unavailable):
-                hands.change(ticket, partial(lost, cause=f"it crashed with {type(error).__name__}"))
+from signoff.workers.tasks import register
 
 
 def run_worker(
@@ -102,19 +65,30 @@ def run_worker(
         hands, Slack.configured(settings, timeout=10, count=hands.tally.add), settings.slack_pace
     )
     app = celery_app(hands.store)
-    perform = partial(_perform, hands, Handover(hands.store, most=concurrency))
+    handover = Handover(hands.store, most=concurrency)
     for queue in QUEUES:
-        run = notifier.run if queue == "notify" else stages.run
-        _register(app, queue, partial(perform, queue, run))
+        register(app, hands, handover, queue, notifier.run if queue == "notify" else stages.run)
 
-    def ready(**_: Any) -> None:
-        log.info("worker ready", queues=list(queues), policies=list(policies))
+    class Process(app.Worker):  # type: ignore[name-defined, misc]
+        def install_platform_tweaks(self, _: object) -> None:
+            """In place of Celery's signal handlers, which print plain text among the logs."""
+            signal.signal(signal.SIGTERM, _finish)
+            signal.signal(signal.SIGINT, _interrupt)
+            # At each lost connection it would warn of its own redelivery, which is not used here.
+            warnings.simplefilter("ignore", CPendingDeprecationWarning)
 
-    signals.worker_ready.connect(ready, weak=False)
+        def on_consumer_ready(self, _: object) -> None:
+            log.info("worker ready", queues=list(queues), policies=list(policies))
+
+        def stop(self, **how: Any) -> None:
+            log.info("worker stopping", jobs_in_hand=hands.count)
+            sweeper.retire()
+            super().stop(**how)
+
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Ours is set up already.
     # Celery's warning about root concerns pickle, which is never accepted here.
     warnings.simplefilter("ignore", SecurityWarning)
-    worker = app.Worker(
+    worker = Process(
         hostname=f"signoff-{me.pid}@{me.host}",
         queues=list(queues),
         pool="threads",
@@ -129,12 +103,16 @@ def run_worker(
         worker.start()
     finally:
         sweeper.stop()
+    log.info("worker stopped")
     if worker.exitcode:
         raise SystemExit(worker.exitcode)
 
 
-def _register(app: Celery, queue: str, perform: Callable[[Task, str, int], None]) -> None:
-    def task(self: Task, decision_id: str, number: int) -> None:
-        perform(self, decision_id, number)
+def _finish(*_: object) -> None:
+    state.should_stop = 0  # The exit code. Celery's loop looks at it between messages.
 
-    app.task(name=task_name(queue), bind=True, shared=False, lazy=False)(task)
+
+def _interrupt(*_: object) -> None:
+    """A second Ctrl-C ends the process at once. Its jobs are recovered like any others."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    _finish()

@@ -5,7 +5,9 @@ from typing import Any
 from urllib.parse import quote
 
 from celery import Celery
+from kombu import Queue
 
+from signoff.schemas.record import QUEUES
 from signoff.store.connection import Connection
 
 
@@ -38,10 +40,13 @@ def celery_app(redis: Connection) -> Celery:
         # more writes a task, and would bring them back only after minutes.
         broker_transport_options={
             "ack_emulation": False,
+            "health_check_interval": 5,  # Finds a silently dead connection within 11 s, not 51.
             "priority_steps": [0],
             "socket_connect_timeout": 2,
             "socket_timeout": 10,
         },
+        # A list needs no declaring, and a full Redis would refuse that and so stop the worker.
+        task_queues=[Queue(name, no_declare=True) for name in QUEUES],
         accept_content=["json"],
         task_ignore_result=True,
         # Together, these stop a worker from taking more messages than it has free threads.

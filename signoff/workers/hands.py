@@ -28,6 +28,10 @@ class Hands:
         self._held: list[tuple[Ticket, str]] = []
         self._lock = threading.Lock()
 
+    @property
+    def count(self) -> int:
+        return len(self._held)
+
     @contextmanager
     def holding(self, ticket: Ticket, queue: str) -> Iterator[None]:
         with self._lock:
@@ -77,10 +81,12 @@ class Hands:
         loaded: Loaded | None = None,
     ) -> Record | None:
         """Save a change, as long as the ticket's job is still the one that is owed."""
+        # A failover that loses writes can give this ticket's number to another job.
+        seen = ticket.job_in(loaded[0]) if loaded else None
 
         def fenced(record: Record, now: datetime) -> Write | None:
             job = ticket.job_in(record)
-            return change(record, job, now) if job else None
+            return change(record, job, now) if job and seen in (None, job) else None
 
         return self.store.update(ticket.decision_id, fenced, loaded)
 

@@ -3,6 +3,7 @@
 import random
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.decision import Status
@@ -12,6 +13,7 @@ from signoff.store.jobs import follow, issue
 from signoff.store.status import increment
 
 MAX_LOSSES = 5
+SUSPECT_AFTER = 2
 _WAIT_FOR_A_KNOWN_POLICY = timedelta(minutes=5)
 _WAIT_FOR_AN_UNKNOWN_POLICY = timedelta(seconds=10)
 
@@ -31,20 +33,24 @@ def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
         return stepped(record, end(record.decision, now, Status.FAILED, why), now)
     if losses >= MAX_LOSSES * 4:
         return Write(record.model_copy(update={lane: None}))
-    # Scattered, so that a job which kills its worker stops taking the same others with it.
     due = now + timedelta(seconds=random.uniform(0, 2 * job.losses))
     again = issue(record, job.queue, now, due, losses=losses)
     noted = change(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
     return Write(record.model_copy(update={lane: again}), noted.events)
 
 
+def postponed(record: Record, job: Job, now: datetime, **kept: Any) -> Write:
+    """Offer a step to the workers again shortly, without counting it as lost."""
+    due = now + timedelta(seconds=random.uniform(0.1, 1))
+    again = issue(record, job.queue, now, due, losses=job.losses, **kept)
+    return Write(record.model_copy(update={"step": again}))
+
+
 def without_policy(record: Record, job: Job, now: datetime, *, known: list[str]) -> Write:
     """During a deploy another worker may have it, so leave it to them, but not for ever."""
     since, name = job.unclaimed_since or now, record.decision.policy
     if now - since < (_WAIT_FOR_A_KNOWN_POLICY if name in known else _WAIT_FOR_AN_UNKNOWN_POLICY):
-        due = now + timedelta(seconds=random.uniform(0.1, 1))
-        again = issue(record, job.queue, now, due, losses=job.losses, unclaimed_since=since)
-        return Write(record.model_copy(update={"step": again}))
+        return postponed(record, job, now, unclaimed_since=since)
     why = no_policy(name, known)
     if name in known:
         why = f"no worker on the {job.queue} queue has the policy {name!r}"

@@ -1,5 +1,6 @@
 """The queue driver's three steps: load, call one function, save if nothing has changed."""
 
+import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -20,7 +21,7 @@ from signoff.store.jobs import Ticket
 from signoff.store.shared import assume_clear, read_shared
 from signoff.store.status import increment
 from signoff.workers.hands import Hands, Loaded, persistently
-from signoff.workers.recovery import stepped, without_policy
+from signoff.workers.recovery import SUSPECT_AFTER, postponed, stepped, without_policy
 
 
 class Stages:
@@ -36,12 +37,29 @@ class Stages:
         self._policies = policies
         self._claude = claude
         self._model = model
+        self._suspect = threading.Lock()
         self._gate = None
         if calls_per_minute:
             minute = Window(name="model", calls=calls_per_minute, seconds=60)
             self._gate = Gate(name="model", windows=(minute,))
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
+        """A job that kills its worker takes all the others in hand with it, and they look alike.
+
+        So those that have been lost repeatedly run one at a time, and only the guilty one fails.
+        """
+        job = ticket.job_in(loaded[0])
+        if job is None or job.losses < SUSPECT_AFTER:
+            return self._step(queue, ticket, loaded)
+        if not self._suspect.acquire(blocking=False):
+            self._hands.change(ticket, postponed, loaded)
+            return None
+        try:
+            return self._step(queue, ticket, loaded)
+        finally:
+            self._suspect.release()
+
+    def _step(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         policy = self._policies.get(loaded[0].decision.policy)
         if policy is None:
             known = sorted({*self._policies, *self._hands.store.policies()})

@@ -40,11 +40,15 @@ class Sweeper:
         self._lease = hands.lease.total_seconds()
         self._marks: deque[tuple[float, list[float]]] = deque()
         self._connected_at: float | None = None
+        self._failing: set[object] = set()
+        self._reporting = threading.Lock()
         self._stopping = threading.Event()
 
     def start(self) -> None:
         """Leases have a thread of their own, so that a long sweep cannot let one lapse."""
-        self._beat()
+        self._store.now()  # Raises if Redis cannot be reached.
+        with suppress(Unavailable):  # A full Redis refuses this, and needs us to purge it.
+            self._beat()
         chores = {
             self._beat: min(2, self._lease / 4),
             self._sweep: _EVERY,
@@ -53,6 +57,12 @@ class Sweeper:
         }
         for work, pause in chores.items():
             threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
+
+    def retire(self) -> None:
+        """Go on renewing leases, but no longer claim to serve any queue."""
+        with self._reporting, suppress(Unavailable):
+            serving, self._me = self._me, self._me.model_copy(update={"queues": ()})
+            self._store.call("ZREM", keys.WORKERS, serving.to_json())
 
     def stop(self) -> None:
         self._stopping.set()
@@ -65,9 +75,14 @@ class Sweeper:
         while not self._stopping.wait(0 if more else min(pause, _EVERY) if down else pause):
             try:
                 more, down = bool(work()), False
+                if work in self._failing:
+                    self._failing.discard(work)
+                    if not self._failing:
+                        log.info("redis is available again")
             except Unavailable as error:
-                if self._connected_at is not None:
+                if not self._failing:
                     log.warning("redis is unavailable", error=str(error))
+                self._failing.add(work)
                 more, down, self._connected_at = False, True, None
             except Exception:
                 log.exception("sweep crashed")
@@ -76,13 +91,15 @@ class Sweeper:
     def _beat(self) -> None:
         now = self._store.now()
         self._hands.renew(now)
-        names = [word for name in self._me.policies for word in (now.timestamp(), name)]
-        self._store.batch(
-            ("ZADD", keys.WORKERS, now.timestamp(), self._me.to_json()),
-            ("ZREMRANGEBYSCORE", keys.WORKERS, "-inf", now.timestamp() - SILENT_FOR),
-            ("ZADD", keys.POLICIES, *names),
-            ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", now.timestamp() - _FORGET_POLICIES_AFTER),
-        )
+        at = now.timestamp()
+        names = [word for name in self._me.policies for word in (at, name)]
+        with self._reporting:
+            self._store.batch(
+                ("ZADD", keys.WORKERS, at, self._me.to_json()),
+                ("ZREMRANGEBYSCORE", keys.WORKERS, "-inf", at - SILENT_FOR),
+                ("ZADD", keys.POLICIES, *names),
+                ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", at - _FORGET_POLICIES_AFTER),
+            )
 
     def _purge(self) -> bool:
         if self._retention is None:

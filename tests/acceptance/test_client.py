@@ -126,7 +126,7 @@ def test_an_unknown_id_is_not_found(stack, call):
 
 
 def test_a_wait_that_times_out_returns_the_open_decision(stack):
-    decision = stack.client.decide(refund(), timeout=0.05)
+    decision = stack.client.decide(refund(), timeout="0.05s")
     assert (decision.status, decision.ended, decision.approved) == ("proposing", False, False)
     assert stack.client.wait(decision.id, timeout=0) == decision
 

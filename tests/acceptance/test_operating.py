@@ -82,7 +82,6 @@ def log_lines(stack):
         json.loads(line)
         for process in stack.processes
         for line in process.log.rpartition("\n")[0].splitlines()
-        if line and "Warm shutdown" not in line  # Celery prints this on standard output.
     ]
 
 
@@ -210,6 +209,28 @@ def test_the_manual_and_the_alerts_name_the_metrics_that_exist(unstaffed):
     assert alerted <= served
 
 
+def test_a_full_redis_is_named_and_a_shorter_retention_frees_it(tmp_path):
+    with Stack(tmp_path, PLAIN, slack=False) as stack:
+        first = stack.worker()
+        waiting = stack.waiting(stack.submit("refunds", "refund"))
+        for _ in range(30):
+            stack.ended(stack.submit("refunds", "credit", {"note": "x" * 100_000}))
+        first.kill()
+        stack.redis.config_set("maxmemory", stack.redis.info()["used_memory"] - 2_000_000)
+
+        with pytest.raises(Unavailable, match="maxmemory"):
+            stack.submit("refunds", "credit")
+        doctor = stack.cli("doctor", "--json")
+        [complaint] = [row["detail"] for row in doctor.rows if row["result"] == "error"]
+        assert "of its maxmemory" in complaint
+        assert "of its maxmemory" in command(stack.url, "status").stdout
+
+        stack.worker(SIGNOFF_RETENTION="1s")
+
+        until(lambda: not stack.redis.exists("signoff:ended"))
+        assert stack.cli("approve", waiting.id, "--as", ALICE).returncode == 0
+
+
 NO_CONFIG, NO_INFO = ("--rename-command", "CONFIG", ""), ("--rename-command", "INFO", "")
 
 
@@ -276,11 +297,13 @@ def test_everything_works_over_tls_with_a_password_that_no_log_shows(locked, tmp
 
         locked.kill()
         stack.processes[0].logged("Cannot connect")  # Celery's line, which quotes the URL.
+        stack.processes[0].logged("redis is unavailable")
         assert get(stack, "/readyz").status_code == 503
         locked.start()
         until(lambda: get(stack, "/readyz").status_code == 200)
         assert stack.ended(stack.submit("refunds", "credit")).status == "approved"
 
+        stack.processes[0].logged("redis is available again")
         doctor = command(locked.url, "doctor")
         assert "answers at" in doctor.stdout
         assert command(locked.url, "status", "--check").exit_code == 0
@@ -288,7 +311,9 @@ def test_everything_works_over_tls_with_a_password_that_no_log_shows(locked, tmp
             process.popen.terminate()
         for process in stack.processes:
             process.popen.wait(60)
-        assert log_lines(stack)
+        events = {line["event"] for line in log_lines(stack)}
+        assert events >= {"worker stopping", "worker stopped"}
+        assert "DeprecationWarning" not in stack.logs
         assert_no_password(stack.logs + doctor.stdout + doctor.stderr)
 
 
@@ -346,13 +371,13 @@ def test_a_decision_that_waits_in_a_backup_is_answered_after_the_restore(tmp_pat
         approved = stack.ended(stack.submit("refunds", "credit"))
         waiting, card = stack.ask("refunds", "refund")
         stack.until(waiting, lambda decision: decision.delivery.state == "delivered")
-        follow_manual("--rdb", tmp_path, REDIS=stack.url)
+        follow_manual("--rdb backup", tmp_path, REDIS=stack.url)
         later = stack.submit("refunds", "credit")
         stack.client.claim(approved.id, approved.action)
 
         for process in (*stack.processes, stack.redis_server):
             process.kill()
-        follow_manual("appendonly.aof", tmp_path, DATA=tmp_path / "restored")
+        follow_manual("$DATA", tmp_path, DATA=tmp_path / "restored")
         stack.redis_server.command += ["--dir", tmp_path / "restored"]
         stack.redis_server.start()
         assert command(stack.url, "pause").exit_code == 0

@@ -1,13 +1,16 @@
 """Workers die, hang, crash, leave and lag behind a deploy, and their work is still done once."""
 
+import signal
 import threading
 from datetime import timedelta
 
 import pytest
 
+from signoff.insight.verify import verify_redis
 from signoff.store import keys
 from signoff.store.decisions import Store
 from signoff.store.gates import Gate, Window, join_line
+from signoff.store.status import overview
 from signoff.workers.recovery import without_policy
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -21,6 +24,7 @@ policies:
   model: {chooser: 'theirs:model', default_tier: 1}
   exits: {chooser: 'theirs:exiting_model', default_tier: 1}
   raises: {chooser: 'theirs:raises', default_tier: 1}
+  kills-later: {chooser: 'theirs:killing_model', default_tier: 1}
   kills: {chooser: 'theirs:kills', default_tier: 1}
 """
 # The model's client is a user's own, since importing Anthropic's SDK would double each worker's
@@ -42,11 +46,16 @@ class ExitingModel:
     def complete(self, messages, model):
         sys.exit(1)
 
+class KillingModel(Model):
+    def complete(self, messages, model):
+        super().complete(messages, model)
+        os._exit(1)
+
 class Unfillable(Option):
     def fill(self):
         raise RuntimeError
 
-model, exiting_model = Model(), ExitingModel()
+model, exiting_model, killing_model = Model(), ExitingModel(), KillingModel()
 
 def raises(space, snapshot):
     return Unfillable(name="go")
@@ -106,6 +115,8 @@ def test_a_call_that_lasts_several_leases_is_made_once_and_outlasts_sigterm(stac
     until(lambda: store.now() > began + timedelta(seconds=1.5 * LEASE))
 
     leaving.popen.terminate()
+    leaving.logged('"jobs_in_hand": 1')
+    until(lambda: sorted(len(worker.queues) for worker in overview(store).workers) == [0, 4])
     meanwhile = [stack.submit("plain", "go") for _ in range(5)]
     assert {stack.ended(other).status for other in meanwhile} == {"approved"}
     until(lambda: store.now() > began + timedelta(seconds=3 * LEASE))
@@ -144,6 +155,70 @@ def test_a_decision_that_kills_its_worker_every_time_fails_and_blocks_nothing(st
     assert stack.status(poison) == "failed"
     assert "lost 5 times" in stack.ended(poison).reason
     assert stack.ended(behind).status == "approved"
+
+
+def test_a_decision_that_kills_its_worker_does_not_fail_its_slow_neighbours(stack, store):
+    stack.worker("--queues", "propose,approve", SIGNOFF_LEASE="1s")
+    poison = stack.submit("kills-later", options=OPTIONS, goal="poison")
+    healthy = [stack.submit("model", options=OPTIONS, goal="slow") for _ in range(3)]
+
+    def once(condition):
+        return lambda _: until(lambda: condition(jobs()), timeout=60) and GO
+
+    def jobs():
+        return [job for d in (poison, *healthy) if (job := store.load(d.id)[0].step)]
+
+    def alone(jobs):
+        return [job.losses >= 2 for job in jobs if job.state == "leased"] == [True]
+
+    # A call lasts until all four are in hand, and then only the deadly one returns; unless it is
+    # a suspect that is being kept apart.
+    stack.claude.script("slow", once(alone))
+    stack.claude.script(
+        "poison", once(lambda jobs: alone(jobs) or all(job.state == "leased" for job in jobs))
+    )
+    worker = stack.spawn("worker", "--queues", "llm", SIGNOFF_LEASE="1s")
+
+    def supervise():
+        if worker.popen.poll() is not None:
+            worker.start()
+        return not jobs()
+
+    until(supervise, timeout=150)
+
+    assert stack.status(poison) == "failed"
+    assert [stack.status(decision) for decision in healthy] == ["approved"] * 3
+    assert all(len(recoveries(stack, decision)) >= 2 for decision in healthy)
+
+
+def test_a_second_ctrl_c_ends_a_worker_at_once(stack, release):
+    worker = stack.worker()
+    stack.submit("model", options=OPTIONS)
+    until(lambda: stack.claude.requests, timeout=60)
+
+    worker.popen.send_signal(signal.SIGINT)
+    worker.logged("worker stopping")
+    worker.popen.send_signal(signal.SIGINT)
+
+    assert worker.popen.wait(60) == -signal.SIGINT
+
+
+def test_a_call_that_began_before_a_failover_cannot_overwrite_what_came_after(stack, release):
+    stack.worker("--queues", "propose,approve")
+    decision = stack.submit("model", options=OPTIONS)
+    until(lambda: stack.redis.llen("llm"))
+    replica = stack.redis.dump(keys.decision(decision.id))
+    calling = stack.worker("--queues", "llm")
+    until(lambda: stack.claude.requests)
+
+    stack.redis.restore(keys.decision(decision.id), 0, replica, replace=True)  # Without the lease.
+    stack.client.cancel(decision.id)  # It gets the version number that the lease had.
+    release.set()
+    calling.popen.terminate()
+
+    assert calling.popen.wait(60) == 0
+    assert stack.status(decision) == "cancelled"
+    assert verify_redis(stack.url, None) == []
 
 
 def test_a_backlog_sends_only_its_lost_messages_again(stack, store, release):

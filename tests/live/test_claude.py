@@ -9,7 +9,7 @@ CONFIG = "policies: {escrow: {chooser: llm, default_tier: 1, retry_for: 30s}}"
 
 
 def test_claude_pays_the_seller_whose_sale_was_accepted(tmp_path, live_anthropic_key):
-    request = json.loads((ROOT / "examples" / "escrow.json").read_text())
+    request = json.loads((ROOT / "tests" / "live" / "escrow.json").read_text())
     key = live_anthropic_key.get_secret_value()
     live = {"ANTHROPIC_API_KEY": key, "ANTHROPIC_BASE_URL": ADDRESS}
     with Stack(tmp_path, CONFIG, slack=False, **live) as stack:

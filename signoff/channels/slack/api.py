@@ -60,6 +60,8 @@ class Slack:
             raise
 
     def _call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        if not (token := self.client.token or "").isascii() or not token.isprintable():
+            raise SlackError("invalid_auth")  # Sending it would look like an outage.
         try:
             if method in _FORMS:
                 reply = self.client.api_call(method, params=params)
