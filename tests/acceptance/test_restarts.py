@@ -15,7 +15,7 @@ roles: {finance: [U01ALICE]}
 policies:
   patient: {approval: {channel: C0CARDS, role: finance, timeout: 5m}}
   brief: {approval: {channel: C0CARDS, role: finance, timeout: 6s}}
-  auto: {chooser: llm, default_tier: 1}
+  auto: {default_tier: 1}
 """
 
 
@@ -26,6 +26,8 @@ def stack(tmp_path):
 
 
 def test_each_step_is_a_task_of_its_own_on_its_own_queue(stack):
+    # Only here, since importing Anthropic's SDK doubles a worker's start.
+    stack.config_file.write_text(CONFIG.replace("auto: {", "auto: {chooser: llm, "))
     stack.claude.default = {"action": {"name": "go", "arguments": {}}, "reasoning": "Why not."}
     decision = stack.submit("auto", options=[{"name": "go"}])
     for queue, after in [("propose", "selecting"), ("llm", "reviewing"), ("approve", "approved")]:
