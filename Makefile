@@ -27,7 +27,7 @@ chaos: .venv/.stamp-dev
 	@scripts/install-redis.sh
 	$(BIN)/python -m tests.chaos --decisions 2000 $(if $(SEED),--seed $(SEED))
 
-# All of them take about half an hour. For some: make bench ONLY="chain inline"
+# All of them take about 45 minutes. For some: make bench ONLY="chain inline"
 bench: .venv/.stamp-dev
 	@scripts/install-redis.sh
 	$(INSTALL) -e '.[bench]'
