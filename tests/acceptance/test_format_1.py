@@ -92,7 +92,7 @@ def test_every_record_reads_whole_and_the_audit_verifies(stack):
         for stored in RECORDS:
             record, _ = store.load(stored["decision"]["id"])
             rest = json.loads(record.to_json())
-            for part in ("version", "step", "notify", "posting", "chain"):
+            for part in ("version", "nonce", "step", "notify", "posting", "chain"):
                 assert part not in stored or as_far_as(stored[part], rest[part]) == stored[part]
             assert len(store.events(record.decision.id)) == record.chain.length
 
