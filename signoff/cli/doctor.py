@@ -18,7 +18,7 @@ from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import keys
 from signoff.store.connection import Connection
-from signoff.store.status import memory
+from signoff.store.status import SILENT_FOR, memory
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
@@ -75,7 +75,7 @@ def _redis(settings: Settings) -> Findings:
     yield from _durability(redis)
     if (room := memory(redis)).warning:
         yield "error" if room.used >= room.limit else "warning", room.warning
-    if not redis.call("ZCOUNT", keys.POLICIES, now.timestamp() - 10, "+inf"):
+    if not redis.call("ZCOUNT", keys.POLICIES, now.timestamp() - SILENT_FOR, "+inf"):
         yield "warning", "no worker is running; start one with `signoff worker` or `signoff up`"
 
 

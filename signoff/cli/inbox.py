@@ -62,10 +62,9 @@ def _follow_modification(store: Store, shown: Decision) -> None:
 
 
 def _report(decision: Decision, what: str) -> None:
-    if what.startswith(decision.status):
-        out.print(status(decision.status) + Text(words.prose(what).removeprefix(decision.status)))
-    else:
-        out.print(status(decision.status) + Text(f": {words.prose(what)}"))
+    said = words.prose(what)
+    rest = said.removeprefix(decision.status) if what.startswith(decision.status) else f": {said}"
+    out.print(status(decision.status) + Text(rest))
 
 
 def _ask(question: str) -> str:
