@@ -1,11 +1,10 @@
-"""The dialogs behind Deny, Override, Modify and Explain more, and how to read them back."""
+"""The dialogs behind Deny, Override and Modify, and how to read them back."""
 
 import re
 from typing import Any
 
 from signoff.channels import words
 from signoff.channels.editing import Argument, Draft
-from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.policies.answers import MAX_TEXT
@@ -18,7 +17,7 @@ _MAX_CHOICES = 100  # and a menu 100 options
 _MAX_LABEL = 75  # of this length.
 
 
-def _modal(title: str, blocks: list[Block]) -> Block:
+def modal(title: str, blocks: list[Block]) -> Block:
     return {"type": "modal", "title": b.plain(title), "close": b.plain("Close"), "blocks": blocks}
 
 
@@ -30,7 +29,7 @@ def _form(
     name = words.title(decision.action) if decision.action else ""
     intro = b.context(b.plain(f"{name}, asked by {words.prose(decision.agent)}", 400))
     return {
-        **_modal(kind.title(), [intro, *blocks]),
+        **modal(kind.title(), [intro, *blocks]),
         "callback_id": kind,
         "private_metadata": dumps(about),
         "submit": b.plain(submit),
@@ -64,7 +63,7 @@ def _menu(labels: list[str], chosen: int | None) -> Block:
 
 
 def notice(text: str) -> Block:
-    return _modal("Nothing was changed", [b.sentence(text)])
+    return modal("Nothing was changed", [b.sentence(text)])
 
 
 def deny(decision: Decision) -> Block:
@@ -78,24 +77,6 @@ def override(decision: Decision) -> Block:
     return _form(
         decision, "override", "Override", [_input("reason", "Reason", _text_box(), hint, False)]
     )
-
-
-def explanation(decision: Decision) -> Block:
-    """Also small enough for a message, in case the dialog cannot open."""
-    sections = explain(decision)
-    for room in (b.SECTION, 1200, 500, 150):
-        blocks, cut = [], False
-        for title, lines in sections.items():
-            text = "\n".join(f"• {line}" if len(lines) > 1 else line for line in lines)
-            blocks += [b.heading(title), b.section(b.plain(text, room))]
-            cut = cut or b.cost(text) > room
-        if cut:
-            blocks.append(
-                b.context(b.markup(f"Shortened. For all of it: `signoff explain {decision.id}`"))
-            )
-        if b.size(blocks) <= b.MESSAGE:
-            break
-    return _modal("Why this action", blocks)
 
 
 def _is_menu(argument: Argument) -> bool:

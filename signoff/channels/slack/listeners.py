@@ -4,8 +4,6 @@ import logging
 import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from datetime import datetime
 from functools import partial
 from typing import Any, Protocol
 
@@ -17,11 +15,12 @@ from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack import dialogs
 from signoff.channels.slack.api import Slack, SlackError
-from signoff.errors import InvalidAction, NotFound, SignoffError
+from signoff.channels.slack.explain import explanation
+from signoff.channels.slack.modifying import KeepOpen, modify
+from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
 from signoff.policies import answers
 from signoff.policies.answers import Act
-from signoff.policies.people import Person
 from signoff.policies.transitions import Transition
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Card
@@ -115,7 +114,7 @@ class _Conversation:
             view = dialogs.modify(decision, Draft.of(decision))
         else:
             build = {"deny": dialogs.deny, "override": dialogs.override}
-            view = build.get(doing, dialogs.explanation)(decision)
+            view = build.get(doing, explanation)(decision)
         try:
             # A trigger lives for three seconds, so this cannot wait in a queue.
             self._slack.call("views.open", trigger_id=body["trigger_id"], view=view)
@@ -161,12 +160,12 @@ class _Conversation:
             elif view["callback_id"] == "override":
                 done = answer(partial(answers.begin, doing="override"))
                 if not (done.refusal or reason.strip()):
-                    raise _Reply.on_field("reason", "An override needs a reason.")
+                    raise KeepOpen.on_field("reason", "An override needs a reason.")
                 if not done.refusal:
                     done = answer(partial(answers.override, reason=reason))
             else:
-                done = answer(partial(_modify, inputs=inputs, chosen=about.get("option")))
-        except _Reply as reply:
+                done = answer(partial(modify, inputs=inputs, chosen=about.get("option")))
+        except KeepOpen as reply:
             ack(**reply.response)
         except SignoffError as error:
             if isinstance(error, NotFound) or not inputs:
@@ -181,46 +180,3 @@ class _Conversation:
                 ack(response_action="update", view=dialogs.notice(done.refusal))
             else:
                 ack()
-
-
-class _Reply(Exception):
-    """Keeps a dialog open, to have something in it put right."""
-
-    def __init__(self, **response: Any) -> None:
-        self.response = response
-
-    @classmethod
-    def on_field(cls, block_id: str, problem: str) -> "_Reply":
-        return cls(response_action="errors", errors={block_id: b.clip(words.prose(problem), 300)})
-
-
-def _modify(
-    decision: Decision, person: Person, now: datetime, *, inputs: dict[str, str], chosen: str | None
-) -> Transition:
-    """`chosen` is the substitute whose arguments the dialog showed, if it was the second page."""
-    allowed = answers.begin(decision, person, now, doing="modify")
-    if allowed.refusal:  # First, since the fields of an older round mean something else.
-        return allowed
-    decision = allowed.decision
-    original = shown = Draft.of(decision)
-    if chosen and (option := decision.space.option(chosen)):
-        shown = original.switched(option)
-    draft = shown
-    try:
-        draft = shown.edited(dialogs.typed(shown, inputs))
-        if option := decision.space.option(chosen or dialogs.substitute(decision, inputs)):
-            draft = draft.switched(option)
-        if feedback := inputs.get("feedback", "").strip():
-            if not draft.action.same_as(original.action):
-                raise InvalidAction("Either edit the fields or describe the change, not both.")
-            return allowed.then(answers.send_back(decision, person, now, feedback=feedback))
-        return allowed.then(answers.modify(decision, person, now, action=draft.action))
-    except InvalidAction as error:
-        if draft.option.name != shown.option.name and not inputs.get("feedback"):
-            page = dialogs.modify(decision, draft, str(error))
-            raise _Reply(response_action="update", view=page) from None
-        block = dialogs.block_of(shown, error.field)
-        place = block if block in inputs else "feedback" if "feedback" in inputs else None
-        if place is None and not inputs:
-            return replace(allowed, refusal=str(error))
-        raise _Reply.on_field(place or next(iter(inputs)), str(error)) from None
