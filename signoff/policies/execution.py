@@ -30,7 +30,9 @@ def _masked(decision: Decision, body: ClaimBody) -> Action:
     """A claim may bring secrets that the decision has never seen, in its action or its facts."""
     facts = body.action.model_copy(update={"arguments": body.snapshot and body.snapshot.facts})
     known = (decision.action, *(edit.before for edit in decision.changes), body.action, facts)
-    return Mask(decision.masked, decision.request, *known).action(body.action)
+    return Mask(decision.masked, decision.request, *known, unmask=decision.unmasked).action(
+        body.action
+    )
 
 
 def _unclaimable(decision: Decision, now: datetime, body: ClaimBody, key: str | None) -> str | None:

@@ -70,7 +70,7 @@ def evaluate(
     results = tuple(result for _, result in fired)
     checks = verify(policy.checks, proposal, results, scope, now)
     if not all(check.passed for check in checks):
-        mask = Mask(policy.mask, proposal.request, proposal.action)
+        mask = Mask(policy.mask, proposal.request, proposal.action, unmask=policy.unmask)
         checks = tuple(c.model_copy(update={"detail": mask.text(c.detail)}) for c in checks)
     for result in results:
         if result.tier is None:

@@ -36,7 +36,14 @@ class Mask:
 
     _latest: ClassVar["tuple[tuple[object, ...], Mask] | None"] = None
 
-    def __init__(self, names: Iterable[str], request: Request, *actions: Action | None) -> None:
+    def __init__(
+        self,
+        names: Iterable[str],
+        request: Request,
+        *actions: Action | None,
+        unmask: Iterable[str] = (),
+    ) -> None:
+        self._shown = set(map(_fold, unmask))
         self._names = {_fold(part) for name in names for part in (name, name.rpartition(".")[2])}
         space = request.action_space
         options = space.options if space else request.options or ()
@@ -64,13 +71,15 @@ class Mask:
         if (latest := cls._latest) and all(map(operator.is_, parts, latest[0])):
             return latest[1]
         earlier = (change.before for change in decision.changes)
-        mask = cls(decision.masked, decision.request, decision.action, *earlier)
+        mask = cls(
+            decision.masked, decision.request, decision.action, *earlier, unmask=decision.unmasked
+        )
         cls._latest = (parts, mask)
         return mask
 
     def hides(self, name: str) -> bool:
         folded = _fold(name[-200:])
-        return folded in self._names or folded.endswith(_USUAL)
+        return folded in self._names or (folded.endswith(_USUAL) and folded not in self._shown)
 
     def text(self, text: str) -> str:
         for form in self._forms:

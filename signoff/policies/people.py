@@ -1,11 +1,18 @@
 """Who someone is, and which of a decision's roles they hold."""
 
+import html
 import re
+import unicodedata
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 
+import regex
+
 from signoff.schemas.decision import Decision
 from signoff.schemas.evaluation import Need, Requirements, Role
+
+_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
+_MENTION = re.compile(r"<\s*(?:@!?|mailto:)\s*([^<>|\s]+)\s*(?:\|[^<>]*)?>", re.IGNORECASE)
 
 
 def is_group(member: str) -> bool:
@@ -44,8 +51,15 @@ class Person:
 
 def identity(name: str, requirements: Requirements) -> str:
     """One spelling for each person, whichever of their names is used and in whatever case."""
-    folded = name.strip().casefold()
-    return requirements.people.get(folded, folded).casefold()
+    folded = spelling(name)
+    return spelling(requirements.people.get(folded, folded))
+
+
+def spelling(name: str) -> str:
+    """A name without its case, and without what makes it a mention: <@U01|ann>, @ann, mailto:."""
+    seen = _INVISIBLE.sub("", unicodedata.normalize("NFKC", html.unescape(name))).strip()
+    mention = _MENTION.search(seen)
+    return (mention[1] if mention else seen).casefold().removeprefix("mailto:").lstrip("@ ")
 
 
 def groups_in(decision: Decision) -> set[str]:

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 from signoff.errors import ConfigError
 from signoff.policies.choosers import Choose, load_object, resolve_chooser
 from signoff.policies.expressions import compile_expression
+from signoff.policies.people import spelling
 from signoff.schemas.base import Misplaced, Name, suggest
 from signoff.schemas.config import Groups, PolicySpec
 from signoff.schemas.evaluation import Role, Terms
@@ -90,7 +91,7 @@ class Policy(PolicySpec):
         aliases: dict[str, str] = {}
         for person, names in self.people.items():
             for name in (person, *names):
-                if (owner := aliases.setdefault(name.casefold(), person)) != person:
+                if (owner := aliases.setdefault(spelling(name), person)) != person:
                     raise ValueError(f"{name!r} is both {owner} and {person}; keep it under one")
         return aliases
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from signoff.policies.people import is_group
+from signoff.policies.people import is_group, spelling
 from signoff.policies.policy import Policy
 from signoff.schemas.config import Rule
 from signoff.schemas.evaluation import Need, Requirements
@@ -61,5 +61,5 @@ def _aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:
     """Only the people who may matter, since each waiting decision keeps its own copy."""
     if not aliases or any(map(is_group, names)):
         return aliases
-    people = {aliases.get(name.casefold()) for name in names}
+    people = {aliases.get(spelling(name)) for name in names}
     return {alias: person for alias, person in aliases.items() if person in people}

@@ -54,6 +54,7 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
     decision = decision.model_copy(
         update={
             "masked": policy.mask,
+            "unmasked": policy.unmask,
             "fingerprint": policy.fingerprint,
             "blocked": blocked_options(policy, request),
         }
@@ -103,7 +104,9 @@ def approve(
     proposed = decision.action
     assert proposed is not None
     masked = tuple(dict.fromkeys(decision.masked + policy.mask))
-    decision = decision.model_copy(update={"masked": masked, "fingerprint": policy.fingerprint})
+    decision = decision.model_copy(
+        update={"masked": masked, "unmasked": policy.unmask, "fingerprint": policy.fingerprint}
+    )
     try:
         action = decision.request.space.check(proposed)
     except InvalidRequest as error:

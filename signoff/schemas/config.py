@@ -78,6 +78,7 @@ class Approval(Input):
     quorum: Count = 1
     on_timeout: Literal["expire", "approve"] = "expire"
     override_role: Name | None = None
+    editor_may_approve: bool = True
     remind_every: Duration | None = None
     escalate_after: Duration | None = None
     escalate_to: Name | None = None
@@ -135,10 +136,15 @@ class PolicySpec(Input):
     model: Name | None = None
     max_retries: Annotated[int, Field(ge=0, le=20, strict=True)] = 2
     retry_for: Duration = timedelta(minutes=10)
+    max_tokens: Count | None = None
+    effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
+    reply_schema: bool = True
     default_tier: Tier = 3
     rules: tuple[Rule, ...] = ()
     checks: Checks = Checks()
     mask: tuple[Name, ...] = ()
+    unmask: tuple[Name, ...] = ()
+    require_on_behalf_of: bool = False
     approval: Approval = Approval()
     escalation: Approval | None = None
     max_rounds: Annotated[int, Field(ge=1, le=20, strict=True)] = 3

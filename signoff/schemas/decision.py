@@ -130,6 +130,8 @@ class Decision(Model):
     outcome: Outcome | None = None
     masked: tuple[str, ...] = ()
     """The names that the policy masks, besides the usual secret ones."""
+    unmasked: tuple[str, ...] = ()
+    """The names that the policy shows, though they look secret."""
     fingerprint: str | None = None
     """Identifies the content of the policy that last governed it."""
     created_at: datetime

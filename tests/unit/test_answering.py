@@ -12,6 +12,7 @@ from signoff.channels.editing import Draft, edit
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
 from signoff.channels.slack.errands import next_errand
+from signoff.channels.slack.explain import explanation
 from signoff.policies import answers, clock, steps
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
@@ -177,7 +178,7 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
             assert "<!here" not in str(message)
     for view in (dialogs.modify(second, Draft.of(second)), dialogs.deny(second)):
         check_view(view)
-    check_message("Why", dialogs.explanation(second)["blocks"])
+    check_message("Why", explanation(second)["blocks"])
     layout = card.lay_out(second)
     if layout.complete(len(layout.parts)):
         sections = [*blocks.pack(layout.on_card), *(b for part in layout.parts for b in part[1:])]
