@@ -1,10 +1,11 @@
 """What all the models share, and how their errors are worded."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from datetime import timedelta
 from difflib import get_close_matches
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
@@ -32,19 +33,35 @@ class Model(BaseModel):
         return dumps(self.model_dump())
 
 
+_IN_OUTPUT = ContextVar("in_output", default=False)
+
+
+class Output(Model):
+    """Data that Signoff wrote, perhaps a later version. Any Input inside it is read leniently."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _leniently(cls, data: Any, validate: Callable[[Any], Self]) -> Self:
+        token = _IN_OUTPUT.set(True)
+        try:
+            return validate(data)
+        finally:
+            _IN_OUTPUT.reset(token)
+
+
 class Input(Model):
     """Data that people write, where an unknown key is a mistake."""
 
     # Any constraint makes pydantic refuse half a surrogate pair, which could not be stored.
-    model_config = ConfigDict(extra="forbid", str_min_length=0)
+    model_config = ConfigDict(str_min_length=0, json_schema_extra={"additionalProperties": False})
 
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if isinstance(data, dict):
-            data = cls._respell(data)
+        if isinstance(data, Mapping):
+            data = cls._respell(dict(data))
             known = cls.__pydantic_fields__
-            if not data.keys() <= known.keys():
+            if not (data.keys() <= known.keys() or _IN_OUTPUT.get()):
                 key = next(key for key in data if key not in known)
                 word = str(key)[:80].encode(errors="replace").decode()
                 raise Misplaced([word], f"unknown key; {suggest(word, known)}")
@@ -99,12 +116,26 @@ def dotted(path: Sequence[str | int]) -> str:
 
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION = r"^(\d{1,9}(?:\.\d+)?) ?([smhdSMHD])$"
+_SPELLINGS = {
+    "w wk wks week weeks": 604800,
+    "d day days": 86400,
+    "h hr hrs hour hours": 3600,
+    "m min mins minute minutes": 60,
+    "s sec secs second seconds": 1,
+    "ms msec millisecond milliseconds": 0.001,
+}
+_SECONDS = {word: size for words, size in _SPELLINGS.items() for word in words.split()}
+_PART = r"(\d{1,9}(?:\.\d+)?) *([A-Za-z]+)"
+_DURATION = rf"^{_PART}(?:,? *(?:and +)?{_PART}){{0,5}}$"
 
 
 def parse_duration(value: object) -> timedelta:
-    if isinstance(value, str) and (match := re.match(_DURATION, value.strip())):
-        value = timedelta(seconds=min(float(match[1]) * _UNITS[match[2].lower()], 1e12))
+    """Such as 90s, 1h30m or 1 hour. Months and years have no one length, so they are refused."""
+    if isinstance(value, str) and re.match(_DURATION, text := " ".join(value.lower().split())):
+        parts = re.findall(_PART, text)
+        amounts = {_SECONDS[unit]: float(amount) for amount, unit in parts if unit in _SECONDS}
+        if len(amounts) == len(parts):  # Each unit is known, and comes once.
+            value = timedelta(seconds=min(sum(size * n for size, n in amounts.items()), 1e12))
     if not isinstance(value, timedelta):
         raise ValueError("must be a duration with its unit, such as 30s, 5m, 2h or 7d")
     if not timedelta(milliseconds=1) <= value <= timedelta(days=36500):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, computed_field
 
 from signoff.schemas.actions import Action, ActionSpace, BlockedAction
-from signoff.schemas.base import Model
+from signoff.schemas.base import Model, Output
 from signoff.schemas.evaluation import Evaluation, Requirements, Terms
 from signoff.schemas.request import Rationale, Request
 
@@ -98,7 +98,7 @@ class Selection(Model):
     unstructured: bool = False
 
 
-class Decision(Model):
+class Decision(Output):
     """The answer to one request. Run `action` only if `approved`: other endings keep it too."""
 
     id: str
@@ -128,6 +128,8 @@ class Decision(Model):
     """The earlier decision whose denial this one repeats."""
     claim: Claim | None = None
     outcome: Outcome | None = None
+    stale: tuple[str, ...] = ()
+    """The critical facts that a claim found changed. With any, it can never be claimed."""
     masked: tuple[str, ...] = ()
     """The names that the policy masks, besides the usual secret ones."""
     unmasked: tuple[str, ...] = ()
@@ -194,7 +196,7 @@ class Decision(Model):
         )
 
 
-class Event(Model):
+class Event(Output):
     """One entry in a decision's audit trail. It holds no masked value."""
 
     kind: str

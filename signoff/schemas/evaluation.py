@@ -45,6 +45,7 @@ class Requirements(Model):
     can_modify: bool = False
     can_replan: bool = False
     """Whether free text goes back to the model, and not to the agent."""
+    editor_may_approve: bool = True
     override: Role | None = None
     remind_every: Duration | None = None
     escalate_after: Duration | None = None

@@ -1,12 +1,16 @@
 """The stored form of a decision: the decision itself, and the work still owed on it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
 
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision
+from signoff.schemas.values import encode
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that this version reads. A record is written in the oldest that can hold it."""
 QUEUES = ("propose", "llm", "approve", "notify")
 
 Lane = Literal["step", "notify"]
@@ -82,6 +86,23 @@ class Record(Model):
     notify: Job | None = None
     posting: Posting = Posting()
     chain: Chain = Chain()
+    foreign: bool = Field(default=False, exclude=True)
+    """Somewhere it holds a field from a later version."""
+
+    @classmethod
+    def read(cls, data: dict[str, Any]) -> "Record":
+        try:
+            return cls.model_validate(data, extra="forbid")
+        except ValidationError:
+            return cls.model_validate({**data, "foreign": True}, extra="allow")
+
+    def stored(self) -> bytes:
+        """With the fields that it does not know, which no other dump has."""
+        data = self.model_dump(exclude_defaults=True, exclude_computed_fields=True)
+        data["format"] = max(self.format, format_for(self.decision))
+        if self.foreign:
+            _put_back(self, data)
+        return encode(data)
 
     @property
     def revision(self) -> str:
@@ -90,6 +111,23 @@ class Record(Model):
 
     def job(self, lane: Lane) -> Job | None:
         return self.step if lane == "step" else self.notify
+
+
+def format_for(decision: Decision) -> int:
+    """Format 2 has what a reader of format 1 would drop, or fail to enforce, and so must refuse."""
+    requirements = decision.requirements
+    bars_editors = requirements is not None and not requirements.editor_may_approve
+    return 2 if decision.unmasked or decision.stale or bars_editors else 1
+
+
+def _put_back(value: object, data: Any) -> None:
+    if isinstance(value, Model):
+        for name in data.keys() & type(value).model_fields.keys():
+            _put_back(getattr(value, name), data[name])
+        data.update(value.model_extra or {})
+    elif isinstance(value, tuple):
+        for item, dumped in zip(value, data, strict=True):
+            _put_back(item, dumped)
 
 
 def lane_of(queue: str) -> Lane:

@@ -16,7 +16,7 @@ from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event
 from signoff.schemas.record import FORMAT, Chain, Record
 from signoff.schemas.request import Request
-from signoff.schemas.values import decode, encode, same
+from signoff.schemas.values import decode, same
 from signoff.store import chain, keys
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.jobs import LANES, Ticket, entries, follow, issue
@@ -47,7 +47,7 @@ def parse_record(decision_id: str, raw: bytes) -> Record:
                 f"decision {decision_id} is stored in format {data['format']}, and this version "
                 f"reads up to {FORMAT}; upgrade Signoff"
             )
-        return Record.model_validate(data)
+        return Record.read(data)
     except (ValueError, KeyError, TypeError):
         raise Unreadable(f"the stored record of decision {decision_id} is damaged") from None
 
@@ -83,7 +83,7 @@ class Store(Connection):
                 )
             now = clock(time)
             first = steps.submit(request, now)
-            blank = Record(format=FORMAT, version=0, decision=first.decision)
+            blank = Record(format=1, version=0, decision=first.decision)
             write = Write(
                 follow(blank, first.decision, now, stepped=True),
                 first.events,
@@ -198,8 +198,7 @@ class Store(Connection):
             updates["notify"] = issue(record, "notify", write.events[-1].at)
         new = record.model_copy(update=updates)
         key = keys.decision(new.decision.id)
-        stored = encode(new.model_dump(exclude_defaults=True, exclude_computed_fields=True))
-        commands = [("HSET", key, "version", new.revision, "record", stored), *write.commands]
+        commands = [("HSET", key, "version", new.revision, "record", new.stored()), *write.commands]
         if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
         commands += _consequences(old, new)
