@@ -25,12 +25,12 @@ def explain(decision: Decision) -> dict[str, list[str]]:
         return [_note(item) for item in mask.data(list(items))]
 
     def values(data: dict[str, Any]) -> list[str]:
-        return [f"{words.label(k)}: {words.literal(v)}" for k, v in mask.data(data).items()]
+        return [words.named(name, value, mask) for name, value in mask.data(data).items()]
 
     evidence, reasoning = chosen.evidence if chosen else None, say(decision.reasoning)
     sections = {
         words.dated("Justification", decision): [reasoning] if reasoning else [],
-        "What the action does": [say(chosen.description)] if chosen and chosen.description else [],
+        "What the action does": [does] if (does := words.description(decision, mask)) else [],
         "Tier": [words.tier(decision)] if found else [],
         "Rules that applied": [
             say(

@@ -1,16 +1,16 @@
 """The approval channels for policies that run in process: a terminal, and a callback."""
 
-import select
+import os
 import sys
-import termios
 import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import TextIO
 
-from signoff.channels import words
+from signoff.channels import keyboard, words
+from signoff.channels.wrapping import wrap
 from signoff.policies.masking import Mask
-from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
+from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.approval import (
     ASKING,
     OVER,
@@ -20,11 +20,13 @@ from signoff.schemas.approval import (
     Substitute,
     Timeout,
 )
+from signoff.schemas.decision import Decision
 from signoff.schemas.parameters import choices, properties
 from signoff.schemas.request import Request
 from signoff.schemas.values import lookup
 
 _MAX_LISTED = 50
+_INDENT = "  "
 _terminal = threading.Lock()
 
 
@@ -61,7 +63,7 @@ class StdinApprovalChannel:
         if not _terminal.acquire(timeout=patience):
             raise TimeoutError("the terminal is busy with another question")
         try:
-            termios.tcflush(source, termios.TCIFLUSH)  # What was typed before is no answer to this.
+            keyboard.discard(source)  # What was typed before is no answer to this.
             return self._ask(action, action_space, snapshot)
         finally:
             _terminal.release()
@@ -72,7 +74,7 @@ class StdinApprovalChannel:
         asking = ASKING.get()
         bare = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
         mask = Mask.of(asking) if asking else Mask((), bare)
-        self._describe(action, action_space.option(action.name), mask)
+        self._describe(action, action_space, mask)
         listed: list[Action] = []
         try:
             while True:
@@ -93,20 +95,28 @@ class StdinApprovalChannel:
             self._say("\nTime is up.")
             return Timeout()
 
-    def _describe(self, action: Action, option: Option | None, mask: Mask) -> None:
-        lines = list(words.arguments(action, mask).values())
+    def _describe(self, action: Action, space: ActionSpace, mask: Mask) -> None:
+        asking, option = ASKING.get(), space.option(action.name)
+        lines = list(words.arguments(action, mask, space).values())
         if option and option.description:
             lines.append(f"Does: {words.prose(mask.text(option.description))}")
         if option and option.flow:
             verdicts = lookup(option.evidence, "enabling_verdicts") or ()
             names = ", ".join(str(lookup(verdict, "verdict_type")) for verdict in verdicts)
             lines += [f"Enabling verdicts: {words.prose(names) or 'none'}", words.FLOW_NOTE]
-        if asking := ASKING.get():
-            for warning in asking.evaluation.warnings if asking.evaluation else ():
-                self._say(f"Warning: {words.prose(mask.text(warning))}")
-            texts = {"Goal": asking.request.goal, "Reasoning": asking.reasoning}
-            lines += [f"{k}: {words.prose(mask.text(text))}" for k, text in texts.items() if text]
-        self._say("\n  ".join([f"Proposed action: {words.title(action)}", *lines]))
+        if asking:
+            for warning in words.warnings(asking, mask):
+                self._say(f"Warning: {warning}")
+            lines += _circumstances(asking, mask)
+        self._say(f"Proposed action: {words.title(action)}")
+        for line in wrap(lines, self._width() - len(_INDENT)):
+            self._say(_INDENT + line)
+
+    def _width(self) -> int:
+        try:
+            return os.get_terminal_size((self._output or sys.stdout).fileno()).columns or 80
+        except (AttributeError, OSError, ValueError):  # No screen, so nothing wraps.
+            return sys.maxsize
 
     def _list(self, action: Action, space: ActionSpace, mask: Mask) -> list[Action]:
         asking = ASKING.get()
@@ -115,7 +125,7 @@ class StdinApprovalChannel:
             return []
         listed = _alternatives(action, space)
         for number, other in enumerate(listed, 1):
-            arguments = ", ".join(words.arguments(other, mask).values())
+            arguments = words.brief(other, mask, space)
             self._say(f"  {number}. {words.title(other)} {arguments}".rstrip())
         for blocked in space.blocked:
             self._say(f"  blocked: {words.prose(mask.text(f'{blocked.name}: {blocked.reason}'))}")
@@ -123,21 +133,33 @@ class StdinApprovalChannel:
         return listed
 
     def _say(self, text: str, end: str = "\n") -> None:
-        print(text, end=end, file=self._output or sys.stdout, flush=True)
+        screen = self._output or sys.stdout
+        encoding = getattr(screen, "encoding", None) or "utf-8"  # On Windows, often not Unicode.
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+        print(text, end=end, file=screen, flush=True)
 
     def _read(self, prompt: str) -> str:
         source, over = self._input or sys.stdin, OVER.get() or threading.Event()
         self._say(prompt, end="")
         # A read left blocking when nobody waits for it would swallow the next answer.
-        while (
-            not over.is_set() and source.isatty() and not select.select([source], [], [], 0.05)[0]
-        ):
+        while not over.is_set() and source.isatty() and not keyboard.ready(source, 0.05):
             pass
         if over.is_set():
             raise TimeoutError
         if not (line := source.readline()):
             raise EOFError
         return line.strip().lower()
+
+
+def _circumstances(decision: Decision, mask: Mask) -> list[str]:
+    texts = {
+        "Goal": words.prose(mask.text(decision.request.goal)),
+        words.dated("Reasoning", decision): words.prose(mask.text(decision.reasoning)),
+        "Risk": "; ".join(words.risks(decision)),
+        "Checks passed": words.passed_checks(decision),
+    }
+    changed = [f"Changed: {entry}" for entry in words.last_change(decision, mask)]
+    return changed + [f"{heading}: {text}" for heading, text in texts.items() if text]
 
 
 def _alternatives(action: Action, space: ActionSpace) -> list[Action]:

@@ -1,16 +1,19 @@
 """The terminal. Other people's text is printed as text: never as markup or as control codes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
 import typer
 from rich import box
-from rich.console import Console
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.measure import Measurement
 from rich.table import Column, Table
 from rich.text import Text
 
 from signoff.channels.words import prose
+from signoff.channels.wrapping import wrap
 from signoff.schemas.base import Model
 from signoff.schemas.values import dumps
 
@@ -47,7 +50,26 @@ def table(*headers: str, keep: Iterable[str] = ()) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
 
 
-def sheet(rows: dict[str, Text | str | list[str]]) -> Table:
+@dataclass(frozen=True)
+class Entries:
+    """Named values, drawn so that only a name ever starts a line at the left edge."""
+
+    entries: list[str]
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement.get(console, options, self._text(options))
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield self._text(options)
+
+    def _text(self, options: ConsoleOptions) -> Text:
+        return Text("\n".join(wrap(self.entries, options.max_width)))
+
+
+def sheet(rows: Mapping[str, Text | str | list[str] | Entries]) -> Table:
     """Labels down the left. Empty rows are left out."""
     grid = Table.grid(Column(style="bold", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for name, value in rows.items():

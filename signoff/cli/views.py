@@ -7,7 +7,7 @@ from rich.text import Text
 
 from signoff.channels import words
 from signoff.channels.explanation import explain
-from signoff.cli.output import local, out, sheet, status, table
+from signoff.cli.output import Entries, local, out, sheet, status, table
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Event, Status
 
@@ -42,14 +42,16 @@ def detail(decision: Decision) -> Table:
     goal = said(request.goal) if decision.fingerprint else ""
     behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
     # Between two rounds, the tier is still that of the earlier action.
-    shows_tier = (waiting or decision.ended) and not (found and found.reason in decision.reason)
+    governed = waiting or decision.ended
+    shows_tier = governed and not (found and found.reason in decision.reason)
+    arguments = words.arguments(action, mask, request.space) if action else {}
     changed = words.last_change(decision, mask)
     if changed:
         changed.insert(0, f"round {decision.round}, by {words.prose(decision.changes[-1].by)}")
     return sheet(
         {
             "Decision": Text(f"{decision.id}  ") + status(decision.status),
-            "Warnings": Text("\n".join(map(said, found.warnings if found else ())), "bold yellow"),
+            "Warnings": Text("\n".join(words.warnings(decision, mask)), "bold yellow"),
             "Why": said(decision.reason),
             "Instead": said(decision.instead),
             "Repeats": f"the denial of {decision.repeats}" if decision.repeats else "",
@@ -58,11 +60,14 @@ def detail(decision: Decision) -> Table:
             "Policy": words.prose(request.policy),
             "Goal": goal,
             "Action": Text(words.title(action), "bold") if action else "",
-            "Arguments": list(words.arguments(action, mask).values()) if action else "",
+            "Does": words.purpose(decision, mask) if decision.fingerprint else "",
+            "Arguments": Entries(list(arguments.values())),
             "Note": words.FLOW_NOTE if words.is_flow(decision) else "",
-            "Changed": changed,
+            "Changed": Entries(changed),
             words.dated("Reasoning", decision): said(decision.reasoning),
             "Tier": words.tier(decision).removeprefix("Tier ") if shows_tier else "",
+            "Risk": words.risks(decision) if governed else "",
+            "Checks passed": words.passed_checks(decision) if governed else "",
             "Approvals": words.quorum(decision) if waiting else "",
             "Expires": local(decision.expires_at) if waiting and decision.expires_at else "",
             "Slack": _slack(delivery.state, delivery.error) if delivery else "",
@@ -94,4 +99,4 @@ def timeline(events: Iterable[Event]) -> Table:
 
 
 def explanation(decision: Decision) -> Table:
-    return sheet(dict(explain(decision)))
+    return sheet({heading: Entries(lines) for heading, lines in explain(decision).items()})

@@ -183,5 +183,6 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
     if layout.complete(len(layout.parts)):
         sections = [*blocks.pack(layout.on_card), *(b for part in layout.parts for b in part[1:])]
         whole = "".join(section["text"]["text"] for section in sections)
-        lines = words.arguments(second.action, Mask.of(second)).values()
-        assert all(blocks.escape(line) in whole for line in lines)
+        whole = whole.replace("\n", "")
+        entries = words.arguments(second.action, Mask.of(second)).values()
+        assert all(blocks.escape(entry).replace("\n", "") in whole for entry in entries)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from signoff.channels.words import prose
+from signoff.channels.words import CONTINUED, GUTTER, prose
 from signoff.policies.people import is_group
 
 Block = dict[str, Any]
@@ -65,14 +65,20 @@ def heading(title: str) -> Block:
     return context(markup(f"*{title}*"))
 
 
-def pack(lines: Iterable[str]) -> list[Block]:
+def pack(entries: Iterable[str]) -> list[Block]:
     """Whole lines in as few sections as hold them. Only a line too long for one is split."""
     texts: list[str] = []
-    for line in lines:
-        if texts and cost(f"{texts[-1]}\n{line}") <= SECTION:
+    room = 0
+    for line in (line for entry in entries for line in entry.split("\n")):
+        if (spent := cost(f"\n{line}")) <= room:
             texts[-1] += f"\n{line}"
-        else:
-            texts += split(line, SECTION)
+            room -= spent
+        elif line:
+            # A section starts a line on the screen, so the rest of a value's line needs its mark.
+            mark = CONTINUED if line.startswith((GUTTER, CONTINUED)) else ""
+            first, *rest = split(line, SECTION - cost(mark))
+            texts += [first, *(mark + piece for piece in rest)]
+            room = SECTION - cost(texts[-1])
     return [section(plain(text)) for text in texts]
 
 

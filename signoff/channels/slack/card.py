@@ -10,6 +10,7 @@ from signoff.schemas.decision import Decision, Status
 
 _ARGUMENT_ROOM = 4000
 _NAME_ROOM = 500
+_SHORTEST_SHARE = 100
 _SECTIONS_A_PART = 3
 MAX_PARTS = 12
 """At about 8 kB each. Nobody reads more than that in a thread."""
@@ -48,7 +49,8 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
     on_card, moved, room = [], {}, _ARGUMENT_ROOM
     if b.cost(title := words.title(decision.action)) > _NAME_ROOM:
         moved["the action's name"] = f"Action {title}"
-    for name, line in words.arguments(decision.action, Mask.of(decision)).items():
+    arguments = words.arguments(decision.action, Mask.of(decision), decision.request.space)
+    for name, line in arguments.items():
         if len(line) <= room and (spent := b.cost(line) + 2) <= min(room, b.SECTION):
             on_card.append(line)
             room -= spent
@@ -100,7 +102,7 @@ def _header(decision: Decision) -> str:
 
 
 def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> list[Block]:
-    mask, request, found = Mask.of(decision), decision.request, decision.evaluation
+    mask, request = Mask.of(decision), decision.request
 
     def titled(title: str, *lines: str) -> list[Block]:
         text = "\n".join(filter(None, lines))
@@ -110,9 +112,8 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
         return words.prose(mask.text(text))
 
     blocks: list[Block] = [{"type": "header", "text": b.plain(_header(decision))}]
-    if found and found.warnings:
-        warnings = "\n".join(f"⚠ {said(warning)}" for warning in found.warnings)
-        blocks.append(b.section(b.plain(warnings, room)))
+    if warnings := words.warnings(decision, mask):
+        blocks.append(b.section(_shares([f"⚠ {warning}" for warning in warnings], 2 * room)))
     if decision.ended and decision.tier != 2:
         why = decision.reason
         if decision.decided_by:
@@ -130,15 +131,15 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
     fields.append(b.plain(words.title(decision.action) if decision.action else "", _NAME_ROOM))
     fields.append(b.plain(words.prose(request.agent + behalf), min(room, _NAME_ROOM)))
     blocks.append({"type": "section", "fields": fields})
+    does = words.purpose(decision, mask)
+    blocks += titled("First step" if words.is_flow(decision) else "What it does", does)
+    if words.is_flow(decision):
+        blocks.append(b.context(b.markup(f"⚠ {words.FLOW_NOTE}")))
     blocks += titled("Goal", said(request.goal))
     if layout.on_card or layout.moved:
         blocks += [b.heading("Arguments"), *b.pack(layout.on_card)]
     if layout.moved:
         blocks += _overflow(decision, layout, parts_posted, room)
-    if words.is_flow(decision):
-        option = request.space.option(decision.action.name) if decision.action else None
-        blocks += titled("First step", said(option.description if option else ""))
-        blocks.append(b.context(b.markup(f"⚠ {words.FLOW_NOTE}")))
     if decision.changes:
         by = b.mention(decision.changes[-1].by)
         changed = words.last_change(decision, mask)
@@ -146,10 +147,27 @@ def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> l
         blocks.append(b.section(b.plain("\n".join(changed), room)))
     blocks += titled(words.dated("Reasoning", decision), said(decision.reasoning))
     blocks.append(b.context(b.plain(words.tier(decision), room), *_confidence(decision)))
+    blocks += _assessment(decision, room)
     if decision.status is Status.WAITING:
         blocks += _question(decision, layout.complete(parts_posted), room)
     footer = b.plain(f"Policy {words.prose(request.policy)}", min(room, 200))
     return [*blocks, b.context(footer, b.markup(f"`{decision.id}`"))]
+
+
+def _shares(lines: list[str], room: int) -> Block:
+    """A long line is shortened before it pushes the next one out."""
+    share = max(room // len(lines), min(room, _SHORTEST_SHARE))
+    if sum(b.cost(line) + 2 for line in lines) > room:
+        lines = [b.clip(line, share - 2) for line in lines]
+    return b.plain("\n".join(lines), room)
+
+
+def _assessment(decision: Decision, room: int) -> list[Block]:
+    risks = [f"Risk: {risk}" for risk in words.risks(decision)]
+    found = [_shares(risks, room)] if risks else []
+    if passed := words.passed_checks(decision):
+        found.append(b.plain(f"Checks passed: {passed}", room))
+    return [b.context(element) for element in found]
 
 
 def _confidence(decision: Decision) -> list[Block]:

@@ -15,7 +15,7 @@ def digest(decisions: Sequence[Decision]) -> list[b.Block]:
     lines = []
     for decision in decisions:
         assert decision.action is not None
-        arguments = ", ".join(words.arguments(decision.action, Mask.of(decision)).values())
+        arguments = words.brief(decision.action, Mask.of(decision), decision.request.space)
         what = f"{words.title(decision.action)} by {b.clip(words.prose(decision.agent), 60)}"
         lines.append(b.clip(f"{decision.id}  {what}  {arguments}", _LINE))
     return [
