@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 from typing import Any
 
-import regex
-from jsonschema import FormatChecker, ValidationError, validators
+from jsonschema import Draft202012Validator, ValidationError, validators
 
+from signoff.schemas.patterns import matches
 from signoff.schemas.values import is_number
 
 Errors = Iterator[ValidationError]
@@ -31,30 +30,16 @@ def time_limit(seconds: float) -> Iterator[None]:
         _deadline.reset(token)
 
 
-def _time_left() -> float:
+def time_left() -> float:
+    """Raises TimeoutError once the `time_limit` has passed."""
     left = _deadline.get(float("inf")) - time.thread_time()
     if left <= 0:
         raise TimeoutError
     return left
 
 
-@lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> "regex.Pattern[str]":
-    """`re` cannot be interrupted, and lacks the \\p{L} and (?<name>) that JavaScript writes."""
-    # Python's $ also matches before a last line break; a schema's does not.
-    tokens = r"\\.|\[(?:\\.|[^\]\\])*\]|\$"
-    return regex.compile(regex.sub(tokens, lambda m: r"\Z" if m[0] == "$" else m[0], pattern))
-
-
 def _matches(pattern: str, text: str) -> bool:
-    return bool(_compiled(pattern).search(text, timeout=min(1, _time_left())))
-
-
-PATTERNS = FormatChecker(formats=())
-"""Checks the patterns in a schema with the engine that will run them."""
-PATTERNS.checks("regex", raises=regex.error)(
-    lambda pattern: not isinstance(pattern, str) or bool(_compiled(pattern))
-)
+    return matches(pattern, text, min(1, time_left()))
 
 
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Errors:
@@ -67,6 +52,15 @@ def _pattern_properties(validator: Any, patterns: Any, value: Any, _: Any) -> Er
         for pattern, part in patterns.items():
             if _matches(pattern, name):
                 yield from validator.descend(value[name], part, path=name)
+
+
+def member_schemas(schema: dict[str, Any], name: str) -> list[Any]:
+    """The subschemas that an object's member of that name must fit."""
+    patterns = schema.get("patternProperties", {})
+    found = [part for pattern, part in patterns.items() if _matches(pattern, name)]
+    if name in schema.get("properties", ()):
+        return [schema["properties"][name], *found]
+    return found or [schema.get("additionalProperties", True)]
 
 
 def _additional_properties(validator: Any, part: Any, value: Any, schema: Any) -> Errors:
@@ -110,22 +104,21 @@ def _exact(bound: Keyword) -> Keyword:
 
 def _timed(keyword: Keyword) -> Keyword:
     def apply(*arguments: Any) -> Errors:
-        _time_left()  # A few references can stand for billions of checks.
+        time_left()  # A few references can stand for billions of checks.
         return keyword(*arguments)
 
     return apply
 
 
-@lru_cache
-def dialect(base: Any) -> Any:
-    """A draft's validator class, with these keywords in place of its own."""
-    keywords = {
-        **base.VALIDATORS,
-        **{name: _exact(base.VALIDATORS[name]) for name in _BOUNDS if name in base.VALIDATORS},
-        "pattern": _pattern,
-        "patternProperties": _pattern_properties,
-        "additionalProperties": _additional_properties,
-        "multipleOf": _multiple_of,
-        "uniqueItems": _unique_items,
-    }
-    return validators.extend(base, {name: _timed(one) for name, one in keywords.items()})  # type: ignore[no-untyped-call]
+_KEYWORDS = {
+    **Draft202012Validator.VALIDATORS,
+    **{name: _exact(Draft202012Validator.VALIDATORS[name]) for name in _BOUNDS},
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "multipleOf": _multiple_of,
+    "uniqueItems": _unique_items,
+}
+ExactValidator = validators.extend(  # type: ignore[no-untyped-call]
+    Draft202012Validator, {name: _timed(keyword) for name, keyword in _KEYWORDS.items()}
+)

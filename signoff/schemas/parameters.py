@@ -1,99 +1,100 @@
 """An option's parameters: the JSON Schema of its arguments."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
-from urllib.parse import unquote
 
-from jsonschema import Draft3Validator, Draft202012Validator, validators
 from jsonschema.exceptions import best_match
 from jsonschema.protocols import Validator
 from referencing import Registry
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import specification_with
 
 from signoff.errors import InvalidAction
 from signoff.schemas.base import dotted, suggest
-from signoff.schemas.keywords import PATTERNS, dialect, time_limit
-from signoff.schemas.values import decode, dumps
+from signoff.schemas.dialects import NULL, or_null, respell
+from signoff.schemas.keywords import ExactValidator, time_limit
+from signoff.schemas.translation import KEYWORDS, Translation, pointed_at
+from signoff.schemas.values import decode, dumps, encode
 
 Schema = dict[str, Any]
 
 MAX_CHECK_SECONDS = 5.0
-_ANNOTATIONS = {"title", "description", "$schema", "$comment", "$defs", "definitions"}
 
 
-def _compile(text: str) -> Validator:
-    schema = decode(text)
-    if not isinstance(schema.get("$schema", ""), str):
-        raise ValueError("not a valid JSON Schema: $schema must be text")
-    base = validators.validator_for(schema, default=Draft202012Validator)
-    if base is Draft3Validator:
-        raise ValueError("JSON Schema draft 3 is not supported; use draft 4 or later")
-    if schema and not schema.keys() & {*base.VALIDATORS, *_ANNOTATIONS}:
-        # As a schema this is valid, and would let any arguments through.
-        raise ValueError('must be a JSON Schema: {"type": "object", "properties": {...}}')
-    for part in _parts(base, schema):
-        # jsonschema would go back to its own keywords wherever it met this one.
-        part.pop("$schema", None)
-    if "object" not in schema.get("type", "object"):
-        raise ValueError('the arguments are an object, so the type must be "object"')
-    # An empty registry: jsonschema's default one fetches remote references.
-    validator: Validator = dialect(base)(schema, registry=Registry())
-    return validator
+class _Standard(Schema):
+    """What `standard` returns, so that it is known when it comes back."""
+
+    validator: Validator
+    has_defaults: bool
 
 
-def _parts(base: Any, schema: Schema) -> list[Schema]:
-    """Every subschema, wherever a reference leads. Raises ValueError if one is invalid."""
-    draft = specification_with(base.META_SCHEMA["$schema"])
-    parts: dict[int, Schema] = {}
-    references: list[tuple[str, Any]] = []
-
-    def visit(part: Any, resolver: Any) -> None:
-        if isinstance(part, dict):
-            parts[id(part)] = part
-            resolver = resolver.in_subresource(draft.create_resource(part))
-            if "$ref" in part:
-                references.append((str(part["$ref"]), resolver))
-            for child in draft.subresources_of(part):
-                visit(child, resolver)
-
-    _require_valid(base, schema)
-    visit(schema, Registry().resolver_with_root(draft.create_resource(schema)))
-    while references:
-        reference, resolver = references.pop()
-        if not reference.startswith("#"):
-            raise ValueError("a $ref must point inside the schema, starting with #")
-        try:
-            target = resolver.lookup(reference)
-        except (Unresolvable, ValueError, TypeError, AttributeError):
-            raise ValueError(f"the $ref {reference[:80]!r} points at nothing") from None
-        if id(target.contents) not in parts:
-            _require_valid(base, target.contents, reference[:80])
-            visit(target.contents, target.resolver)
-    return list(parts.values())
+def unusable(reason: str) -> Schema:
+    """The parameters of a tool that cannot be used. No arguments fit, whoever checks them."""
+    return {"not": {}, "$comment": reason}
 
 
-def _require_valid(base: Any, schema: Any, *within: str) -> None:
-    judge = base(base.META_SCHEMA, format_checker=PATTERNS, registry=Registry())
+def _translate(text: bytes) -> _Standard | str:
+    """The schema, or what is wrong with it: an exception would not be cached."""
+    given = decode(text)
+    if given.get("not") == {}:
+        return str(given.get("$comment", "no arguments fit its schema"))[:500]
     try:
-        error = next(judge.iter_errors(schema), None)
+        schema = _Standard(Translation(given).whole())
+    except ValueError as error:
+        return str(error)
     except RecursionError:
-        raise ValueError("the schema is nested too deeply") from None
-    if error is not None:
-        path, problem = _describe(error)
-        older = error.path and error.path[-1] in ("items", "exclusiveMinimum", "exclusiveMaximum")
-        hint = "; if it follows an older draft, name that in $schema" if older else ""
-        raise ValueError(f"not a valid JSON Schema: {dotted([*within, *path])} {problem}{hint}")
+        return "the schema is nested too deeply"
+    said = any(v is not None and k[:1] != "$" and k != "definitions" for k, v in given.items())
+    if said and not schema.keys() & KEYWORDS:
+        # As a schema this is valid, and would let any arguments through.
+        return 'must be a JSON Schema: {"type": "object", "properties": {...}}'
+    if "object" not in schema.get("type", "object"):
+        return 'the arguments are an object, so the type must be "object"'
+    # An empty registry: jsonschema's default one fetches remote references.
+    schema.validator = ExactValidator(dict(schema), registry=Registry())
+    schema.has_defaults = b'"default":' in text
+    return schema
 
 
-_compile_cached = lru_cache(maxsize=512)(_compile)
+_small = lru_cache(maxsize=2048)(_translate)
+_large = lru_cache(maxsize=16)(_translate)
+
+
+def _translated(schema: Schema) -> _Standard | str:
+    if isinstance(schema, _Standard):
+        return schema
+    text = encode(schema)
+    return _small(text) if len(text) < 10_000 else _large(text)
+
+
+def _usable(schema: Schema) -> _Standard:
+    found = _translated(schema)
+    if isinstance(found, str):
+        raise ValueError(found)
+    return found
+
+
+def standard(schema: Schema) -> Schema:
+    """The schema in plain 2020-12 terms, whatever its dialect. It is shared: don't change it.
+
+    Each `$ref` is `#` or `#/$defs/NAME`. Raises ValueError if the schema is invalid.
+    """
+    return _usable(schema)
+
+
+def flaw(schema: Schema) -> str | None:
+    """Why no arguments can be checked against the schema, if that is so."""
+    found = _translated(schema)
+    return found if isinstance(found, str) else None
 
 
 def validator_for(schema: Schema) -> Validator:
     """Raises ValueError if the schema itself is invalid."""
-    text = dumps(schema)
-    return _compile_cached(text) if len(text) < 20_000 else _compile(text)
+    return _usable(schema).validator
+
+
+def has_defaults(schema: Schema) -> bool:
+    return _usable(schema).has_defaults
 
 
 def walk(node: object) -> Iterator[Schema]:
@@ -107,16 +108,24 @@ def walk(node: object) -> Iterator[Schema]:
             nodes += part
 
 
-def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:
-    """Raise InvalidAction unless the arguments fit."""
+@contextmanager
+def checking() -> Iterator[None]:
+    """Bounds the time that a check takes. Whatever stops it, the action has not passed it."""
     try:
-        validator = validator_for(schema)
         with time_limit(MAX_CHECK_SECONDS):
-            error = best_match(validator.iter_errors(arguments))
-    except Exception as problem:  # Whatever stops the check, the action has not passed it.
+            yield
+    except InvalidAction:
+        raise
+    except Exception as problem:
         causes = {TimeoutError: "it takes too long", RecursionError: "a $ref leads to itself"}
         cause = causes.get(type(problem), type(problem).__name__.lstrip("_"))
         raise InvalidAction(f"the option's parameters cannot be applied: {cause}") from None
+
+
+def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:
+    """Raise InvalidAction unless the arguments fit."""
+    with checking():
+        error = best_match(validator_for(schema).iter_errors(arguments))
     if error is not None:
         path, problem_text = _describe(error)
         raise InvalidAction(
@@ -149,10 +158,6 @@ def _describe(error: Any) -> tuple[list[str | int], str]:
     rule, limit = error.validator, error.validator_value
     if rule is None:  # The schema `false`.
         return path, "must not hold what the schema forbids"
-    if rule == "format":
-        return path, f"must be a valid {limit}"
-    if rule in ("minimum", "maximum") and error.schema.get(f"exclusive{rule.title()}") is True:
-        rule = f"exclusive{rule.title()}"  # Draft 4's spelling.
     if error.context and all(one.validator == "type" and not one.path for one in error.context):
         rule, limit = "type", [one.validator_value for one in error.context]
     if error.context and error.context[0].validator == "enum" and not error.context[0].path:
@@ -165,43 +170,50 @@ def _describe(error: Any) -> tuple[list[str | int], str]:
 
 
 def resolve(root: Schema, part: object) -> Schema:
-    """A part of a schema with its `$ref` followed, and an `allOf` of one unwrapped.
+    """A part of a schema in 2020-12 terms, its `$ref` followed and an `allOf` of one unwrapped.
 
     It is for reading a schema, not for checking against it: what cannot be followed is dropped.
     """
-    merged = dict(part) if isinstance(part, dict) else {}
+    known = _translated(root)
+    if isinstance(known, str) or not isinstance(part, dict):
+        return {}
+    merged = dict(known) if part is root else respell(part)
+    nullable = False
     for _ in range(20):  # References can form a loop.
-        target: Any = root
         if "$ref" in merged:
-            pointer = unquote(str(merged.pop("$ref")))
-            target = root if pointer == "#" or pointer.startswith("#/") else None
-            for step in pointer.split("/")[1:]:
-                if isinstance(target, list):
-                    target = {str(index): item for index, item in enumerate(target)}
-                key = step.replace("~1", "/").replace("~0", "~")
-                target = target.get(key) if isinstance(target, dict) else None
+            # The part may be from the schema as it was sent, or from an earlier answer.
+            address, _, pointer = str(merged.pop("$ref")).partition("#")
+            found = (pointed_at(known, pointer) or pointed_at(root, pointer)) if pointer else known
+            target = None if address or pointer[:1] not in "/" else found
         elif len(merged.get("allOf", ())) == 1:
             [target] = merged.pop("allOf")
+        elif merged.get("anyOf", [])[1:] == [NULL]:
+            target, nullable = merged.pop("anyOf")[0], True
         else:
             break
         if isinstance(target, dict):
+            target = respell(target)
             both = {**target, **merged}
             if "properties" in target and "properties" in merged:
                 both["properties"] = {**target["properties"], **merged["properties"]}
             if "required" in target and "required" in merged:
                 both["required"] = list(dict.fromkeys(target["required"] + merged["required"]))
             merged = both
-    return merged
+    return or_null(merged) if nullable else merged
 
 
 def properties(schema: Schema) -> dict[str, Schema]:
     """Each declared argument's schema, with references followed."""
-    declared = resolve(schema, schema).get("properties", {})
-    return {name: resolve(schema, part) for name, part in declared.items()}
+    root = _translated(schema)
+    if isinstance(root, str):
+        return {}
+    declared = resolve(root, root).get("properties", {})
+    return {name: resolve(root, part) for name, part in declared.items()}
 
 
 def choices(schema: Schema) -> list[Any] | None:
     """The only values that an argument may take, if its schema lists them."""
+    schema = respell(schema)
     if "const" in schema or "enum" in schema:
         return [schema["const"]] if "const" in schema else list(schema["enum"])
     # Zod writes a union of literals like this, and MCP an enum with titles.

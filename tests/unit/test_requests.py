@@ -58,12 +58,12 @@ def test_a_bad_request_is_refused_with_the_place_and_the_problem(fields, problem
 @pytest.mark.parametrize(
     ("schema", "problem"),
     [
-        (requiring(x={"type": "str"}), 'properties.x.type must be one of ["array"'),
-        (requiring(x={"required": True}), 'properties.x.required must be of type "array"'),
+        (requiring(x={"type": "str"}), "properties.x.type cannot be 'str'; did you mean 'string'?"),
+        (requiring(x={"required": "a"}), "properties.x.required must be a list"),
         (requiring(x={"pattern": "("}), "properties.x.pattern must be a valid regex"),
-        (requiring(x={"items": [{}]}), "older draft"),
+        (requiring(x={"items": [7]}), "must be a schema"),
         (requiring(x={"$ref": "#/$defs/gone"}), "points at nothing"),
-        (requiring(x={"$ref": "#/required"}), "#/required must be of type"),
+        (requiring(x={"$ref": "#/required"}), "#/required must be a schema"),
         (requiring(x={"$ref": "http://127.0.0.1:9/x.json"}), "must point inside the schema"),
         (
             {
@@ -71,10 +71,10 @@ def test_a_bad_request_is_refused_with_the_place_and_the_problem(fields, problem
                 "$defs": {"x": {"enum": 3}},
                 **requiring(x={"$ref": "#/$defs/x"}),
             },
-            "#/$defs/x.enum must be of type",
+            "#/$defs/x.enum must be a list",
         ),
-        ({"$schema": "http://json-schema.org/draft-03/schema#"}, "draft 4 or later"),
-        ({"$schema": 7}, "$schema must be text"),
+        ({"$schema": "http://json-schema.org/draft-03/schema#", "extends": {}}, "write allOf"),
+        ({"description": {"type": "string"}}, '"properties"'),
         ({"type": "array"}, 'the type must be "object"'),
         ({"amount": {"type": "number"}}, '"properties"'),
         (True, "must be an object"),
