@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from signoff import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.words import prose
 from signoff.cli.output import err
@@ -37,7 +38,7 @@ def open_store() -> Store:
 
 
 def open_desk(store: Store) -> Desk:
-    return Desk(store, Slack.configured(load_settings(), timeout=5))
+    return Desk(store, Slack.configured(load_settings(), timeout=user_groups.TIMEOUT))
 
 
 def login() -> str:

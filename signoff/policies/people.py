@@ -2,8 +2,9 @@
 
 import html
 import re
+import string
 import unicodedata
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 
 import regex
@@ -15,9 +16,24 @@ _INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
 _MENTION = re.compile(r"<\s*(?:@!?|mailto:)\s*([^<>|\s]+)\s*(?:\|[^<>]*)?>", re.IGNORECASE)
 
 
-def is_group(member: str) -> bool:
-    """Whether it is the id of a Slack user group."""
+def may_be_group(member: str) -> bool:
+    """Whether Slack is asked about it. That has the last word, since SARAH has this shape too."""
     return re.fullmatch(r"S[A-Z0-9]{3,}", member) is not None
+
+
+def may_be_name(member: str) -> bool:
+    """Whether something that may be a group could also be a person, as SARAH and SAM2 could."""
+    return member.rstrip(string.digits)[1:].isalpha()
+
+
+def is_group(member: str) -> bool:
+    """Whether it is taken for the id of a Slack user group, where Slack has not said."""
+    if not may_be_group(member):
+        return False
+    # Ids have nine or more random characters. Some have no digit, but those have few vowels.
+    letters = member.rstrip(string.digits)
+    vowels = sum(letter in "AEIOUY" for letter in letters)
+    return not may_be_name(member) or (len(member) >= 9 and 4 * vowels < len(letters))
 
 
 @dataclass(frozen=True)
@@ -36,8 +52,13 @@ class Person:
         return role is not None and any(
             identity(name, requirements) == me
             for member in role.members
-            for name in ((self.groups.get(member) or ()) if is_group(member) else (member,))
+            for name in self._names(member)
         )
+
+    def _names(self, member: str) -> Iterable[str]:
+        if (found := self.groups.get(member)) is not None:
+            return found
+        return () if is_group(member) else (member,)
 
     def meets(self, decision: Decision, requirements: Requirements) -> tuple[int, ...]:
         """The needs that their approval counts towards. Escalation widens the first."""
@@ -62,11 +83,9 @@ def spelling(name: str) -> str:
     return (mention[1] if mention else seen).casefold().removeprefix("mailto:").lstrip("@ ")
 
 
-def groups_in(decision: Decision) -> set[str]:
-    """The Slack user groups whose members must be known to take an answer."""
-    if decision.ended or (requirements := decision.requirements) is None:
-        return set()
-    return {name for role in roles_in(requirements) for name in role.members if is_group(name)}
+def groups_in(roles: Iterable[Role]) -> set[str]:
+    """The members that Slack may know as user groups."""
+    return {member for role in roles for member in role.members if may_be_group(member)}
 
 
 def roles_in(requirements: Requirements) -> list[Role]:

@@ -22,6 +22,9 @@
     signoff:metrics         hash     counters
     signoff:policies        zset     names, by when a worker last vouched for them
     signoff:group:GROUP     string   a Slack user group's members; expires
+    signoff:group:GROUP:…   string   its look-up's `state`: asking, failed or person; expires
+    signoff:groups-paused   string   Slack's Retry-After for all such look-ups; expires
+    signoff:sockets         zset     each server's Socket Mode, by when it last reported; expires
     propose, llm, approve, notify    Celery's lists of messages
 
 Waiting clients listen on the channel signoff:wake, which carries the ids that have ended.
@@ -36,6 +39,8 @@ ALL = "signoff:all"
 DUE = "signoff:due"
 POLICIES = "signoff:policies"
 ENDED = "signoff:ended"
+GROUPS_PAUSED = "signoff:groups-paused"
+SOCKETS = "signoff:sockets"
 LINES = "signoff:lines"
 METRICS = "signoff:metrics"
 WORKERS = "signoff:workers"
@@ -93,6 +98,10 @@ def sent(queue: str) -> str:
 
 def group(group_id: str) -> str:
     return f"signoff:group:{group_id}"
+
+
+def group_lookup(group_id: str) -> str:
+    return f"signoff:group:{group_id}:state"
 
 
 def digest(*parts: object) -> str:

@@ -86,5 +86,5 @@ def _sort(response: Any) -> SlackError:
     return SlackError(
         code if named else f"HTTP {status}",
         passing=not named or code in _PASSING or status == 429 or status >= 500,
-        retry_after=min(float(wait), 3600) if wait.isdigit() else 0,
+        retry_after=min(float(wait), 3600) if wait.isdecimal() else 0,
     )
