@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.slack_modal import becomes, buttons, press
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -24,6 +25,8 @@ policies:
     approval: {channel: C0REFUNDS, role: finance, timeout: 5m}
   brief:
     approval: {channel: C0BRIEF, role: finance, timeout: 4s}
+  pair:
+    approval: {channel: C0REFUNDS, role: finance, quorum: 2}
   unstaffed:
     approval: {channel: C0REFUNDS, role: vacant}
 """
@@ -253,6 +256,88 @@ def test_a_flows_card_says_that_only_its_first_step_is_described(stack):
     _, card = stack.ask("refunds", "release", {"Order": "o-1"}, action_space={"actions": [flow]})
     for shown in ("release as seller", 'Order: "o-1"', "Confirm delivery", "Only its first step"):
         assert shown in card.text
+
+
+def test_explain_shows_what_it_approves_and_says_what_came_of_each_approval(stack):
+    decision, card = stack.ask("pair", "refund", {"amount": 500})
+    first, second = (stack.user(who).open(card, "Explain more") for who in (ALICE, BOB))
+    assert list(buttons(first)) == ["Approve", "Deny"]
+    assert "amount: 500" in first.text
+
+    for who, dialog, result in (
+        (OUTSIDER, first, "needs the role finance"),
+        (ALICE, first, "Your approval counts. So far: 1 of 2 from finance"),
+        (BOB, second, "the request is approved"),
+    ):
+        assert press(stack.user(who), dialog, "Approve").status == 200
+        assert not buttons(becomes(stack.slack, dialog, result))
+
+    assert stack.ended(decision).decided_by == (ALICE, BOB)
+
+
+def test_deny_in_explain_asks_for_a_reason(stack):
+    decision, card = stack.ask("refunds", "refund", {"amount": 500})
+    alice = stack.user(ALICE)
+    dialog = alice.open(card, "Explain more")
+    press(alice, dialog, "Deny")
+    alice.submit(becomes(stack.slack, dialog, "Reason"), {"Reason": "Too old"})
+    assert stack.ended(decision).reason == f"denied by {ALICE}: Too old"
+
+
+@pytest.mark.parametrize("button", ["Approve", "Deny"])
+def test_explain_answers_only_the_round_that_it_explained(stack, button):
+    decision, card = stack.ask("refunds", "refund", {"amount": 500}, options=OPTIONS)
+    alice, bob = stack.user(ALICE), stack.user(BOB)
+    dialog = alice.open(card, "Explain more")
+    bob.submit(bob.open(card, "Modify"), {"amount": 900})
+    stack.waiting(decision, round=2)
+
+    press(alice, dialog, button)
+
+    becomes(stack.slack, dialog, "That was round 1")
+    assert stack.status(decision) == "waiting"
+
+
+def test_someone_who_has_closed_explain_is_told_in_the_cards_channel(stack):
+    _, card = stack.ask("refunds", "refund", {"amount": 500})
+    dialog = stack.user(BOB).open(card, "Explain more")
+    stack.slack.fail("views.update", "not_found")
+    press(stack.user(BOB), dialog, "Approve")
+    assert stack.slack.told(BOB, "Your approval counts").channel == card.channel
+
+
+@pytest.mark.parametrize("length", [10, 2500])
+def test_explain_as_a_private_message_has_the_same_buttons(stack, length):
+    arguments = {"amount": 500, "note": "word " * (length // 5)}
+    facts = {"history": "long " * length}
+    decision, card = stack.ask(
+        "refunds", "refund", arguments, snapshot={"facts": facts}, reasoning="why " * (length // 4)
+    )
+    stack.slack.fail("views.open", "expired_trigger_id", marker=decision.id)
+    stack.slack.ephemerals.clear()
+    stack.user(ALICE).click(card, "Explain more")
+    message = stack.slack.told(ALICE, "amount: 500")
+    assert list(message.buttons) == ["Approve", "Deny"]
+    stack.slack.told(ALICE, "long long")
+
+    stack.user(ALICE).click(message, "Approve")
+
+    stack.slack.told(ALICE, "the request is approved")
+    assert stack.status(decision) == "approved"
+
+
+def test_explain_withholds_approve_for_as_long_as_the_card_does(stack):
+    alice, posted = stack.user(ALICE), threading.Event()
+    stack.slack.fail("chat.postMessage", lambda _: posted.wait(20) and None, marker="in full")
+    decision, card = stack.ask("refunds", "refund", {"amount": 500, "note": "word " * 1000})
+    assert list(buttons(alice.open(card, "Explain more"))) == ["Deny"]
+    posted.set()
+    card = stack.slack.card(decision.id, button="Approve")
+    assert list(buttons(alice.open(card, "Explain more"))) == ["Approve", "Deny"]
+
+    stack.slack.fail("chat.postMessage", "msg_blocks_too_long", marker="only-brief")
+    _, brief = stack.ask("refunds", "refund", {"amount": 500}, goal="only-brief")
+    assert list(buttons(alice.open(brief, "Explain more"))) == ["Deny"]
 
 
 def test_slacks_own_payload_shapes_are_understood(stack, outside_data):

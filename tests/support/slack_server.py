@@ -69,6 +69,7 @@ class SlackServer:
             "chat.update": self._update,
             "usergroups.users.list": self._list_group,
             "views.open": self._open_view,
+            "views.update": self._update_view,
         }
 
     def __enter__(self):
@@ -131,9 +132,9 @@ class SlackServer:
     def fail(self, method, fault, times=1, marker=None):
         """Spoil the next `times` calls of `method` that hold `marker`; `None` lasts until `heal`.
 
-        A fault is one of Slack's error codes, an HTTP status, "garbage" (200, not JSON), "drop"
-        (the call takes effect but is never answered), or a function of the call's parameters. A
-        function may block; it returns another fault, or `None` to let the call through.
+        A fault is one of Slack's error codes, an HTTP status, a whole `Response`, "garbage" (200,
+        not JSON), "drop" (the call takes effect but is never answered), or a function of the call's
+        parameters. A function may block; it returns another fault, or `None` to let it through.
         """
         with self._lock:
             self._faults.append(_Fault(method, fault, times, marker))
@@ -266,6 +267,11 @@ class SlackServer:
             raise Refusal("expired_trigger_id", f"a trigger lives {TRIGGER_SECONDS}s")
         return {"view": self.show(params.get("view"), trigger_id=trigger_id).raw}
 
+    def _update_view(self, params):
+        if not any(view.raw["id"] == params.get("view_id") for view in self.views):
+            raise Refusal("not_found", f"no view {params.get('view_id')!r}")
+        return {"view": self.show(params.get("view"), params["view_id"]).raw}
+
     def _list_group(self, params):
         members = self.groups.get(params.get("usergroup"))
         if members is None:
@@ -297,6 +303,8 @@ def _channel_id(channel):
 
 
 def _failure(fault, retry_after=1):
+    if isinstance(fault, Response):
+        return fault
     if fault == 429:
         return Response(429, {"ok": False, "error": "ratelimited"}, {"Retry-After": retry_after})
     if isinstance(fault, int):

@@ -1,14 +1,44 @@
-"""The dialog behind Explain more."""
+"""What Explain more shows: the reasons, and under them the card, to be approved or denied."""
 
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
+from signoff.channels.slack.card import draw, lay_out
 from signoff.channels.slack.dialogs import modal
 from signoff.schemas.decision import Decision
+from signoff.schemas.record import Card, Posting
+
+TITLE = "Why this action"
+
+_MOST_BLOCKS = 50  # In a message. A dialog holds twice that.
+_ANSWERS = ("approve", "deny")
 
 
-def explanation(decision: Decision) -> Block:
-    """Also small enough for a message, in case the dialog cannot open."""
+def question(decision: Decision, posting: Posting, clicked: Card | None) -> list[Block]:
+    """The card that was clicked, drawn again, so that it withholds Approve just as that does."""
+    place = (clicked.channel, clicked.ts) if clicked else None
+    parts = next((card.parts for card in posting.cards if (card.channel, card.ts) == place), 0)
+    return [
+        {**block, "elements": [e for e in block["elements"] if e["action_id"] in _ANSWERS]}
+        if block["type"] == "actions"
+        else block
+        for block in draw(decision, lay_out(decision, brief=posting.brief), parts)
+    ]
+
+
+def as_dialog(decision: Decision, asked: list[Block], channel: str | None) -> Block:
+    return {**modal(TITLE, _reasons(decision) + asked), "private_metadata": channel or ""}
+
+
+def as_messages(decision: Decision, asked: list[Block]) -> list[list[Block]]:
+    """In case the dialog cannot open. The buttons are never parted from what they approve."""
+    reasons = _reasons(decision)
+    whole = reasons + asked
+    fits = len(whole) <= _MOST_BLOCKS and b.size(whole) <= b.MESSAGE
+    return [whole] if fits else [reasons, asked]
+
+
+def _reasons(decision: Decision) -> list[Block]:
     sections = explain(decision)
     for room in (b.SECTION, 1200, 500, 150):
         blocks, cut = [], False
@@ -22,4 +52,4 @@ def explanation(decision: Decision) -> Block:
             )
         if b.size(blocks) <= b.MESSAGE:
             break
-    return modal("Why this action", blocks)
+    return blocks

@@ -1,35 +1,47 @@
-"""What happens when someone clicks or submits. The answer is stored before Slack is told so."""
+"""What happens when someone clicks or submits. Nobody is told that it counts until it is stored."""
 
 import logging
 import re
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 from functools import partial
-from typing import Any, Protocol
+from threading import Event
+from typing import Protocol
 
-from slack_bolt import Ack, App, BoltResponse
+from slack_bolt import Ack, App, BoltContext, BoltResponse
 from slack_bolt.authorization import AuthorizeResult
 
 from signoff.channels import words
 from signoff.channels.editing import Draft
-from signoff.channels.slack import blocks as b
-from signoff.channels.slack import dialogs
-from signoff.channels.slack.api import Slack, SlackError
-from signoff.channels.slack.explain import explanation
+from signoff.channels.slack import dialogs, explain
+from signoff.channels.slack.api import Slack
 from signoff.channels.slack.modifying import KeepOpen, modify
+from signoff.channels.slack.replies import Clicker, Payload, in_time
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
 from signoff.policies import answers
 from signoff.policies.answers import Act
+from signoff.policies.people import Person
 from signoff.policies.transitions import Transition
 from signoff.schemas.decision import Decision
-from signoff.schemas.record import Card
+from signoff.schemas.record import Card, Posting
 from signoff.schemas.values import decode
 
-Payload = dict[str, Any]
+AT_ONCE = 512
+"""How many clicks can wait for a slow look-up before another one has to wait for them."""
 
 _BUTTONS = re.compile("^(approve|deny|modify|explain|override)$")
 _DIALOGS = re.compile("^(deny|modify|override)$")
+_CHECKING = "Signoff is still checking your click. It counts only once you are told so."
+_UNCONFIRMED = "Signoff could not confirm your answer. Please try again in a moment."
+
+Answer = Callable[[Act], Transition]
+
+
+class _TooLate(SignoffError):
+    """The person has been asked to try again, so this try must not count."""
 
 
 class Desk(Protocol):
@@ -37,11 +49,16 @@ class Desk(Protocol):
         self, decision_id: str, *acts: Act, name: str, via: str, round: int | None = None
     ) -> Transition: ...
 
+    def posting(self, decision_id: str) -> Posting: ...
+
     def adopt(self, decision_id: str, card: Card, *, refused: bool) -> None: ...
 
 
 def build_app(desk: Desk, slack: Slack) -> App:
-    """The caller must check the signature of whatever arrives over HTTP."""
+    """The caller must check the signature of whatever arrives over HTTP.
+
+    A request's context may say when it `arrived`, by `time.monotonic`.
+    """
     quiet = logging.getLogger("slack_bolt.signoff")
     quiet.setLevel(logging.ERROR)  # Below that, Bolt logs whole payloads.
     app = App(
@@ -55,7 +72,7 @@ def build_app(desk: Desk, slack: Slack) -> App:
         request_verification_enabled=False,
         ssl_check_enabled=False,
         url_verification_enabled=False,
-        listener_executor=ThreadPoolExecutor(64, "slack"),
+        listener_executor=ThreadPoolExecutor(AT_ONCE, "slack"),
     )
     conversation = _Conversation(desk, slack)
     app.action(_BUTTONS)(conversation.clicked)
@@ -69,11 +86,16 @@ def build_app(desk: Desk, slack: Slack) -> App:
     return app
 
 
-def _trouble(error: SignoffError, decision_id: str) -> str:
+def _trouble(error: Exception, decision_id: str) -> str:
     if isinstance(error, NotFound):
         return "Signoff has no record of this request, so nothing was changed."
-    log.error("answer not stored", decision=decision_id, error=str(error))
-    return "Signoff could not confirm your answer. Please try again in a moment."
+    if isinstance(error, _TooLate):
+        log.warning("answer too slow to check", decision=decision_id)
+    elif isinstance(error, SignoffError):
+        log.error("answer not stored", decision=decision_id, error=str(error))
+    else:
+        log.error("slack listener crashed", decision=decision_id, exc_info=True)
+    return _UNCONFIRMED
 
 
 class _Conversation:
@@ -81,102 +103,129 @@ class _Conversation:
         self._desk = desk
         self._slack = slack
 
-    def clicked(self, ack: Ack, body: Payload) -> None:
+    def clicked(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         button, container = body["actions"][0], body.get("container", {})
         doing = button["action_id"]
         about = re.fullmatch(r"(\w+):(\d{1,3})", button.get("value", ""))
         decision_id, round = (about[1], int(about[2])) if about else ("", 0)
-        answer = partial(
-            self._desk.answer, decision_id, name=body["user"]["id"], via="slack", round=round
-        )
+        person = Clicker.of(self._slack, body, decision_id)
+        answer = partial(self._desk.answer, decision_id, name=person.user, via="slack", round=round)
+        card = None
+        if container.get("message_ts") and not container.get("is_ephemeral"):
+            card = Card(channel=container["channel_id"], ts=container["message_ts"], round=round)
+
+        def stall() -> None:
+            ack()
+            person.tell(_CHECKING, "One moment")
+
         try:
-            done = answer(
-                answers.approve if doing == "approve" else partial(answers.begin, doing=doing)
-            )
+            with in_time(context.get("arrived", time.monotonic()), stall) as late:
+                done = answer(
+                    answers.approve if doing == "approve" else partial(answers.begin, doing=doing)
+                )
             ack()
             if done.refusal:
-                self._whisper(body, done.refusal)
+                person.tell(done.refusal)
+            elif doing == "explain":
+                self._explain(person, done.decision, card, late=late.is_set())
             elif doing != "approve":
-                self._open(body, doing, done.decision, answer)
-            if container.get("message_ts") and not container.get("is_ephemeral"):
-                card = Card(
-                    channel=container["channel_id"], ts=container["message_ts"], round=round
-                )
-                self._desk.adopt(decision_id, card, refused=bool(done.refusal))
-        except SignoffError as error:
+                _open(person, doing, done.decision, answer, late=late.is_set())
+            elif late.is_set() or card is None:  # Otherwise the card before their eyes says it.
+                _confirm(person, done.decision)
+        except Exception as error:  # Slack may have its acknowledgement, so nobody else will say.
             ack()
-            self._whisper(body, _trouble(error, decision_id))
+            person.tell(_trouble(error, decision_id), "Not confirmed")
+            return
+        if card:
+            try:
+                self._desk.adopt(decision_id, card, refused=bool(done.refusal))
+            except SignoffError as error:
+                log.warning("clicked card not noted", decision=decision_id, error=str(error))
 
-    def _open(
-        self, body: Payload, doing: str, decision: Decision, answer: Callable[[Act], Transition]
+    def _explain(
+        self, person: Clicker, decision: Decision, card: Card | None, *, late: bool
     ) -> None:
-        if doing == "modify":
-            view = dialogs.modify(decision, Draft.of(decision))
-        else:
-            build = {"deny": dialogs.deny, "override": dialogs.override}
-            view = build.get(doing, explanation)(decision)
-        try:
-            # A trigger lives for three seconds, so this cannot wait in a queue.
-            self._slack.call("views.open", trigger_id=body["trigger_id"], view=view)
-        except SlackError as error:
-            log.warning("dialog did not open", decision=decision.id, error=error.code)
-            if doing == "explain":
-                self._whisper(body, "Why this action", view["blocks"])
-            elif doing != "deny":
-                self._whisper(body, "The dialog could not open, so nothing was changed. Try again.")
-            elif refusal := answer(answers.deny).refusal:
-                self._whisper(body, refusal)
+        asked = explain.question(decision, self._desk.posting(decision.id), card)
+        if not person.show(explain.as_dialog(decision, asked, person.channel), late=late):
+            for blocks in explain.as_messages(decision, asked):
+                person.whisper(explain.TITLE, blocks)
 
-    def _whisper(self, body: Payload, text: str, blocks: list[b.Block] | None = None) -> None:
-        text = words.prose(text)
-        try:
-            self._slack.call(
-                "chat.postEphemeral",
-                channel=(body.get("channel") or {}).get("id") or body["container"]["channel_id"],
-                user=body["user"]["id"],
-                text=b.escape(b.clip(text, b.SECTION)),
-                blocks=blocks or [b.sentence(text)],
-            )
-        except SlackError as error:
-            about = body["actions"][0].get("value", "").partition(":")[0]
-            log.warning("private reply not sent", decision=about, error=error.code)
-
-    def submitted(self, ack: Ack, body: Payload) -> None:
+    def submitted(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         view = body["view"]
         about, inputs = decode(view["private_metadata"]), dialogs.entered(view)
-        answer = partial(
-            self._desk.answer,
-            about["id"],
-            name=body["user"]["id"],
-            via="slack",
-            round=about["round"],
-        )
-        reason = inputs.get("reason", "")
-        try:
-            if view["callback_id"] == "deny":
-                done = answer(
-                    partial(answers.deny, reason=reason, instead=inputs.get("instead", ""))
-                )
-            elif view["callback_id"] == "override":
-                done = answer(partial(answers.begin, doing="override"))
-                if not (done.refusal or reason.strip()):
-                    raise KeepOpen.on_field("reason", "An override needs a reason.")
-                if not done.refusal:
-                    done = answer(partial(answers.override, reason=reason))
-            else:
-                done = answer(partial(modify, inputs=inputs, chosen=about.get("option")))
-        except KeepOpen as reply:
-            ack(**reply.response)
-        except SignoffError as error:
-            if isinstance(error, NotFound) or not inputs:
-                ack(response_action="update", view=dialogs.notice(_trouble(error, about["id"])))
-            else:  # The dialog stays as it is, so that nothing has to be typed again.
-                ack(
-                    response_action="errors",
-                    errors={next(iter(inputs)): _trouble(error, about["id"])},
-                )
-        else:
-            if done.refusal:
-                ack(response_action="update", view=dialogs.notice(done.refusal))
-            else:
-                ack()
+
+        def answer(late: Event, act: Act) -> Transition:
+            def unless_late(decision: Decision, person: Person, now: datetime) -> Transition:
+                if late.is_set():
+                    raise _TooLate
+                return act(decision, person, now)
+
+            return self._desk.answer(
+                about["id"], unless_late, name=body["user"]["id"], via="slack", round=about["round"]
+            )
+
+        def keep_open(problem: str) -> Payload:
+            """The dialog stays as it is, so that nothing has to be typed again."""
+            if not inputs:
+                return _notice(problem)
+            return {"response_action": "errors", "errors": {next(iter(inputs)): problem}}
+
+        def stall() -> None:
+            ack(**keep_open(_UNCONFIRMED))
+
+        with in_time(context.get("arrived", time.monotonic()), stall) as late:
+            try:
+                done = _submit(view["callback_id"], about, inputs, partial(answer, late))
+                response = _notice(done.refusal) if done.refusal else {}
+            except KeepOpen as reply:
+                response = reply.response
+            except NotFound as error:
+                response = _notice(_trouble(error, about["id"]))
+            except SignoffError as error:
+                response = keep_open(_trouble(error, about["id"]))
+        if not late.is_set():
+            ack(**response)
+        elif not response:  # Redis had it in hand already, and was slow to say so.
+            cards = self._desk.posting(about["id"]).cards
+            channel = cards[0].channel if cards else None
+            person = Clicker(self._slack, body["user"]["id"], about["id"], channel, view=view["id"])
+            person.tell("Your answer has been taken after all.", "Answer taken")
+
+
+def _notice(text: str) -> Payload:
+    return {"response_action": "update", "view": dialogs.notice(text)}
+
+
+def _confirm(person: Clicker, decision: Decision) -> None:
+    if decision.approved:
+        person.tell("Your approval counts, and the request is approved.", "Approved")
+    else:
+        person.tell(f"Your approval counts. So far: {words.quorum(decision)}.", "Approval counted")
+
+
+def _open(person: Clicker, doing: str, decision: Decision, answer: Answer, *, late: bool) -> None:
+    if doing == "modify":
+        view = dialogs.modify(decision, Draft.of(decision))
+    else:
+        view = dialogs.deny(decision) if doing == "deny" else dialogs.override(decision)
+    if person.show(view, late=late):
+        return
+    if doing != "deny":
+        person.tell("The dialog could not open, so nothing was changed. Try again.")
+    elif refusal := answer(answers.deny).refusal:
+        person.tell(refusal)
+    else:
+        person.tell("You denied it. There was no dialog, so no reason was given.", "Denied")
+
+
+def _submit(kind: str, about: Payload, inputs: dict[str, str], answer: Answer) -> Transition:
+    reason = inputs.get("reason", "")
+    if kind == "deny":
+        return answer(partial(answers.deny, reason=reason, instead=inputs.get("instead", "")))
+    if kind == "modify":
+        return answer(partial(modify, inputs=inputs, chosen=about.get("option")))
+    if (allowed := answer(partial(answers.begin, doing="override"))).refusal:
+        return allowed
+    if not reason.strip():
+        raise KeepOpen.on_field("reason", "An override needs a reason.")
+    return answer(partial(answers.override, reason=reason))
