@@ -27,6 +27,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No worker serves {{ $labels.queue }}, or Redis is too full for one to report.
+      - alert: SignoffSocketModeDown
+        expr: max(signoff_socket_mode_connected) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No server is connected to Slack, so no click can arrive. `signoff status` says why.
       - alert: SignoffDeadlinesLate
         expr: max(signoff_overdue_seconds) > 30
         for: 2m

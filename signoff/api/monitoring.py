@@ -59,6 +59,11 @@ class _Collector:
             ("redis_limit_bytes", "Its maxmemory, or 0 without one.", now.memory.limit),
         ):
             yield GaugeMetricFamily(f"signoff_{name}", meaning, value)
+        yield GaugeMetricFamily(
+            "signoff_socket_mode_connected",
+            "Servers that Slack's clicks can reach over Socket Mode. Absent if none uses it.",
+            sum(socket.connected for socket in now.sockets) if now.sockets else None,
+        )
         for name, meaning in (
             ("depth", "Messages in the queue."),
             ("oldest_seconds", "How long its oldest job has waited for a worker."),
@@ -115,7 +120,7 @@ def routes(redis: Connection, tally: Tally) -> APIRouter:
 
     @router.get("/readyz", responses={503: {"description": "Redis cannot be reached"}})
     def ready() -> dict[str, bool]:
-        """It can take requests and clicks. Workers are not needed for that."""
+        """It can take requests. Neither workers nor Slack are needed for that."""
         redis.call("DBSIZE")  # Unlike PING or TIME, it is refused while Redis loads its data.
         return {"ok": True}
 

@@ -9,9 +9,11 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
+from signoff import user_groups
 from signoff.api import agents, approvers, errors, monitoring
 from signoff.api.bodies import describe_inputs
-from signoff.api.slack import events_route, start_socket_mode
+from signoff.api.slack import events_route
+from signoff.api.socket_mode import SocketMode
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
 from signoff.client.direct import Direct
@@ -27,14 +29,16 @@ def create_app(settings: Settings) -> FastAPI:
     tally = Tally(store)
     # Slack allows three seconds for a click.
     slack = Slack.configured(settings, timeout=2, count=tally.add)
-    desk = Desk(store, slack)
+    desk = Desk(store, Slack.configured(settings, timeout=user_groups.TIMEOUT, count=tally.add))
     bolt = build_app(desk, slack) if slack else None
+    lifespan = None
     if bolt and (app_token := reveal(settings.slack_app_token)):
-        start_socket_mode(bolt, app_token)
+        opener = Slack(app_token, settings.slack_api_url, timeout=5, count=tally.add)
+        lifespan = SocketMode(bolt, opener, store).running
     elif bolt and not settings.slack_signing_secret:
         log.warning("no click can arrive: set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET")
 
-    app = FastAPI(title="Signoff", version=version("signoff"), redoc_url=None)
+    app = FastAPI(title="Signoff", version=version("signoff"), redoc_url=None, lifespan=lifespan)
     app.state.store, app.state.desk = store, desk
     errors.install(app)
     describe_inputs(app)

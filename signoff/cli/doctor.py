@@ -8,17 +8,19 @@ import typer
 from rich.text import Text
 
 from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.slack.websocket import SocketError, WebSocket
 from signoff.channels.words import prose
 from signoff.cli.output import AsJson, emit, out, table
 from signoff.errors import SignoffError, Unavailable
 from signoff.insight.lint import lint
 from signoff.policies.config import load_policies
-from signoff.policies.people import is_group
+from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import keys
 from signoff.store.connection import Connection
-from signoff.store.status import SILENT_FOR, memory
+from signoff.store.status import SILENT_FOR, memory, sockets
+from signoff.user_groups import is_person
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
@@ -118,11 +120,7 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
         yield "error", f"{error}; check {'the network' if error.passing else 'SLACK_BOT_TOKEN'}"
         return
     if app_token := reveal(settings.slack_app_token):
-        try:
-            Slack(app_token, settings.slack_api_url, timeout=5).call("apps.connections.open")
-            yield "ok", "clicks arrive over Socket Mode"
-        except SlackError as error:
-            yield "error", f"{error}; check SLACK_APP_TOKEN"
+        yield from _socket_mode(settings, app_token)
     elif settings.slack_signing_secret:
         yield "ok", "clicks arrive at /slack/events, which Slack must be able to reach"
     else:
@@ -134,11 +132,33 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
                 f"the policy {policy.name} has no approval.channel, so it posts nothing",
             )
     members = {m for policy in policies.values() for role in policy.roles.values() for m in role}
-    for group in sorted(filter(is_group, members)):
+    for group in sorted(filter(may_be_group, members)):
         try:
             slack.call("usergroups.users.list", usergroup=group)
         except SlackError as error:
-            yield "error", f"the user group {group} cannot be read: {error}"
+            if is_person(group, error):
+                yield "ok", f"{group} is taken for a person's name, not for a user group"
+            elif is_group(group):
+                yield "error", f"the user group {group} cannot be read: {error}"
+            else:
+                yield "warning", f"cannot tell whether {group} is a user group: {error}"
+
+
+def _socket_mode(settings: Settings, app_token: str) -> Findings:
+    try:
+        # Closed at once, since Slack may send a click to any of an app's connections.
+        WebSocket(Slack(app_token, settings.slack_api_url, timeout=5)).close()
+    except SocketError as error:
+        yield "error", f"no click can arrive, since Socket Mode cannot connect: {error}"
+    else:
+        yield "ok", "Socket Mode connects from here"
+    with suppress(SignoffError):  # Redis has rows of its own.
+        redis = Connection(settings.find_redis())
+        servers = sockets(redis, redis.now())
+        for state in servers:
+            yield "ok" if state.connected else "error", state.summary
+        if not servers:
+            yield "warning", "no server takes clicks; start `signoff serve` or `signoff up`"
 
 
 def _model(settings: Settings, policies: dict[str, Policy]) -> Findings:

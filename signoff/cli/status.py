@@ -10,6 +10,7 @@ from signoff.channels import words
 from signoff.cli.connect import open_store
 from signoff.cli.output import AsJson, complain, emit, local, out, table
 from signoff.schemas.decision import Decision, Status
+from signoff.settings import load_settings
 from signoff.store import keys
 from signoff.store.shared import pauses
 from signoff.store.status import Overview, overview
@@ -38,9 +39,14 @@ def status(
     newest = islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
     # One may have been answered between reading the index and reading its record.
     _print(found, [decision for decision in newest if decision.status is Status.WAITING])
+    for state in found.sockets:
+        out.print(words.prose(f"{state.summary}."), style="" if state.connected else "yellow")
     notes = [
         f"No worker serves the queue {q}." for q, state in found.queues.items() if not state.slots
     ]
+    expected = found.sockets or load_settings().slack_app_token
+    if expected and not any(state.connected for state in found.sockets):
+        notes.append("No server holds a Socket Mode connection, so no click in Slack can arrive.")
     notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
     notes += [f"{count} in line for {gate}." for gate, count in found.paced.items() if count]
     if found.memory.warning:

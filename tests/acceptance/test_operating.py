@@ -20,6 +20,7 @@ from signoff.store.connection import Connection
 from signoff.store.status import Tally, counters
 from signoff.workers.broker import celery_app
 from tests.support.claude_server import error
+from tests.support.slack_user import SlackUser
 from tests.support.stack import ROOT, RedisServer, Stack
 from tests.support.waiting import free_port, until
 
@@ -207,6 +208,73 @@ def test_the_manual_and_the_alerts_name_the_metrics_that_exist(unstaffed):
     assert set(re.findall(r"^\| `(signoff_\w+)`", MANUAL, re.MULTILINE)) == served
     assert alerted
     assert alerted <= served
+
+
+def socket_rows(stack):
+    """What doctor says of Socket Mode."""
+    names = ("SLACK_API_URL", "SLACK_BOT_TOKEN", "SIGNOFF_CONFIG")
+    env = {name: stack.env[name] for name in names} | {"SLACK_APP_TOKEN": stack.slack.app_token}
+    rows = map(json.loads, command(stack.url, "doctor", "--json", **env).stdout.splitlines())
+    return [(row["result"], row["detail"]) for row in rows if "Socket Mode" in row["detail"]]
+
+
+# slack_sdk leaves the socket of a refused upgrade for the garbage collector to close.
+@pytest.mark.filterwarnings("ignore:unclosed <socket:ResourceWarning")
+def test_everything_tells_the_truth_about_socket_mode_as_it_comes_and_goes(tmp_path):
+    def connected(count):
+        until(lambda: metrics(stack).get("socket_mode_connected") == count)
+        return command(stack.url, "status").stdout
+
+    def story():
+        return [line["event"] for line in log_lines(stack) if "socket mode" in line["event"]]
+
+    with Stack(tmp_path, PLAIN) as stack:
+        slack = stack.slack.socket_mode
+        slack.refusal = 200
+        stack.spawn("worker")
+        server = stack.server(SLACK_APP_TOKEN=stack.slack.app_token).logged("was refused")
+        until(lambda: "is down: the WebSocket was refused" in connected(0))
+        assert "no click in Slack can arrive" in connected(0)
+        assert [result for result, _ in socket_rows(stack)] == ["error", "error"]
+        assert get(stack, "/readyz").status_code == 200
+        assert story() == ["socket mode cannot connect"]
+
+        slack.refusal = None
+        assert "is connected" in connected(1)
+        assert [result for result, _ in socket_rows(stack)] == ["ok", "ok"]
+        until(lambda: len(slack.connections) == 1)
+
+        [old] = slack.connections
+        slack.refresh()
+        until(lambda: slack.connections[-1] is not old)
+        assert story()[1:] == ["socket mode connected"]
+
+        slack.refusal = 503
+        slack.hang_up(politely=False)
+        assert "is down" in connected(0)
+        slack.refusal = None
+        connected(1)
+        slack.hang_up(politely=True)
+        until(lambda: story().count("socket mode connected") == 3)
+        assert story().count("socket mode lost its connection") == 2
+
+        decision, card = stack.ask("refunds", "refund")
+        SlackUser(stack.slack, ALICE).click(card, "Approve")
+        assert stack.status(decision) == "approved"
+        assert "ticket" not in server.log
+
+        server.popen.terminate()
+        server.popen.wait(30)
+        assert json.loads(command(stack.url, "status", "--json").stdout)["sockets"] == []
+
+
+def test_doctor_wants_slacks_hello_and_a_good_app_token(stack):
+    stack.slack.socket_mode.greets = False
+    [(result, detail)] = socket_rows(stack)
+    assert (result, "never said hello" in detail) == ("error", True)
+    stack.slack.fail("apps.connections.open", "invalid_auth")
+    assert "invalid_auth; check SLACK_APP_TOKEN" in socket_rows(stack)[0][1]
+    assert "socket_mode_connected" not in metrics(stack)
 
 
 def test_a_full_redis_is_named_and_a_shorter_retention_frees_it(tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import logging
+import socket
 import threading
 import uuid
 
@@ -15,17 +16,38 @@ from tests.support.waiting import until
 class SocketMode:
     def __init__(self):
         self.connections = []
+        self.refusal = None  # An HTTP status with which to answer the upgrade.
+        self.greets = True
         self._acks = {}
         # slack_sdk hangs up without a closing handshake, which websockets would log and wait for.
         quiet = logging.Logger("socket-mode", logging.CRITICAL)
         self._server = serve(
-            self._listen, "127.0.0.1", 0, ping_interval=None, close_timeout=0.1, logger=quiet
+            self._listen,
+            "127.0.0.1",
+            0,
+            process_request=lambda link, _: self.refusal and link.respond(self.refusal, "No."),
+            ping_interval=None,
+            close_timeout=0.1,
+            logger=quiet,
         )
         self.url = f"ws://127.0.0.1:{self._server.socket.getsockname()[1]}/link?ticket=dummy"
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def stop(self):
         self._server.shutdown()
+
+    def hang_up(self, *, politely):
+        """End every connection, with a closing frame or without a word."""
+        for connection in list(self.connections):
+            if politely:
+                connection.close()
+            else:
+                connection.socket.shutdown(socket.SHUT_RDWR)
+
+    def refresh(self):
+        """Ask for a new connection, as Slack does every few hours."""
+        for connection in list(self.connections):
+            connection.send(json.dumps({"type": "disconnect", "reason": "refresh_requested"}))
 
     def deliver(self, payload):
         """Send an interaction over the newest connection, and return its ack's payload."""
@@ -45,6 +67,8 @@ class SocketMode:
         self.connections.append(connection)
         try:
             with contextlib.suppress(ConnectionClosed):
+                if not self.greets:
+                    return
                 connection.send(json.dumps({"type": "hello"}))
                 for frame in connection:
                     ack = json.loads(frame)
