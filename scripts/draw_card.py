@@ -7,7 +7,7 @@ import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
-from signoff import Action, Policy, Request
+from signoff import Action, Option, Policy, Request
 from signoff.channels.slack.card import draw, lay_out
 from signoff.policies import answers, steps
 from signoff.policies.people import Person
@@ -29,14 +29,23 @@ def example_blocks() -> list[dict]:
     now = datetime(2026, 3, 2, 9, 30, tzinfo=UTC)
     policy = Policy(
         roles={"finance": ["approver-1", "approver-2"]},
-        rules=[{"name": "large-refund", "when": "action.arguments.amount > 100", "tier": 3}],
+        rules=[
+            {"name": "large", "when": "action.arguments.amount > 100", "risk": {"impact": "high"}}
+        ],
         approval={"role": "finance", "quorum": 2},
     )
-    arguments = {"order": "A-1042", "amount": 640, "api_key": "not-shown"}
+    note = "We are sorry that it never arrived.\nThe money is on its way back."
+    arguments = {"order": "A-1042", "amount": 640, "note": note, "api_key": "not-shown"}
+    refund = Option(
+        name="refund",
+        description="Pays money back to the card that the order was paid with.",
+        parameters={"properties": {"notify_customer": {"type": "boolean", "default": True}}},
+    )
     request = Request(
         policy="refunds",
         agent="support-bot",
         goal="The espresso machine in order A-1042 never arrived",
+        options=[refund],
         action=Action(name="refund", arguments=arguments),
         reasoning="The carrier has confirmed that the parcel is lost.",
     )
@@ -77,7 +86,7 @@ if __name__ == "__main__":
         page = Path(folder, "card.html")
         page.write_text(f"<!doctype html><meta charset=utf-8><style>{STYLE}</style>{body}")
         flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-        flags += ["--window-size=640,610", "--hide-scrollbars", f"--user-data-dir={folder}"]
+        flags += ["--window-size=640,800", "--hide-scrollbars", f"--user-data-dir={folder}"]
         flags += ["--no-sandbox"] if os.geteuid() == 0 else []
         picture = Path(__file__).parents[1] / "docs" / "card.png"
         subprocess.run(["chromium", *flags, f"--screenshot={picture}", page.as_uri()], check=True)

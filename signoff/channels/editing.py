@@ -1,12 +1,13 @@
-"""Turns what a person types for an argument into a value of the right type."""
+"""An action being edited: what a person types, applied to the masked view."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any
 
-from signoff.channels import words
-from signoff.errors import InvalidAction, InvalidRequest
+from signoff.channels.arguments import LEFT_OUT, Argument
+from signoff.errors import InvalidAction
 from signoff.policies import answers
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.people import Person
@@ -14,68 +15,8 @@ from signoff.policies.transitions import Transition
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.decision import Decision
-from signoff.schemas.parameters import Schema, choices, properties, type_of
-from signoff.schemas.values import dumps, is_number, parse, plain, same
-
-
-@dataclass(frozen=True)
-class Argument:
-    name: str
-    kind: str
-    """A JSON type, or `json` where several would do."""
-    text: str
-    """The present value, masked, as a person would type it. Empty if there is none."""
-    choices: list[Any] | None
-    description: str
-    masked: bool
-    nullable: bool
-
-    def spell(self, value: Any) -> str:
-        return value if self.kind == "string" and isinstance(value, str) else dumps(value)
-
-    def read(self, text: str) -> Any:
-        if self.kind == "string":
-            return text
-        try:
-            value = plain(parse(text.lower() if self.kind == "boolean" else text))
-        except (InvalidRequest, ValueError):
-            if self.kind == "json" and not text.lstrip().startswith(("{", "[", '"')):
-                return text
-        else:
-            fits = is_number(value) if self.kind == "integer" else type_of(value) == self.kind
-            if fits or self.kind == "json" or (value is None and self.nullable):
-                return value
-        wanted = {
-            "number": "a number, such as 49.90",
-            "integer": "a whole number",
-            "boolean": "true or false",
-            "array": 'a JSON list, such as ["a", "b"]',
-        }.get(self.kind, 'valid JSON, such as {"a": 1}')
-        raise InvalidAction(f"{words.label(self.name)} must be {wanted}", field=self.name)
-
-
-def _argument(name: str, schema: Schema, shown: dict[str, Any], mask: Mask) -> Argument:
-    variants = [v for v in schema.get("anyOf") or [schema] if isinstance(v, dict)]
-    listed = [v.get("type", []) for v in variants]
-    kinds = {kind for one in listed for kind in ([one] if isinstance(one, str) else one)}
-    nullable, allowed, value = "null" in kinds, choices(schema), shown.get(name)
-    kinds -= {"null"}
-    if not kinds:
-        kinds = {type_of(v) for v in allowed or [value] if v is not None}
-    kind = kinds.pop() if len(kinds) == 1 else "json"
-    if value is not None and type_of(value) != kind.replace("integer", "number"):
-        kind = "json"  # It fits a branch that names no type, such as a $ref.
-    # 5.0 is the choice 5. A menu that opened blank would remove the argument.
-    value = next((choice for choice in allowed or () if same(choice, value)), value)
-    return Argument(
-        name=name,
-        kind=kind,
-        text="" if value is None else value if kind == "string" else dumps(value),
-        choices=[True, False] if kind == "boolean" and not allowed else mask.data(allowed),
-        description=mask.text(str(schema.get("description", ""))),
-        masked=mask.hides(name),
-        nullable=nullable,
-    )
+from signoff.schemas.parameters import choices, properties
+from signoff.schemas.values import same
 
 
 @dataclass(frozen=True)
@@ -93,56 +34,82 @@ class Draft:
         if action is None or option is None:
             raise InvalidAction("there is no action to modify yet")
         mask = Mask.of(decision)
-        return cls(option, mask.data(action.arguments), mask)
+        return cls(option, mask.action(action).arguments, mask)
 
-    @property
+    @cached_property
     def arguments(self) -> list[Argument]:
-        declared = properties(self.option.parameters)
-        return [
-            _argument(name, declared.get(name, {}), self.values, self.mask)
-            for name in {**declared, **self.values}  # In an order that no edit changes.
-        ]
+        return Argument.of(self.option.parameters, self.values, self.mask)
 
     @property
     def action(self) -> Action:
         return Action(name=self.option.name, arguments=self.values, persona=self.option.persona)
 
     def edited(self, typed: Mapping[str, str]) -> "Draft":
-        """Blank text removes an argument. Text left as it was keeps the very same value."""
-        known, values = {argument.name: argument for argument in self.arguments}, dict(self.values)
-        for name, text in typed.items():
-            argument = known.get(name)
-            if argument is None and self.option.parameters:
-                raise InvalidAction(f"there is no argument {name!r}; {suggest(name, known)}")
-            argument = argument or _argument(name, {}, {}, self.mask)
-            if argument.masked:
-                raise InvalidAction(f"{name} is masked, so it cannot be edited", field=name)
-            if text.strip() == argument.text.strip():
-                continue
-            if text.strip():
-                values[name] = argument.read(text)
-            elif argument.nullable:
-                values[name] = None
-            else:
-                values.pop(name, None)
+        """Apply the text typed for each argument, or for a part such as `draft.subject`."""
+        known = {argument.name: argument for argument in self.arguments}
+        return self.filled((known.get(key) or self._field(key), typed[key]) for key in typed)
+
+    def filled(self, fields: Iterable[tuple[Argument, str]]) -> "Draft":
+        """The whole of an argument is set before its parts."""
+        values = self.values
+        for field, text in sorted(fields, key=lambda pair: len(pair[0].within)):
+            if field.masked:
+                raise InvalidAction(
+                    f"{field.place} is masked, so it cannot be edited", field=field.name
+                )
+            values = _put(values, (field.name, *field.within), field, field.read(text))
         return Draft(self.option, values, self.mask)
+
+    def _field(self, place: str) -> Argument:
+        fields = self.arguments
+        while outer := next((one for one in fields if _leads_to(one.place, place)), None):
+            if outer.place == place:
+                return outer
+            if not (parts := list(outer.parts())):
+                break
+            fields = parts
+        if self.option.parameters:
+            known = suggest(place, (field.place for field in fields))
+            raise InvalidAction(f"there is no argument {place!r}; {known}")
+        return Argument.of({}, {place: None}, self.mask)[0]
 
     def switched(self, option: Option) -> "Draft":
         """Another option, keeping the arguments that it shares, and with its own defaults."""
         if option.name == self.option.name:
             return self
-        values = {}
-        for name, schema in properties(option.parameters).items():
+        declared, kept, own = properties(option.parameters), {}, {}
+        for name, schema in declared.items():
             allowed = choices(schema)
             if name in self.values and (allowed is None or self.values[name] in allowed):
-                values[name] = self.values[name]
+                kept[name] = self.values[name]
             elif schema.get("default") is not None:
-                values[name] = schema["default"]
+                own[name] = schema["default"]
             elif allowed and len(allowed) == 1:
-                values[name] = allowed[0]
+                own[name] = allowed[0]
             elif self.mask.hides(name) and name in option.parameters.get("required", ()):
-                values[name] = MASKED
-        return Draft(option, self.mask.data(values), self.mask)
+                own[name] = MASKED
+        values = kept | self.mask.action(Action(name=option.name, arguments=own)).arguments
+        return Draft(option, {name: values[name] for name in declared if name in values}, self.mask)
+
+
+def _leads_to(outer: str, place: str) -> bool:
+    return place == outer or place.startswith((f"{outer}.", f"{outer}["))
+
+
+def _put(holder: Any, keys: Sequence[str | int], field: Argument, value: Any) -> Any:
+    """A copy with the field set, unless an edit of the whole has moved or changed it."""
+    if not keys:
+        if same(holder, field.value) or same(holder, value):
+            return value
+    elif isinstance(key := keys[0], str) and isinstance(holder, dict):
+        edited = {**holder, key: _put(holder.get(key), keys[1:], field, value)}
+        return {name: item for name, item in edited.items() if item is not LEFT_OUT}
+    elif isinstance(key, int) and isinstance(holder, list) and key < len(holder):
+        return [*holder[:key], _put(holder[key], keys[1:], field, value), *holder[key + 1 :]]
+    raise InvalidAction(
+        f"{field.place} is changed in two places, by itself and in what holds it; keep one",
+        field=field.place,
+    )
 
 
 def edit(

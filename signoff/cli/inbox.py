@@ -7,7 +7,8 @@ from rich.prompt import Prompt
 from rich.text import Text
 
 from signoff.channels import words
-from signoff.channels.editing import Argument, Draft, edit
+from signoff.channels.arguments import Argument
+from signoff.channels.editing import Draft, edit
 from signoff.cli import views
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
@@ -20,6 +21,11 @@ from signoff.store import keys
 from signoff.store.decisions import Store
 
 _PATIENCE = 30.0
+_FENCE = '"""'
+_HOW_TO_EDIT = (
+    f'Enter keeps a value, and "" makes text empty. {_FENCE} starts and ends several lines. '
+    "For one part of a list or an object, type its path: draft.to[0]=VALUE."
+)
 
 
 def inbox(name: As, json: AsJson = False) -> None:
@@ -125,15 +131,29 @@ def _compose(doing: str | None, decision: Decision) -> Act:
         names = ", ".join(words.label(option.name) for option in options)
         to = _ask(f"Action ({names}) [{words.label(draft.option.name)}]") or None
         draft = draft.switched(decision.space.option(to or "") or draft.option)
-    typed = {
-        argument.name: _ask(_question(argument))
-        for argument in draft.arguments
-        if not argument.masked
-    }
-    return partial(edit, to=to, typed={name: text for name, text in typed.items() if text})
+    out.print(Text(_HOW_TO_EDIT, "dim"))
+    typed = {}
+    for argument in draft.arguments:
+        if not argument.masked and (text := _value(argument)).strip():
+            part, equals, rest = text.partition("=")
+            is_part = part.startswith((f"{argument.place}.", f"{argument.place}["))
+            if equals and is_part and isinstance(argument.value, dict | list):
+                typed[part.rstrip()] = _lines() if rest == _FENCE else rest
+            else:
+                typed[argument.name] = text
+    return partial(edit, to=to, typed=typed)
 
 
-def _question(argument: Argument) -> str:
+def _value(argument: Argument) -> str:
+    """Exactly as it is typed, since indentation is part of it."""
     allowed = ", ".join(map(argument.spell, (argument.choices or [])[:20]))
-    hints = (f" ({allowed})" if allowed else "") + (f" [{argument.text}]" if argument.text else "")
-    return words.label(argument.name) + words.visible(hints)
+    present = argument.text or (argument.default and f"default {argument.default}")
+    if "\n" in present or len(present) > out.width:
+        present = "as above"
+    hints = (f" ({allowed})" if allowed else "") + (f" [{present}]" if present else "")
+    text = out.input(Text(f"{argument.place}{words.visible(hints)}: "))
+    return _lines() if text == _FENCE else text
+
+
+def _lines() -> str:
+    return "\n".join(iter(out.input, _FENCE))

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.deciding import requiring
 from tests.support.stack import SIGNOFF, Stack
 from tests.support.waiting import until
 
@@ -217,6 +218,20 @@ def test_an_edit_on_the_first_page_survives_to_the_substitutes_page(stack):
     page = modify(stack, card, {"amount": "50", "Action": "wire"}).view
     stack.user(ALICE).submit(page, {"to": "Oslo"})
     assert stack.waiting(decision, 2).action.arguments == {"to": "Oslo", "amount": 50}
+
+
+def test_no_value_moves_to_another_argument_on_the_substitutes_page(stack):
+    text = {"type": "string"}
+    options = [
+        {"name": "refund", "parameters": requiring(order=text, customer=text, amount={})},
+        {"name": "store_credit", "parameters": requiring(customer=text, order=text, note=text)},
+    ]
+    arguments = {"order": "A-1", "customer": "Eve", "amount": 500}
+    decision, card = stack.ask("refunds", "refund", arguments, options=options)
+    page = modify(stack, card, {"Action": "store_credit"}).view
+    stack.user(ALICE).submit(page, {"note": "Hi"})
+    expected = {"customer": "Eve", "order": "A-1", "note": "Hi"}
+    assert stack.waiting(decision, 2).action.arguments == expected
 
 
 def test_free_text_goes_to_the_model_and_its_new_proposal_returns_to_a_person(stack):
@@ -458,7 +473,7 @@ def test_awkward_arguments_fit_ping_nobody_and_are_whole(stack, arguments):
 
 def test_invisible_characters_are_spelled_out(stack):
     _, card = stack.ask("refunds", "pay\u200b", {"to": "a\u202eb\u200d", "x\ny: 1": "z\nw: 2"})
-    for shown in (r'"pay\u200b"', r'to: "a\u202eb\u200d"', r'"x\ny: 1": "z\nw: 2"'):
+    for shown in (r'"pay\u200b"', r'to: "a\u202eb\u200d"', r'"x\ny: 1": (2 lines)'):
         assert shown in card.text
 
 
@@ -509,3 +524,19 @@ def test_the_inbox_passes_over_what_has_ended_and_comes_back_to_an_edit(stack):
 
     assert unseen.id not in said
     assert stack.ended(kept).action.arguments == {"n": 7}
+
+
+def test_the_inbox_takes_indentation_several_lines_empty_text_and_one_part(stack):
+    arguments = {"code": "x = 1", "body": "Hi", "note": "a", "draft": {"to": ["ann"], "n": 1}}
+    decision = stack.waiting(stack.submit("audited", "send", arguments))
+    keys = 'm\n\n    x = 1\n"""\nHi,\n\nBye\n"""\n""\ndraft.to[0]=eve\na\n'
+
+    said = stack.cli("inbox", "--as", "ida", input=keys).stdout
+
+    assert "│ Bye" in said
+    assert stack.ended(decision).action.arguments == {
+        "code": "    x = 1",
+        "body": "Hi,\n\nBye",
+        "note": "",
+        "draft": {"to": ["eve"], "n": 1},
+    }

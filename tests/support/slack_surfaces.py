@@ -43,6 +43,8 @@ class Message:
 class View:
     raw: dict
     trigger_id: str | None = None
+    kept: dict = field(default_factory=dict)
+    """What was entered on the page that this one replaced, by block id and action id."""
 
     @property
     def text(self):

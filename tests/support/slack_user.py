@@ -47,27 +47,23 @@ class SlackUser:
 
     def submit(self, view, values=None):
         """Submit a dialog with `values` by label; the other fields keep their initial values."""
-        values = values or {}
-        assert "submit" in view.raw, f"{view} has no submit button"
-        assert values.keys() <= view.fields.keys(), f"the fields are {list(view.fields)}"
-        state, blank = {}, {}
-        for label, block in view.inputs.items():
-            element = block["element"]
-            key, value = _entered(element, label, values)
-            state[block["block_id"]] = {element["action_id"]: {"type": element["type"], key: value}}
-            if value is None and not block.get("optional"):
-                blank[label] = "This field is required."
+        state = fill_in(view, values or {})
+        blank = {
+            label: "This field is required."
+            for label, block in view.inputs.items()
+            if not block.get("optional") and None in _held(state, block).values()
+        }
         if blank:
             return Reply(None, {}, errors=blank)
         submitted = {**view.raw, "state": {"values": state}}
         reply = self.send(self._payload("view_submission", view=submitted, response_urls=[]))
         try:
-            self._follow(view, reply)
+            self._follow(view, reply, state)
         except Refusal as refusal:
             self.slack.violations.append(f"view_submission: {refusal}")
         return reply
 
-    def _follow(self, view, reply):
+    def _follow(self, view, reply, state):
         match reply.body.get("response_action"):
             case "errors":
                 labels = {block["block_id"]: label for label, block in view.inputs.items()}
@@ -77,6 +73,7 @@ class SlackUser:
                     raise Refusal("invalid_errors", f"{list(errors)} are not all input blocks")
             case "update":
                 reply.view = self.slack.show(reply.body.get("view"), view.raw["id"])
+                reply.view.kept = state
             case "push":
                 reply.view = self.slack.show(reply.body.get("view"))
 
@@ -144,6 +141,25 @@ class SlackUser:
                 content = response.read()
         is_json = content and "json" in response.getheader("Content-Type", "")
         return Reply(response.status, json.loads(content) if is_json else {})
+
+
+def fill_in(view, values):
+    """The dialog's state once `values` are entered by label."""
+    assert "submit" in view.raw, f"{view} has no submit button"
+    assert values.keys() <= view.fields.keys(), f"the fields are {list(view.fields)}"
+    state = {}
+    for label, block in view.inputs.items():
+        element = block["element"]
+        key, value = _entered(element, label, values)
+        if label not in values:
+            # On an update, Slack ignores the new initial value of a field whose ids are the same.
+            value = _held(view.kept, block).get(key, value)
+        state[block["block_id"]] = {element["action_id"]: {"type": element["type"], key: value}}
+    return state
+
+
+def _held(state, block):
+    return state.get(block["block_id"], {}).get(block["element"]["action_id"], {})
 
 
 def _entered(element, label, values):

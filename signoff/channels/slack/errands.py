@@ -41,6 +41,19 @@ def _hash(blocks: list[b.Block]) -> str:
     return hashlib.sha256(encode(blocks)).hexdigest()[:12]
 
 
+def _drawn(blocks: list[b.Block], layout: Layout) -> str:
+    """Notes the card's blocks and, after a colon, the thread that they count on."""
+    thread = [block for part in layout.parts for block in part]
+    return _hash(blocks) + (f":{_hash(thread)}" if thread else "")
+
+
+def _posted(card: Card, layout: Layout) -> int:
+    """How many of this layout's parts are in the thread. An upgrade can lay them out anew."""
+    if not (card.parts and card.drawn):
+        return card.parts
+    return card.parts if card.drawn.partition(":")[2] == _drawn([], layout).partition(":")[2] else 0
+
+
 def _noted(card: Card, posting: Posting, _reply: object = None, **updates: Any) -> Posting:
     place = (card.channel, card.ts)
     cards = [
@@ -55,7 +68,7 @@ def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
         return True
     cards = [card for card in posting.cards if card.round == decision.round]
     layout = lay_out(decision, brief=posting.brief)
-    return any(layout.complete(card.parts) for card in cards) if cards else None
+    return any(layout.complete(_posted(card, layout)) for card in cards) if cards else None
 
 
 def next_errand(decision: Decision, posting: Posting) -> Errand | None:
@@ -67,13 +80,14 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
     waiting = decision.status is Status.WAITING
     latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
     for card in posting.cards:  # Stale buttons go before anything new is posted.
-        parts = card.parts if card.round == decision.round else 0
+        parts = _posted(card, layout) if card.round == decision.round else 0
         blocks = (
             draw(decision, layout, parts)
             if card.round >= latest
             else superseded(decision, card.round)
         )
-        if not card.dead and card.drawn != _hash(blocks):
+        drawn = _drawn(blocks, layout) if card.round >= latest else _hash(blocks)
+        if not card.dead and card.drawn != drawn:
             text = fallback(decision) if card.round >= latest else "Modified"
             yield Errand(
                 "chat.update",
@@ -84,7 +98,7 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
                     "text": text,
                     "parse": "none",
                 },
-                done=partial(_noted, card, drawn=_hash(blocks)),
+                done=partial(_noted, card, drawn=drawn, parts=parts),
                 drop=partial(_noted, card, dead=True),
             )
 
@@ -122,9 +136,8 @@ def _post(decision: Decision, layout: Layout, channel: str | None) -> Errand:
 
     def done(posting: Posting, reply: dict[str, Any]) -> Posting:
         # Only the reply has the channel's id, and chat.update takes nothing else.
-        card = Card(
-            channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=_hash(blocks)
-        )
+        drawn = _drawn(blocks, layout)
+        card = Card(channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=drawn)
         # A quick click may have brought it in already.
         others = [c for c in posting.cards if (c.channel, c.ts) != (card.channel, card.ts)]
         return posting.model_copy(update={"cards": (card, *others)})

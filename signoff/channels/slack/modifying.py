@@ -7,7 +7,7 @@ from typing import Any
 from signoff.channels import words
 from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
-from signoff.channels.slack import dialogs
+from signoff.channels.slack import dialogs, fields
 from signoff.errors import InvalidAction
 from signoff.policies import answers
 from signoff.policies.people import Person
@@ -39,7 +39,10 @@ def modify(
         shown = original.switched(option)
     draft = shown
     try:
-        draft = shown.edited(dialogs.typed(shown, inputs))
+        if chosen and fields.carried_over(original, shown, inputs):
+            page = dialogs.modify(decision, shown, "the fields were mixed up; fill them in again")
+            raise KeepOpen(response_action="update", view=page)
+        draft = shown.filled(fields.changed(shown, inputs))
         if option := decision.space.option(chosen or dialogs.substitute(decision, inputs)):
             draft = draft.switched(option)
         if feedback := inputs.get("feedback", "").strip():
@@ -51,8 +54,8 @@ def modify(
         if draft.option.name != shown.option.name and not inputs.get("feedback"):
             page = dialogs.modify(decision, draft, str(error))
             raise KeepOpen(response_action="update", view=page) from None
-        block = dialogs.block_of(shown, error.field)
-        place = block if block in inputs else "feedback" if "feedback" in inputs else None
+        block = fields.block_of(shown, inputs, error.field)
+        place = block or ("feedback" if "feedback" in inputs else None)
         if place is None and not inputs:
             return replace(allowed, refusal=str(error))
         raise KeepOpen.on_field(place or next(iter(inputs)), str(error)) from None
