@@ -86,7 +86,7 @@ if __name__ == "__main__":
         page = Path(folder, "card.html")
         page.write_text(f"<!doctype html><meta charset=utf-8><style>{STYLE}</style>{body}")
         flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-        flags += ["--window-size=640,800", "--hide-scrollbars", f"--user-data-dir={folder}"]
+        flags += ["--window-size=640,705", "--hide-scrollbars", f"--user-data-dir={folder}"]
         flags += ["--no-sandbox"] if os.geteuid() == 0 else []
         picture = Path(__file__).parents[1] / "docs" / "card.png"
         subprocess.run(["chromium", *flags, f"--screenshot={picture}", page.as_uri()], check=True)
