@@ -1,5 +1,7 @@
 """What Explain more shows: the reasons, and under them the card, to be approved or denied."""
 
+from collections.abc import Sequence
+
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
@@ -26,8 +28,9 @@ def question(decision: Decision, posting: Posting, clicked: Card | None) -> list
     ]
 
 
-def as_dialog(decision: Decision, asked: list[Block], channel: str | None) -> Block:
-    return {**modal(TITLE, _reasons(decision) + asked), "private_metadata": channel or ""}
+def explanation(decision: Decision, asked: Sequence[Block] = (), channel: str = "") -> Block:
+    """The dialog. A click in it names no channel, so it carries its card's."""
+    return {**modal(TITLE, [*_reasons(decision), *asked]), "private_metadata": channel}
 
 
 def as_messages(decision: Decision, asked: list[Block]) -> list[list[Block]]:

@@ -146,7 +146,7 @@ class _Conversation:
         self, person: Clicker, decision: Decision, card: Card | None, *, late: bool
     ) -> None:
         asked = explain.question(decision, self._desk.posting(decision.id), card)
-        if not person.show(explain.as_dialog(decision, asked, person.channel), late=late):
+        if not person.show(explain.explanation(decision, asked, person.channel or ""), late=late):
             for blocks in explain.as_messages(decision, asked):
                 person.whisper(explain.TITLE, blocks)
 

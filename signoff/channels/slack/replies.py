@@ -57,7 +57,6 @@ class Clicker:
             slack,
             body["user"]["id"],
             decision_id,
-            # A click in a dialog names no channel, so the dialog carries its card's.
             channel or view.get("private_metadata"),
             body.get("trigger_id"),
             view.get("id") or container.get("view_id"),
