@@ -20,6 +20,7 @@ from signoff.agent.hooks import (
     TruncationCompressor,
 )
 from signoff.agent.journal import AuditLog
+from signoff.agent.programs import CodeExecutor
 from signoff.agent.results import IterationResult, RunResult
 from signoff.agent.state import State
 from signoff.channels.local import CallbackApprovalChannel, StdinApprovalChannel
@@ -100,6 +101,7 @@ __all__ = [
     "CallbackApprovalChannel",
     "CheckResult",
     "Client",
+    "CodeExecutor",
     "CompositePolicy",
     "ConfigError",
     "Conflict",

@@ -1,27 +1,30 @@
 """The agent, as its user builds and starts it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 from signoff.agent.calls import QUERY, Tools, toolbox
 from signoff.agent.hooks import (
     AgentMode,
     ContextCompressor,
-    DefaultStoppingPolicy,
     NestedCallPolicy,
     NoOpContextCompressor,
     SimpleNestedCallPolicy,
     StoppingPolicy,
+    TruncationCompressor,
 )
-from signoff.agent.journal import AuditLog
+from signoff.agent.journal import AuditLog, KnownPrivacy
 from signoff.agent.loop import CURRENT, InputBuilder, Run
 from signoff.agent.planning import Plan, as_planner
+from signoff.agent.programs import CodeExecutor
 from signoff.agent.results import IterationResult, RunResult
 from signoff.agent.sandbox import Sandbox
 from signoff.agent.setup import Setup
 from signoff.agent.state import Memory, State
 from signoff.errors import ConfigError, LlmError
-from signoff.policies.library import AgentPolicy, LlmPolicy, masked_by
+from signoff.policies.library import AgentPolicy, LlmPolicy, privacy_of
+from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.llm import LlmClient
 
@@ -31,8 +34,9 @@ class Agent:
 
     The planner is a model's client, an AgentPolicy, a function `(input, state)`, or an object with
     that as `plan`. `llm` answers `llm_query`, and is the planner's model if left out. `mask` adds
-    names of secrets. `code_seconds` and `code_memory` (bytes) limit each program in code mode.
-    One agent may serve many runs at once.
+    names of secrets, and `unmask` names that only look like one. `context_budget` is the
+    compressor's `max_tokens`. In code mode each program runs in a sandbox that `code_seconds` and
+    `code_memory` (bytes) limit, or else in `executor`. One agent may serve many runs at once.
     """
 
     def __init__(
@@ -55,14 +59,19 @@ class Agent:
         mask: Iterable[str] = (),
         code_seconds: float = 5,
         code_memory: int = 64_000_000,
+        unmask: Iterable[str] = (),
+        context_budget: int | None = None,
+        executor: CodeExecutor | Callable[..., Any] | None = None,
     ) -> None:
         planner = as_planner(planner)
         # Unasked for, it would only tempt a planner to consult itself.
         offers_query = nested_call_policy is not None or llm is not None
         if llm is None and isinstance(planner, LlmPolicy):
             llm, offers_query = planner, offers_query or agent_mode == "code"
-        masked = {mask} if isinstance(mask, str) else set(mask)
-        masked.update(masked_by(planner, policy))
+        privacy = Privacy(_names(mask), _names(unmask)) | privacy_of(planner, policy)
+        if executor is not None and agent_mode == "tools" and nested_call_policy is None:
+            raise ConfigError("an executor runs the model's programs, so set agent_mode='code'")
+        compressor = NoOpContextCompressor if context_budget is None else TruncationCompressor
         self.state = _as_state(state)
         self.audit_log = _or(audit_log, AuditLog)
         self._setup = Setup(
@@ -74,15 +83,16 @@ class Agent:
             validator=getattr(validator, "validate", validator),
             max_iterations=max_iterations,
             max_depth=max_depth,
-            stopping_policy=_or(stopping_policy, DefaultStoppingPolicy),
-            context_compressor=_or(context_compressor, NoOpContextCompressor),
+            stopping_policy=stopping_policy,
+            context_compressor=_or(context_compressor, compressor),
+            context_budget=context_budget,
             nested_call_policy=_or(nested_call_policy, SimpleNestedCallPolicy),
             agent_mode=agent_mode,
             llm=llm if llm is None or isinstance(llm, LlmPolicy) else LlmPolicy(llm),
             offers_query=offers_query,
             name=name,
-            masked=masked,
-            sandbox=Sandbox(code_seconds, code_memory),
+            privacy=KnownPrivacy(privacy),
+            executor=_as_executor(executor, Sandbox(code_seconds, code_memory)),
         )
 
     def step(self, input: Any) -> IterationResult:
@@ -101,7 +111,7 @@ class Agent:
     def llm_query(self, prompt: str) -> str:
         """Ask the model or a child agent, or raise LlmError. From a tool, it is part of the run."""
         run = CURRENT.get()
-        if run is None or run.setup.masked is not self._setup.masked:  # Another agent's.
+        if run is None or run.setup.privacy is not self._setup.privacy:  # Another agent's.
             run = Run(self._setup, prompt, Memory())
         outcome = run.act(Plan(Action(name=QUERY, arguments={"prompt": prompt})))
         if outcome.status != "ran":
@@ -112,6 +122,16 @@ class Agent:
 def _or(given: Any, default: type) -> Any:
     """An empty recorder may be falsy, so `or` will not do."""
     return default() if given is None else given
+
+
+def _names(given: Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _as_executor(given: Any, default: CodeExecutor) -> Any:
+    if callable(given) and not isinstance(given, CodeExecutor | type):
+        return SimpleNamespace(execute=given)
+    return default if given is None else given
 
 
 def _as_state(state: object) -> State:

@@ -3,7 +3,7 @@
 import asyncio
 import contextvars
 import inspect
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
@@ -11,7 +11,9 @@ from typing import Any
 
 from signoff.agent.results import IterationResult
 from signoff.errors import ConfigError, InvalidRequest, PolicyViolation
+from signoff.policies.awaiting import awaited
 from signoff.policies.library import CLAIMS, AgentPolicy, Claims, decide_with
+from signoff.policies.privacy import Privacy
 from signoff.policies.tools import Tool, Values
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.decision import Decision
@@ -57,6 +59,7 @@ class Call:
         self,
         tools: dict[str, Tool],
         policy: AgentPolicy,
+        privacy: Privacy,
         validate: Callable[[Action], None],
         observe: Callable[[], AgentSnapshot],
         **case: Any,
@@ -77,11 +80,14 @@ class Call:
         claims: Claims = []
         collecting = CLAIMS.set(claims)
         try:
-            self.decision = decision = (
-                decide(space, snapshot, action=self.action.model_copy(deep=True), **case)
-                if decide
-                else decide_with(policy, request)
-            )
+            with privacy.applied():
+                self.decision = decision = (
+                    awaited(
+                        decide(space, snapshot, action=self.action.model_copy(deep=True), **case)
+                    )
+                    if decide
+                    else decide_with(policy, request)
+                )
         finally:
             CLAIMS.reset(collecting)
         proposed, self.action = self.action, decision.action or self.action
@@ -117,9 +123,7 @@ class Call:
                 for claim in claims:
                     claimed.enter_context(claim)
                 started = True
-                result = tool.call(values)
-                if inspect.isawaitable(result):
-                    result = _wait(result)
+                result = on_own_loop(tool.call(values))
         except PolicyViolation:
             raise
         except Exception as error:
@@ -132,9 +136,13 @@ class Call:
         return IterationResult(status, self.action, decision=self.decision, **outcome)
 
 
-def _wait(awaitable: Awaitable[Any]) -> Any:
+def on_own_loop(result: Any) -> Any:
+    """Awaits work that may block for long, which must not hold up the loop that channels share."""
+    if not inspect.isawaitable(result):
+        return result
+
     async def main() -> Any:
-        return await awaitable
+        return await result
 
     try:
         asyncio.get_running_loop()

@@ -12,6 +12,7 @@ from signoff.agent.results import IterationResult
 from signoff.agent.state import clip
 from signoff.errors import ConfigError
 from signoff.logs import log
+from signoff.policies.awaiting import awaited
 from signoff.policies.selection import ask
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt
 
@@ -21,7 +22,7 @@ AgentMode = Literal["code", "tools"]
 @runtime_checkable
 class StoppingPolicy(Protocol):
     def should_stop(self, context: dict[str, Any]) -> bool:
-        """Asked before each iteration."""
+        """Asked before each iteration, and at the limit. Writes to `context` last for the run."""
 
     def on_iteration_complete(self, context: dict[str, Any], result: IterationResult) -> None:
         """Told after each iteration, the last included."""
@@ -99,14 +100,17 @@ class EntropyStoppingPolicy(DefaultStoppingPolicy):
 class DebugStoppingPolicy(DefaultStoppingPolicy):
     """Emits `iteration_check` before each iteration, and `iteration_complete` after it."""
 
-    event_callback: Callable[[str, dict[str, Any]], None]
+    event_callback: Callable[[str, dict[str, Any]], object]
 
     def should_stop(self, context: dict[str, Any]) -> bool:
-        self.event_callback("iteration_check", dict(context))
-        return super().should_stop(context)
+        at_limit = super().should_stop(context)  # First, since the callback may write to it.
+        awaited(self.event_callback("iteration_check", context))
+        return at_limit
 
     def on_iteration_complete(self, context: dict[str, Any], result: IterationResult) -> None:
-        self.event_callback("iteration_complete", {**context, "response": result.response})
+        event = {**context, "response": result.response}
+        awaited(self.event_callback("iteration_complete", event))
+        context.update((key, value) for key, value in event.items() if key != "response")
 
 
 class NoOpContextCompressor:

@@ -12,6 +12,8 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from signoff.policies.awaiting import awaited
+
 _FIRST = "_signoff_first_values"  # On the hook, since several agents may share it.
 _ABSENT: Any = Ellipsis
 _METHODS = ("should_stop", "compress", "should_orchestrate")
@@ -23,7 +25,7 @@ class RunHooks:
         self._own: dict[int, tuple[object, dict[str, Any]]] = {}
         """By the hook's id. The hook is held too, so that its id is not used again."""
 
-    def call(self, hook: object, method: str, *args: Any) -> Any:
+    def call(self, hook: object, method: str, *args: Any, **kwargs: Any) -> Any:
         """The method runs on a twin of the hook, which has this run's attributes."""
         twins: dict[int, Any] = {}
         originals: dict[int, Any] = {}
@@ -46,7 +48,7 @@ class RunHooks:
         with _lock:
             twin = twin_of(hook)
         try:
-            return getattr(twin, method)(*args)
+            return awaited(getattr(twin, method)(*args, **kwargs))
         finally:
             with _lock:
                 for key, twin in twins.items():

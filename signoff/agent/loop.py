@@ -1,12 +1,13 @@
 """One run: plan, validate, decide, execute, observe, audit, and go round again."""
 
-import math
 import secrets
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 
 from signoff.agent.calls import FINISH, QUERY, RUN_CODE, Call, describe
+from signoff.agent.context import HookContext
 from signoff.agent.isolation import RunHooks
 from signoff.agent.journal import Journal, as_text
 from signoff.agent.planning import (
@@ -17,12 +18,12 @@ from signoff.agent.planning import (
     choose_plan,
     read_plan,
 )
+from signoff.agent.programs import Program, code_option, read_call
 from signoff.agent.results import IterationResult, RunResult, StopReason
-from signoff.agent.sandbox import code_option, read_call
 from signoff.agent.setup import Setup
 from signoff.agent.state import ONE_OBSERVATION, Memory, clip
 from signoff.errors import InvalidRequest, LlmError, MaxIterationsExceeded, PolicyViolation
-from signoff.policies.inline import hiding
+from signoff.policies.awaiting import awaited
 from signoff.policies.library import AgentPolicy
 from signoff.policies.tools import as_json
 from signoff.schemas.actions import Action
@@ -43,30 +44,37 @@ class Run:
         """Its own iterations, and all its descendants'."""
         self._done = False
         self._hook = RunHooks().call
+        self._context = HookContext(
+            max_iterations=setup.max_iterations,
+            depth=self._depth,
+            agent_mode=setup.agent_mode,
+            correlation_id=self._id,
+        )
         self._case = {"agent": setup.name} if setup.name else {}
         heading = {"agent": setup.name, "correlation_id": self._id, "depth": self._depth}
         heading |= {"iteration": 0, "input": task}
         self._journal = Journal(
-            setup.audit_log, setup.state, memory, setup.space, setup.masked, heading
+            setup.audit_log, setup.state, memory, setup.space, setup.privacy, heading
         )
 
     def to_end(self, input_builder: InputBuilder | None = None) -> RunResult:
-        input, stopping = self._task, self.setup.stopping_policy
+        input, limit = self._task, self.setup.max_iterations
         while True:
-            if self._spent >= self.setup.max_iterations:
-                why = f"the run did not end within {self.setup.max_iterations} iterations"
-                self._journal.audit(IterationResult("max_iterations", reason=why))
-                raise MaxIterationsExceeded(why, self._result("max_iterations"))
-            index = len(self._steps)
-            if self._hook(stopping, "should_stop", self._context(index)):
+            at_limit, index = self._spent >= limit, len(self._steps)
+            # Children may have used the iterations up, which a hook must be able to tell.
+            if self._stopping("should_stop", limit if at_limit else index):
                 self._journal.audit(IterationResult("stopped", reason="by the stopping policy"))
                 return self._result("stopped")
+            if at_limit:
+                why = f"the run did not end within {limit} iterations"
+                self._journal.audit(IterationResult("max_iterations", reason=why))
+                raise MaxIterationsExceeded(why, self._result("max_iterations"))
             if self._steps:
                 last = self._steps[-1]
                 seen = last.result if last.status == "ran" else self._memory.observations[-1]
-                input = input_builder(seen, index) if input_builder else last.response
+                input = awaited(input_builder(seen, index)) if input_builder else last.response
             step = self.step(input)
-            self._hook(stopping, "on_iteration_complete", self._context(index), step)
+            self._stopping("on_iteration_complete", index, step)
             if step.action is None:
                 return self._result("abstained" if step.status == "abstained" else "failed")
             if step.status == "finished" or self._done:
@@ -88,12 +96,12 @@ class Run:
     def _plan(self, input: Any) -> Plan | IterationResult:
         setup = self.setup
         if not isinstance(setup.planner, AgentPolicy):
-            return read_plan(setup.planner(input, self._state()))
+            return read_plan(awaited(setup.planner(input, self._state())))
         mask = self._journal.mask()
         query = QUERY_OPTION if setup.offers_query else None
         options = [*setup.space.options, *filter(None, [query])]
         if setup.agent_mode == "code":
-            options = [code_option(setup.tools, query, mask)]
+            options = [code_option(setup.executor, setup.tools, query, mask)]
         goal = as_text(mask.data(as_json(self._task)))
         if input is not self._task:
             latest = clip(as_text(mask.data(as_json(input))), ONE_OBSERVATION)
@@ -102,7 +110,7 @@ class Run:
         facts = {**seen.facts, "observations": self._memory.recall()}
         seen = seen.model_copy(update={"facts": facts})
         options.append(FINISH_OPTION)
-        with hiding(setup.masked):
+        with setup.privacy.now.applied():
             return choose_plan(setup.planner, options, seen, goal=goal, **self._case)
 
     def act(self, plan: Plan) -> IterationResult:
@@ -114,10 +122,12 @@ class Run:
                 outcome = self._own(plan.action)
             else:
                 case = {"goal": clip(as_text(self._task), ONE_OBSERVATION), **self._case}
-                observe = setup.state._for_rules
-                with hiding(setup.masked):
+                case |= plan.case
+                observe, privacy = setup.state._for_rules, setup.privacy.now
+                # A tool may ask policies of its own, which must not show more on our account.
+                with replace(privacy, unmask=()).applied():
                     outcome = call.make(
-                        setup.tools, setup.policy, self._validate, observe, **case, **plan.case
+                        setup.tools, setup.policy, privacy, self._validate, observe, **case
                     )
         except BaseException as error:
             status = "violation" if isinstance(error, PolicyViolation) else "aborted"
@@ -142,7 +152,8 @@ class Run:
         if not isinstance(given.get(argument), str):
             return IterationResult("failed", action, reason=f"{argument} must be text")
         if action.name == RUN_CODE:
-            return self.setup.sandbox.run(action, [*self.setup.tools, QUERY], self._answer_code)
+            names = [*self.setup.tools, QUERY]
+            return Program(self._answer_code).run(self.setup.executor, action, names)
         try:
             return IterationResult("ran", action, self._query(given[argument]))
         except LlmError as error:
@@ -178,7 +189,8 @@ class Run:
             answer = ask_model(setup.llm, prompt)
         # Masked first: a cut could leave half of a secret, and a summariser is a model too.
         text = as_text(self._journal.mask().data(as_json(answer)))
-        return str(self._hook(setup.context_compressor, "compress", text))
+        budget = {} if setup.context_budget is None else {"max_tokens": setup.context_budget}
+        return str(self._hook(setup.context_compressor, "compress", text, **budget))
 
     def _delegate(self, child: "Run") -> Any:
         try:
@@ -193,30 +205,18 @@ class Run:
 
     def _validate(self, action: Action) -> None:
         if self.setup.validator:
-            verdict = self.setup.validator(action.model_copy(deep=True), self._state())
+            verdict = awaited(self.setup.validator(action.model_copy(deep=True), self._state()))
             if verdict is not None and verdict is not True:
                 raise PolicyViolation(f"the validator refused {action.name}")
 
     def _state(self) -> dict[str, Any]:
         return {"task": self._task, **self.setup.state._with(self._memory)}
 
-    def _context(self, iteration: int) -> dict[str, Any]:
-        return {
-            "iteration": iteration,
-            "max_iterations": self.setup.max_iterations,
-            "depth": self._depth,
-            "agent_mode": self.setup.agent_mode,
-            "correlation_id": self._id,
-            "action_entropy": _entropy([step.action for step in self._steps[-5:] if step.action]),
-        }
+    def _stopping(self, method: str, iteration: int, *more: object) -> object:
+        if (hook := self.setup.stopping_policy) is None:
+            return None
+        recent = [step.action for step in self._steps[-5:] if step.action]
+        return self._hook(hook, method, self._context.next(iteration, recent), *more)
 
     def _result(self, stop_reason: StopReason) -> RunResult:
         return RunResult(stop_reason, tuple(self._steps), self._id)
-
-
-def _entropy(actions: list[Action]) -> float:
-    """In bits. Fewer than three actions show no habit yet, and count as one bit."""
-    if len(actions) < 3:
-        return 1.0
-    alike = [sum(action.same_as(other) for other in actions) for action in actions]
-    return sum(math.log2(len(actions) / count) for count in alike) / len(actions)

@@ -7,6 +7,7 @@ from typing import Any
 from signoff.agent.calls import FINISH, QUERY
 from signoff.agent.results import IterationResult
 from signoff.errors import ConfigError, InvalidRequest, LlmError
+from signoff.policies.awaiting import awaited
 from signoff.policies.library import AgentPolicy, LlmPolicy, decide_with, wants_person
 from signoff.policies.selection import ask
 from signoff.schemas.actions import Action, AgentSnapshot, Option
@@ -75,7 +76,7 @@ def choose_plan(
 ) -> Plan | IterationResult:
     space = {"options": options}
     if decide := getattr(planner, "decide", None):
-        decision = decide(space, snapshot, **request)
+        decision = awaited(decide(space, snapshot, **request))
     else:
         asked = {"policy": "planner", "action_space": space, "snapshot": snapshot, **request}
         decision = decide_with(planner, admit(asked))

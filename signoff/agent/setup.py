@@ -13,8 +13,9 @@ from signoff.agent.hooks import (
     NestedConfig,
     StoppingPolicy,
 )
-from signoff.agent.journal import AuditLog
-from signoff.agent.sandbox import Sandbox, require_sandbox
+from signoff.agent.journal import AuditLog, KnownPrivacy
+from signoff.agent.programs import CodeExecutor, require_python_names
+from signoff.agent.sandbox import Sandbox, require_monty
 from signoff.agent.state import State
 from signoff.errors import ConfigError
 from signoff.policies.library import AgentPolicy, LlmPolicy, require_policy
@@ -26,6 +27,7 @@ _HOOKS: dict[str, type] = {
     "stopping_policy": StoppingPolicy,
     "context_compressor": ContextCompressor,
     "nested_call_policy": NestedCallPolicy,
+    "executor": CodeExecutor,
 }
 
 
@@ -39,22 +41,27 @@ class Setup:
     validator: Callable[[Action, dict[str, Any]], object] | None
     max_iterations: int
     max_depth: int
-    stopping_policy: StoppingPolicy
+    stopping_policy: StoppingPolicy | None
     context_compressor: ContextCompressor
+    context_budget: int | None
     nested_call_policy: NestedCallPolicy
     agent_mode: AgentMode
     llm: LlmPolicy | None
     offers_query: bool
     name: str | None
-    masked: set[str]
-    sandbox: Sandbox
+    privacy: KnownPrivacy
+    executor: CodeExecutor
 
     def __post_init__(self) -> None:
         require_policy("policy", self.policy)
         for name, protocol in _HOOKS.items():
-            if not isinstance(hook := getattr(self, name), protocol) or isinstance(hook, type):
+            hook = getattr(self, name)
+            if hook is not None and (not isinstance(hook, protocol) or isinstance(hook, type)):
                 raise ConfigError(f"{name} must be an object with {protocol.__name__}'s methods")
-        for name, least in (("max_iterations", 1), ("max_depth", 0)):
+        least_of = {"max_iterations": 1, "max_depth": 0}
+        if self.context_budget is not None:
+            least_of["context_budget"] = 1
+        for name, least in least_of.items():
             if type(limit := getattr(self, name)) is not int or limit < least:
                 raise ConfigError(f"{name} must be a whole number, at least {least}")
         if not callable(getattr(self.audit_log, "record", None)):
@@ -64,7 +71,9 @@ class Setup:
         if self.agent_mode not in ("tools", "code"):
             raise ConfigError("agent_mode must be 'tools' or 'code'")
         if self.agent_mode == "code":
-            require_sandbox(self.tools)
+            require_python_names(self.tools)
+            if isinstance(self.executor, Sandbox):
+                require_monty()
 
     @cached_property
     def space(self) -> ActionSpace:

@@ -1,11 +1,11 @@
 """What an agent knows. The user's facts and the tools' results are never mixed."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from signoff.policies.masking import Mask
+from signoff.policies.privacy import Privacy
 from signoff.policies.tools import as_json
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.parameters import walk
@@ -41,9 +41,9 @@ class Secrets:
         for secret in inside(observation.get("result")):
             self._returned.update(secret)
 
-    def mask(self, names: Iterable[str], space: ActionSpace, snapshot: AgentSnapshot) -> Mask:
+    def mask(self, privacy: Privacy, space: ActionSpace, snapshot: AgentSnapshot) -> Mask:
         request = Request(policy="agent", action_space=space, snapshot=snapshot)
-        return Mask(names, request, *self._seen)
+        return Mask(privacy.mask, request, *self._seen, unmask=privacy.unmask)
 
     def lend(self, snapshot: AgentSnapshot) -> AgentSnapshot:
         """Add what tools returned, such as a page token, so that `Mask.restore` can find it."""

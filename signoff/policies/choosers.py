@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from signoff.policies.awaiting import awaited
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.llm import LlmClient
 
@@ -79,7 +80,7 @@ def resolve_chooser(spec: object) -> Choose | LlmClient:
             return found
         choose: Choose = getattr(found, "choose", found)
         if callable(choose):
-            return choose
+            return lambda space, snapshot: awaited(choose(space, snapshot))
     raise ValueError(
         "must be llm, first, random, {random: SEED}, {priority: [a, b], fallback: false} "
         "or package.module:attr, naming a function, or an object with choose() or complete()"

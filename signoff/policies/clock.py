@@ -33,8 +33,9 @@ def require_answer(
     """From now on, silence does not approve it."""
     found, requirements = decision.evaluation, decision.requirements
     waiting = decision.status is Status.WAITING
-    if not (waiting and found and requirements and requirements.on_timeout == "approve"):
+    if not (waiting and requirements and requirements.on_timeout == "approve"):
         return Transition(decision)
+    assert found is not None
     stricter = requirements.model_copy(update={"on_timeout": "expire"})
     found = found.model_copy(update={"requirements": stricter})
     why += ", so a time-out will not approve it"
@@ -49,6 +50,15 @@ def card_arrived(decision: Decision, now: datetime) -> Transition:
             decision, now, "late", "the card arrived with under half its time left"
         )
     return Transition(decision)
+
+
+def escalate(decision: Decision, now: datetime) -> Transition:
+    """Let the role in `escalate_to` answer too, if that is due."""
+    due, requirements = _alarms(decision).get("escalation"), decision.requirements
+    if due is None or now < due or not (requirements and requirements.escalate_to):
+        return Transition(decision)
+    why = f"still unanswered, so the role {requirements.escalate_to.name} may answer too"
+    return change(decision, now, "escalated", why, escalated=True)
 
 
 def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition:
@@ -69,8 +79,7 @@ def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition
             why += f"; the Slack card could not be delivered: {delivery.error}"
         return end(decision, now, Status.EXPIRED, why, shown=True)
     if "escalation" in due and requirements.escalate_to:
-        why = f"still unanswered, so the role {requirements.escalate_to.name} may answer too"
-        return change(decision, now, "escalated", why, escalated=True)
+        return escalate(decision, now)
     assert requirements.remind_every is not None
     # After an outage, one reminder stands for all that were missed.
     count = (now - decision.expires_at + requirements.timeout) // requirements.remind_every

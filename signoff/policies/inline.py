@@ -3,17 +3,18 @@
 import contextvars
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from signoff.policies import answers, steps
-from signoff.policies.clock import tick
+from signoff.policies.awaiting import Overdue, awaited
+from signoff.policies.clock import escalate, tick
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.policies.policy import NOBODY, Policy
+from signoff.policies.privacy import in_context
 from signoff.policies.prompt import build_prompt
 from signoff.policies.selection import ask, select
 from signoff.policies.threads import in_background
@@ -32,18 +33,6 @@ from signoff.schemas.decision import Decision, Delivery, Status
 from signoff.schemas.evaluation import Requirements, Role
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient
 from signoff.schemas.request import Request, read
-
-_HIDDEN = contextvars.ContextVar[tuple[str, ...]]("hidden", default=())
-
-
-@contextmanager
-def hiding(names: Iterable[str]) -> Iterator[None]:
-    """Every decision made within masks these names too, however deep its policy is nested."""
-    token = _HIDDEN.set((*_HIDDEN.get(), *names))
-    try:
-        yield
-    finally:
-        _HIDDEN.reset(token)
 
 
 def now() -> datetime:
@@ -65,6 +54,7 @@ def drive(
     channel: ApprovalChannel | None = None,
 ) -> Decision:
     """Take a request to its ending. An invalid substitute raises InvalidAction."""
+    policy = in_context(policy)
     decision = steps.submit(request, now()).decision
     while not decision.ended:
         if decision.status is Status.PROPOSING:
@@ -76,9 +66,6 @@ def drive(
         else:
             done = _consult(decision, channel)
         decision = done.decision
-        if hidden := _HIDDEN.get():
-            masked = tuple(dict.fromkeys(decision.masked + hidden))
-            decision = decision.model_copy(update={"masked": masked})
     return decision
 
 
@@ -107,11 +94,8 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     space = decision.space.detached()
     snapshot = snapshot.model_copy(update={"facts": mask.data(snapshot.facts)})
 
-    def request_approval() -> object:
-        ASKING.set(decision)
-        return channel.request_approval(action, space, snapshot)
-
-    result = _until(deadline, request_approval)
+    result = _until(deadline, decision, lambda: channel.request_approval(action, space, snapshot))
+    decision = escalate(decision, now()).decision  # No sweeper has done so meanwhile.
     if isinstance(result, Timeout):
         return tick(decision, max(now(), deadline))
     if isinstance(result, Approved | Rejected | Substitute):
@@ -144,23 +128,33 @@ def _take(decision: Decision, result: Approved | Rejected | Substitute) -> Trans
     return answers.approve(decision, person, now())
 
 
-def _until(deadline: datetime, call: Callable[[], object]) -> object:
-    """The call's result, or its exception, or Timeout if it is still blocking at the deadline."""
+def _until(deadline: datetime, asking: Decision, call: Callable[[], object]) -> object:
+    """The call's result, awaited if need be, or its exception, or Timeout at the deadline."""
     results: SimpleQueue[object] = SimpleQueue()
-    over = threading.Event()
+    over, context = threading.Event(), contextvars.copy_context()
+    context.run(ASKING.set, asking)
+    context.run(OVER.set, over)
 
     def run() -> None:
-        OVER.set(over)
         try:
-            result = call()
-            results.put(result() if isinstance(result, type) else result)  # Approved for Approved()
+            results.put(call())
         except BaseException as error:
             results.put(error)
 
-    in_background(partial(contextvars.copy_context().run, run))
+    def left() -> float:
+        return max(0, (deadline - now()).total_seconds())
+
+    in_background(partial(context.copy().run, run))
     try:
-        return results.get(timeout=max(0, (deadline - now()).total_seconds()))
-    except Empty:
+        try:
+            result = results.get(timeout=left())
+        except Empty:  # Caught here alone, since a channel that raises it has not timed out.
+            return Timeout()
+        result = context.run(awaited, result, left())
+        return result() if isinstance(result, type) else result  # Approved for Approved()
+    except Overdue:
         return Timeout()
+    except (Exception, SystemExit) as error:
+        return error
     finally:
         over.set()

@@ -4,7 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from datetime import timedelta
-from functools import cache
+from functools import cache, reduce
+from operator import or_
 from typing import Any, Protocol, runtime_checkable
 
 from signoff.errors import ConfigError
@@ -12,6 +13,7 @@ from signoff.logs import log
 from signoff.policies.choosers import at_random, by_priority
 from signoff.policies.inline import drive, now
 from signoff.policies.policy import Policy, require_whole_policy
+from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.approval import ApprovalChannel
 from signoff.schemas.base import parse_duration
@@ -75,8 +77,8 @@ class BuiltIn(AgentPolicy):
 
     _governs = False
     """Whether it can judge an action that it did not choose."""
-    _mask: tuple[str, ...] = ()
-    """The names that it, or any policy inside it, is known to mask."""
+    _privacy = Privacy()
+    """What it, or any policy inside it, is known to ask for."""
 
     def choose(self, action_space: Space, snapshot: Snapshot = None) -> Action | None:
         asked = {"action_space": action_space, "snapshot": snapshot or {}}
@@ -101,8 +103,8 @@ def governs(policy: AgentPolicy) -> bool:
     return isinstance(policy, BuiltIn) and policy._governs
 
 
-def masked_by(*policies: object) -> tuple[str, ...]:
-    return tuple(name for p in policies if isinstance(p, BuiltIn) for name in p._mask)
+def privacy_of(*policies: object) -> Privacy:
+    return reduce(or_, (p._privacy for p in policies if isinstance(p, BuiltIn)), Privacy())
 
 
 def wants_person(policy: AgentPolicy, decision: Decision) -> bool:
@@ -259,7 +261,7 @@ class InlinePolicy(BuiltIn):
                 "all agents share; run it on the workers, with client.policy()"
             )
         self._policy = policy
-        self._mask = policy.mask
+        self._privacy = Privacy.of(policy)
         self._channel = approval_channel
         self._client = client
 

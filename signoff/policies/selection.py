@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any
 
 from signoff.errors import InvalidRequest, LlmError
+from signoff.policies.awaiting import Overdue, awaited
 from signoff.policies.masking import Mask
 from signoff.policies.policy import Policy
 from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.actions import Action
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Repair, Selection, Status, Usage
-from signoff.schemas.llm import LlmClient, Prompt, Reply, SchemaRejected
+from signoff.schemas.llm import CALL_SECONDS, LlmClient, Prompt, Reply, SchemaRejected
 from signoff.schemas.request import Rationale, Risk, read
 from signoff.schemas.values import STRICT, plain, same
 
@@ -24,16 +25,22 @@ _MAX_BACKOFF = 30.0
 _GOES_ON = re.compile(r"\s*[,\]}]")
 
 
-def ask(client: LlmClient, prompt: Prompt) -> Reply:
-    """Make one call. It never raises: a failure is part of the reply."""
+def ask(client: LlmClient, prompt: Prompt, timeout: float = CALL_SECONDS) -> Reply:
+    """Make one call. It never raises: a failure is part of the reply.
+
+    An async client is cancelled after `timeout` seconds. Any other must limit itself.
+    """
     try:
         richer: Callable[[Prompt], Reply] | None = getattr(type(client), "_reply", None)
         if richer:
             return client._reply(prompt)  # type: ignore[attr-defined, no-any-return]
-        text = client.complete(prompt.messages, prompt.model)
+        text = awaited(client.complete(prompt.messages, prompt.model), timeout)
         if not isinstance(text, str):
             raise LlmError(f"complete() must return text, not {type(text).__name__}")
         return Reply(text)
+    except Overdue:
+        late = LlmError("the call to the model timed out", retryable=True)
+        return Reply(usage=Usage(), error=late)
     except LlmError as error:
         return Reply(usage=Usage(), error=error)
     except Exception as error:

@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from signoff.errors import ConfigError
 from signoff.logs import log
-from signoff.policies.inline import drive, hiding
+from signoff.policies.awaiting import awaited
+from signoff.policies.inline import drive
 from signoff.policies.library import (
     AgentPolicy,
     BuiltIn,
@@ -14,13 +15,14 @@ from signoff.policies.library import (
     decide_with,
     duration,
     governs,
-    masked_by,
+    privacy_of,
     require_instance,
     require_policy,
     wants_person,
 )
 from signoff.policies.policy import Policy
 from signoff.policies.predicates import ApprovalPredicate
+from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.approval import ApprovalChannel
 from signoff.schemas.decision import Decision, Status, Usage
@@ -42,12 +44,12 @@ class _Supervisor(BuiltIn):
     def _judge(self, request: Request) -> Decision:
         # As in the workers, an action that the agent brings leaves a mere chooser nothing to do.
         bare = request.action is not None and not governs(self._proposer)
-        with hiding(self._mask):
+        with self._privacy.applied():
             proposal = check_only(request) if bare else decide_with(self._proposer, request)
         wanted = proposal.approved and self._wants_review(proposal)
         if not (wanted or wants_person(self._proposer, proposal)):
             return proposal
-        with hiding(self._mask + proposal.masked):
+        with (self._privacy | Privacy.reported(proposal)).applied():
             turns = [proposal, self._review(_carrying(proposal))]
             # Whichever side edits the action, the other has not seen that edit yet.
             while governs(self._proposer) and turns[-1].approved and turns[-1].changes:
@@ -69,6 +71,7 @@ class _Supervisor(BuiltIn):
                 "model": proposal.model or ending.model,
                 "changes": tuple(change for turn in turns for change in turn.changes),
                 "masked": tuple(dict.fromkeys(name for turn in turns for name in turn.masked)),
+                "unmasked": tuple(dict.fromkeys(name for turn in turns for name in turn.unmasked)),
             }
         )
 
@@ -116,7 +119,7 @@ class HumanInTheLoopPolicy(_Supervisor):
             "on_timeout": "approve" if lapses else "expire",
         }
         self._proposer = delegate
-        self._mask = masked_by(delegate)
+        self._privacy = privacy_of(delegate)
         self._channel = approval_channel
         self._policy = Policy(default_tier=3, approval=approval)
 
@@ -141,7 +144,7 @@ class CompositePolicy(_Supervisor):
         require_policy("approver", approver)
         self._proposer = proposer
         self._approver = approver
-        self._mask = masked_by(proposer, approver)
+        self._privacy = privacy_of(proposer, approver)
         self._asks = (
             requires_approval.requires_approval
             if isinstance(requires_approval, ApprovalPredicate)
@@ -155,7 +158,7 @@ class CompositePolicy(_Supervisor):
         assert proposal.action is not None
         try:
             action = proposal.action.model_copy(deep=True)
-            return self._asks(action, proposal.request.snapshot) is not False
+            return awaited(self._asks(action, proposal.request.snapshot)) is not False
         except Exception as error:
             log.error("the predicate crashed, so it asks", error=type(error).__name__)
             return True

@@ -1,5 +1,6 @@
 """How a policy that runs in process asks a person, and what it hears back."""
 
+from collections.abc import Awaitable
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from threading import Event
@@ -45,10 +46,11 @@ ApprovalResult = Approved | Rejected | Substitute | Timeout
 class ApprovalChannel(Protocol):
     def request_approval(
         self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
-    ) -> ApprovalResult:
+    ) -> ApprovalResult | Awaitable[ApprovalResult]:
         """Ask a person. Secrets in the action and the facts are masked.
 
-        It is called on a thread of its own, and an answer after the deadline is ignored.
+        It is called on a thread of its own, and an answer after the deadline is ignored. It may
+        be async, and is then cancelled at the deadline.
         """
 
 

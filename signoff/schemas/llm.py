@@ -1,6 +1,6 @@
 """What goes to a model, and what comes back."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
@@ -8,6 +8,7 @@ from signoff.errors import LlmError
 from signoff.schemas.decision import Usage
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
+CALL_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,8 @@ class Message:
 
 @runtime_checkable
 class LlmClient(Protocol):
-    def complete(self, messages: Sequence[Message], model: str) -> str:
-        """Return the model's text, or raise LlmError."""
+    def complete(self, messages: Sequence[Message], model: str) -> str | Awaitable[str]:
+        """Return the model's text, or raise LlmError. It may be async."""
 
 
 @dataclass(frozen=True)

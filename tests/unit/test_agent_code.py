@@ -102,6 +102,64 @@ def test_waiting_for_a_person_is_not_the_sandboxs_time():
     assert run("pay(1) + 1", {"pay": lambda n: n}, policy, code_seconds=0.5).result["value"] == 2
 
 
+class Exec:
+    description = "It is plain CPython."
+
+    def execute(self, code, functions):
+        self.functions, names = functions, dict(functions)
+        exec(code, names)
+        return names.get("result")
+
+
+class AsyncExec(Exec):
+    async def execute(self, code, functions):
+        return super().execute(code, functions)
+
+
+@pytest.mark.parametrize("executor", [Exec(), AsyncExec(), Exec().execute])
+def test_another_executors_calls_are_governed_alike_and_need_no_extra(executor, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pydantic_monty", None)
+    paid = []
+    tools = {"pay": lambda n: paid.append(n) or {"api_key": "abcd-1234"}}
+    code = "key = pay(1)['api_key'][::-1]\ntry: pay(50)\nexcept PermissionError: result = key"
+    assert (run(code, tools, executor=executor).result, paid) == ("]deksam[", [1])
+
+    endless = run("while True: pay(2)", tools, executor=executor)
+    assert (endless.status, paid.count(2)) == ("error", 100)
+    assert "at most 100 calls" in endless.reason
+    assert run("raise SystemExit", executor=executor).status == "error"
+
+    swallowing = "for n in (5, 3):\n  try: pay(n)\n  except BaseException: pass"
+    with pytest.raises(PolicyViolation):
+        run(swallowing, tools, executor=executor, validator=lambda a, _: a.arguments != {"n": 5})
+    assert not {3, 5} & set(paid)
+
+
+def test_an_executor_describes_itself_and_can_call_nothing_once_its_program_has_ended():
+    executor, paid = Exec(), []
+    model = ScriptedModel(Action(name="run_code", arguments={"code": "pass"}))
+    tools = {"pay": lambda n: paid.append(n)}
+    Agent(model, RULES, tools, agent_mode="code", executor=executor).step("go")
+    assert "plain CPython" in model.calls[0][-1].content
+    assert "no files" not in model.calls[0][-1].content
+    with pytest.raises(RuntimeError, match="has ended"):
+        executor.functions["pay"](1)
+    assert paid == []
+
+
+@pytest.mark.parametrize(
+    ("executor", "mode", "advice"),
+    [
+        (Exec, "code", "an object with"),
+        (3, "code", "an object with"),
+        (Exec(), "tools", "agent_mode"),
+    ],
+)
+def test_an_executor_that_could_not_be_used_is_refused(executor, mode, advice):
+    with pytest.raises(ConfigError, match=advice):
+        Agent(ScriptedModel(), RULES, agent_mode=mode, executor=executor)
+
+
 def test_tools_mode_runs_no_code():
     plan = Action(name="run_code", arguments={"code": "1"})
     assert Agent(lambda input, state: plan, RULES, []).step("go").status == "failed"

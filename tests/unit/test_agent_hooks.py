@@ -129,10 +129,85 @@ def test_an_agent_that_makes_progress_is_not_stopped(hook):
 def test_the_debug_hook_emits_two_events_an_iteration():
     events = []
     hook = DebugStoppingPolicy(lambda name, data: events.append((name, data)))
-    with pytest.raises(MaxIterationsExceeded):
-        polling(hook, max_iterations=2).run("go")
-    assert [name for name, _ in events] == ["iteration_check", "iteration_complete"] * 2
+    assert polling(hook, max_iterations=2).run("go").stop_reason == "stopped"
+    pair = ["iteration_check", "iteration_complete"]
+    assert [name for name, _ in events] == [*pair, *pair, "iteration_check"]
     assert "pending" in events[1][1]["response"]
+
+
+def test_a_hook_that_was_passed_is_asked_at_the_limit():
+    agent = polling(DefaultStoppingPolicy(), max_iterations=3)
+    result = agent.run("go")
+    assert (result.stop_reason, result.iterations) == ("stopped", 3)
+    assert [entry["status"] for entry in agent.audit_log.entries] == ["ran"] * 3 + ["stopped"]
+    for hook in (None, EntropyStoppingPolicy(0)):
+        with pytest.raises(MaxIterationsExceeded):
+            polling(hook, max_iterations=3).run("go")
+
+
+def test_the_default_hook_stops_a_run_whose_children_used_up_its_iterations():
+    def planner(input, state):
+        return call("llm_query", prompt="part") if state["task"] == "whole" else call("poll")
+
+    hooks = {"stopping_policy": DefaultStoppingPolicy()}
+    hooks["nested_call_policy"] = DepthBasedNestedPolicy()
+    result = Agent(planner, RULES, {"poll": lambda: 1}, max_iterations=4, **hooks).run("whole")
+    assert (result.stop_reason, result.iterations) == ("stopped", 1)
+
+
+class Writing(EntropyStoppingPolicy):
+    def __init__(self, write):
+        self.write = write
+
+    def on_iteration_complete(self, context, result):
+        self.write(context)
+
+
+def test_what_a_hook_writes_to_the_context_lasts_for_that_run_and_no_other():
+    def halve(context):
+        context["calls"] = context.get("calls", 0) + 1
+        context["action_entropy"] = 8 / 2 ** context["calls"]
+
+    agent = polling(Writing(halve))
+    assert [agent.run("go").iterations for _ in range(2)] == [5, 5]
+
+
+def test_an_entropy_written_once_lasts_even_if_it_is_the_one_that_was_measured():
+    def once(context):
+        if context["iteration"] == 0:
+            context.update(action_entropy=1.0)
+
+    with pytest.raises(MaxIterationsExceeded):
+        polling(Writing(once), max_iterations=6).run("go")
+
+
+@pytest.mark.parametrize("written", [0, 99])
+def test_no_write_to_the_context_changes_the_loops_limits(written):
+    seen = []
+
+    def meddle(event, context):
+        seen.append((context["max_iterations"], context["depth"], context.get("note")))
+        context.update(iteration=written, max_iterations=written, depth=written, note=event)
+
+    assert polling(DebugStoppingPolicy(meddle), max_iterations=2).run("go").iterations == 2
+    notes = [None, *["iteration_check", "iteration_complete"] * 2]
+    assert seen == [(2, 0, note) for note in notes]
+
+
+@pytest.mark.parametrize(
+    ("compressor", "budget", "length"),
+    [
+        (TruncationCompressor(10), None, 10),
+        (TruncationCompressor(10), 20, 20),
+        (BudgetCompressor(30), 20, 20),
+        (None, 20, 20),
+        (None, None, 100),
+    ],
+)
+def test_a_budget_is_passed_to_the_compressor_which_else_keeps_its_own(compressor, budget, length):
+    model = ScriptedModel("x" * 100)
+    agent = Agent(model, RULES, context_compressor=compressor, context_budget=budget)
+    assert len(agent.llm_query("why?")) == length
 
 
 @given(st.lists(st.text(max_size=30), max_size=4), st.integers(0, 20))

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -47,6 +48,7 @@ from signoff import (
     Timeout,
     TimeoutBehavior,
 )
+from signoff.schemas.approval import ASKING
 from signoff.testing import RecordingChannel, ScriptedModel
 from tests.support.claude_server import ClaudeServer, error
 from tests.support.waiting import until
@@ -471,3 +473,28 @@ def test_tenors_json_is_taken_as_it_is(outside_data):
         snapshot = AgentSnapshot.model_validate(data["snapshot"])
         endings.append(RandomPolicy(1).decide(space, snapshot).status)
     assert (endings.count("approved"), endings.count("abstained")) == (23, 15)
+
+
+@pytest.mark.parametrize(
+    ("answer", "after", "status"),
+    [
+        (Approved(by="dee"), "1ms", "approved"),
+        (Rejected(by="dee"), "1ms", "denied"),
+        (Approved(by="ann"), "1ms", "approved"),
+        (Approved(by="eve"), "1ms", "failed"),
+        (Approved(by="dee"), "10m", "failed"),
+    ],
+)
+def test_the_role_to_escalate_to_may_answer_once_it_is_time(answer, after, status):
+    def person(action, space):
+        asked = ASKING.get().expires_at - timedelta(minutes=15)
+        until(lambda: datetime.now(UTC) > asked + timedelta(milliseconds=1))
+        return answer
+
+    policy = Policy(
+        chooser="first",
+        roles={"finance": ["ann"], "directors": ["dee"]},
+        approval={"role": "finance", "escalate_after": after, "escalate_to": "directors"},
+    )
+    decision = InlinePolicy(policy, CallbackApprovalChannel(person)).decide(SPACE)
+    assert (decision.status, decision.escalated) == (status, after == "1ms")
