@@ -4,21 +4,39 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from operator import itemgetter
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from signoff.errors import InvalidAction
-from signoff.schemas import tenor
-from signoff.schemas.base import Input, JsonObject, JsonValue, Misplaced, Name, suggest
-from signoff.schemas.parameters import check_arguments, choices, infer, properties, resolve
+from signoff.schemas import providers, tenor
+from signoff.schemas.base import Input, JsonObject, JsonValue, Misplaced, Name, locate, suggest
+from signoff.schemas.omissions import with_defaults, without_nulls
+from signoff.schemas.parameters import (
+    check_arguments,
+    choices,
+    flaw,
+    infer,
+    properties,
+    resolve,
+    unusable,
+)
 from signoff.schemas.values import dumps, same
 
 MAX_OPTIONS = 1_000
 
 
-class Action(Input):
-    """One concrete call. Tenor's `flow_id` and `instance_bindings` are read too."""
+class _FromSdk(Input):
+    """An SDK's own object is read as its data."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _dumped(cls, data: Any) -> Any:
+        return data if type(data) is dict else providers.dumped(data)
+
+
+class Action(_FromSdk):
+    """One concrete call. It is also read as MCP, OpenAI, Anthropic and Tenor write one."""
 
     name: Name
     arguments: JsonObject = Field(default_factory=dict)
@@ -26,7 +44,7 @@ class Action(Input):
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
-        return tenor.action(data)
+        return providers.action(tenor.action(data))
 
     @property
     def flow_id(self) -> str:
@@ -46,8 +64,11 @@ class Action(Input):
         )
 
 
-class Option(Input):
-    """Something that may be done. Without `parameters`, a JSON Schema, any arguments fit."""
+class Option(_FromSdk):
+    """Something that may be done. Without `parameters`, a JSON Schema, any arguments fit.
+
+    A tool is also read as MCP, OpenAI and Anthropic write one.
+    """
 
     name: Name
     description: str = ""
@@ -59,10 +80,20 @@ class Option(Input):
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
-        return tenor.option(data) if "flow_id" in data else data
+        return tenor.option(data) if "flow_id" in data else providers.option(data)
+
+    @field_validator("parameters", mode="wrap")
+    @classmethod
+    def _spoils_only_itself(cls, given: object, read: Callable[[object], Any]) -> Any:
+        try:
+            return {} if given is None or given is True else read(given)
+        except ValidationError as error:
+            return unusable(f"its schema cannot be read: {locate(error.errors()[0])[1]}")
 
     def fill(self, pick: Callable[[Sequence[Any]], Any] = itemgetter(0)) -> Action | None:
         """An action made of defaults and enum values, or None if those are not enough."""
+        if flaw(self.parameters):
+            return None
         required = resolve(self.parameters, self.parameters).get("required", ())
         arguments = {}
         for name, schema in properties(self.parameters).items():
@@ -75,6 +106,11 @@ class Option(Input):
         return Action(name=self.name, arguments=arguments, persona=self.persona)
 
 
+Options = Annotated[
+    tuple[Option, ...], Field(max_length=MAX_OPTIONS), BeforeValidator(providers.tools)
+]
+
+
 class BlockedAction(Input):
     name: Name
     reason: str
@@ -84,15 +120,17 @@ class BlockedAction(Input):
         return tenor.blocked(data) if "flow_id" in data else data
 
 
-class ActionSpace(Input):
+class ActionSpace(_FromSdk):
     """The options, and the blocked ones with their reasons. Tenor's JSON is read unchanged."""
 
-    options: tuple[Option, ...] = Field(default=(), max_length=MAX_OPTIONS)
+    options: Options = ()
     blocked: tuple[BlockedAction, ...] = ()
     verdicts: tuple[JsonObject, ...] = ()
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if "tools" in data and isinstance(listed := providers.tools(data), list):
+            return {"options": listed}
         return tenor.space(data) if data.keys() & tenor.SPACE_KEYS else data
 
     @model_validator(mode="after")
@@ -112,6 +150,10 @@ class ActionSpace(Input):
         """A ready action for each option that needs nothing but defaults and enum values."""
         return [action for option in self.options if (action := option.fill())]
 
+    def unusable(self) -> tuple[BlockedAction, ...]:
+        """The options whose schemas are invalid, each with the reason."""
+        return tuple(blocked for option in self.options if (blocked := _blocked(option)))
+
     def detached(self) -> "ActionSpace":
         """A deep copy, for code that is not ours. It is quicker than `model_copy(deep=True)`."""
         return ActionSpace.model_validate(self.model_dump(exclude_defaults=True))
@@ -122,21 +164,30 @@ class ActionSpace(Input):
     def check(self, action: Action) -> Action:
         """Return the action with its option's persona, or raise InvalidAction.
 
-        Model picks, agents' proposals and people's edits all pass through here.
+        A null that means "left out" is taken out. Model picks, agents' proposals and people's
+        edits all pass through here.
         """
-        for blocked in self.blocked:
-            if blocked.name == action.name:
-                raise InvalidAction(f"{action.name!r} is blocked: {blocked.reason}")
         option = self.option(action.name)
+        for blocked in (*self.blocked, option and _blocked(option)):
+            if blocked and blocked.name == action.name:
+                raise InvalidAction(f"{action.name!r} is blocked: {blocked.reason}")
         if option is None:
             known = suggest(action.name, (option.name for option in self.options))
             raise InvalidAction(f"there is no option {action.name!r}; {known}")
         if action.persona not in (None, option.persona):
             offered = repr(option.persona) if option.persona else "no persona"
             raise InvalidAction(f"{action.name!r} is offered to {offered}, not {action.persona!r}")
+        arguments = action.arguments
         if option.parameters:
-            check_arguments(option.parameters, action.arguments)
-        return action.model_copy(update={"persona": option.persona})
+            arguments = without_nulls(option.parameters, arguments)
+            check_arguments(option.parameters, arguments)
+            with_defaults(option.parameters, arguments)  # Or rules could not see what will run.
+        return action.model_copy(update={"arguments": arguments, "persona": option.persona})
+
+
+def _blocked(option: Option) -> BlockedAction | None:
+    reason = flaw(option.parameters)
+    return BlockedAction(name=option.name, reason=reason) if reason else None
 
 
 def require_distinct(options: Sequence[Option]) -> None:

@@ -37,7 +37,7 @@ def _translate(text: bytes) -> _Standard | str:
     """The schema, or what is wrong with it: an exception would not be cached."""
     given = decode(text)
     if given.get("not") == {}:
-        return str(given.get("$comment", "no arguments fit its schema"))[:500]
+        return str(given.get("$comment") or "no arguments fit its schema")[:500]
     try:
         schema = _Standard(Translation(given).whole())
     except ValueError as error:
@@ -47,7 +47,7 @@ def _translate(text: bytes) -> _Standard | str:
     said = any(v is not None and k[:1] != "$" and k != "definitions" for k, v in given.items())
     if said and not schema.keys() & KEYWORDS:
         # As a schema this is valid, and would let any arguments through.
-        return 'must be a JSON Schema: {"type": "object", "properties": {...}}'
+        return 'its parameters must be a JSON Schema: {"type": "object", "properties": {...}}'
     if "object" not in schema.get("type", "object"):
         return 'the arguments are an object, so the type must be "object"'
     # An empty registry: jsonschema's default one fetches remote references.

@@ -8,15 +8,14 @@ from pydantic import BaseModel, Field, ValidationError, field_validator, model_v
 
 from signoff.errors import InvalidRequest
 from signoff.schemas.actions import (
-    MAX_OPTIONS,
     Action,
     ActionSpace,
     AgentSnapshot,
     Option,
+    Options,
     require_distinct,
 )
 from signoff.schemas.base import Input, JsonValue, Name, dotted, locate
-from signoff.schemas.parameters import validator_for
 from signoff.schemas.values import encode
 
 MAX_REQUEST_BYTES = 1_000_000
@@ -64,7 +63,7 @@ class Request(Input):
     on_behalf_of: Name | None = None
     """The person whom the agent works for, who therefore cannot approve."""
     goal: str = ""
-    options: tuple[Option, ...] | None = Field(default=None, max_length=MAX_OPTIONS)
+    options: Options | None = None
     action_space: ActionSpace | None = None
     action: Action | None = None
     reasoning: str = ""
@@ -113,7 +112,7 @@ def too_large() -> InvalidRequest:
 
 
 def admit(data: Request | Mapping[str, Any]) -> Request:
-    """Check a request in full. The costly checks are here so that stored ones skip them."""
+    """Read a request, and check its size. A tool with a bad schema passes: it is blocked later."""
     size = 0
     with suppress(TypeError, ValueError, RecursionError):  # `read` says what is wrong, and where.
         size = len(encode(data))
@@ -122,12 +121,4 @@ def admit(data: Request | Mapping[str, Any]) -> Request:
     request = read(Request, data)
     if len(encode(request.model_dump(exclude_defaults=True))) > MAX_REQUEST_BYTES:
         raise too_large()
-    place = "action_space.options" if request.action_space else "options"
-    offered = request.action_space.options if request.action_space else request.options or ()
-    for index, option in enumerate(offered):
-        try:
-            validator_for(option.parameters)
-        except ValueError as error:
-            field = f"{place}[{index}].parameters"
-            raise InvalidRequest(f"{field}: {error}", field=field) from None
     return request

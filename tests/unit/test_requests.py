@@ -6,7 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.errors import InvalidRequest
+from signoff.errors import InvalidAction, InvalidRequest
+from signoff.schemas.actions import Action
 from signoff.schemas.request import MAX_REQUEST_BYTES, Request, admit
 from signoff.schemas.values import decode, parse
 from tests.support.deciding import requiring
@@ -77,13 +78,16 @@ def test_a_bad_request_is_refused_with_the_place_and_the_problem(fields, problem
         ({"description": {"type": "string"}}, '"properties"'),
         ({"type": "array"}, 'the type must be "object"'),
         ({"amount": {"type": "number"}}, '"properties"'),
-        (True, "must be an object"),
+        ([], "must be an object"),
     ],
 )
-def test_parameters_that_could_not_check_anything_are_refused(schema, problem):
-    message = refusal(options=[{"name": "pay", "parameters": schema}])
-    assert message.startswith("options[0].parameters: ")
-    assert problem in message
+def test_parameters_that_could_not_check_anything_block_their_option(schema, problem):
+    space = admit({"policy": "p", "options": [{"name": "pay", "parameters": schema}]}).space
+    [blocked] = space.unusable()
+    assert problem in blocked.reason
+    assert space.actions == []
+    with pytest.raises(InvalidAction, match="'pay' is blocked"):
+        space.check(Action(name="pay"))
 
 
 def test_a_default_that_looks_like_a_reference_is_only_data():
@@ -129,6 +133,7 @@ WORDS = st.sampled_from(
     [
         *("type", "object", "properties", "required", "enum", "items", "allOf", "$ref", "$defs"),
         *("#", "#/$defs", "$id", "flow_id", "instance_bindings", "reason", "name"),
+        *("function", "custom", "namespace", "tools", "input", "arguments", "nullable", "default"),
     ]
 )
 JUNK = st.recursive(
@@ -142,6 +147,8 @@ JUNK = st.recursive(
 def test_any_shape_is_either_refused_or_storable(junk):
     for fields in (
         {"options": [{"name": "a", "parameters": junk}]},
+        {"options": [{"name": "a", **junk}]},
+        {"action": {"name": "a", **junk}},
         {"action_space": {"actions": [{"flow_id": "f", **junk}]}},
         {"action_space": {"blocked_actions": [{"flow_id": "f", **junk}]}},
     ):
