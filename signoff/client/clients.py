@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, Self
 
-from signoff.client.backend import connect, wait, wait_async
+from signoff.client.backend import connect, steps_on
 from signoff.client.guard import Guard
 from signoff.client.policy import RemotePolicy
 from signoff.errors import InvalidRequest
@@ -39,6 +39,7 @@ class Client:
 
     def __init__(self, url: str | None = None, token: str | None = None) -> None:
         self._backend = connect(url, token)
+        self._steps = steps_on(self._backend)
 
     def submit(self, request: Request | Json) -> Decision:
         """Store the request and return at once. From here on it will reach exactly one ending."""
@@ -52,12 +53,12 @@ class Client:
 
         A wait that has begun sits out an outage of up to a minute.
         """
-        return wait(self._backend, self.get(id), _seconds(timeout))
+        return self._steps.wait(_id(id), _seconds(timeout))
 
     def decide(self, request: Request | Json, timeout: Seconds | None = None) -> Decision:
         """`submit`, then `wait`."""
         seconds = _seconds(timeout)  # First, or a bad one would leave a decision behind.
-        return wait(self._backend, self.submit(request), seconds)
+        return self._steps.wait(self.submit(request), seconds)
 
     def cancel(self, id: str) -> Decision:
         """End an open decision as cancelled. One that has ended is returned as it is."""
@@ -123,11 +124,11 @@ class AsyncClient:
         return await asyncio.to_thread(self._client.get, id)
 
     async def wait(self, id: str, timeout: Seconds | None = None) -> Decision:
-        return await wait_async(self._client._backend, await self.get(id), _seconds(timeout))
+        return await self._client._steps.wait_async(await self.get(id), _seconds(timeout))
 
     async def decide(self, request: Request | Json, timeout: Seconds | None = None) -> Decision:
         seconds = _seconds(timeout)
-        return await wait_async(self._client._backend, await self.submit(request), seconds)
+        return await self._client._steps.wait_async(await self.submit(request), seconds)
 
     async def cancel(self, id: str) -> Decision:
         return await asyncio.to_thread(self._client.cancel, id)

@@ -3,6 +3,7 @@
 from functools import partial
 
 from signoff.client.guard import Guard
+from signoff.client.steps import Execution
 from signoff.policies.library import CLAIMS, BuiltIn
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Request
@@ -16,7 +17,8 @@ class RemotePolicy(BuiltIn):
         self._fields = {"policy": name, **({"agent": agent} if agent else {})}
 
     def _judge(self, request: Request) -> Decision:
-        decision = self._guard._decide(request.model_copy(update=self._fields))
+        steps = self._guard._steps
+        decision = steps.decide(request.model_copy(update=self._fields), self._guard._timeout)
         if (claims := CLAIMS.get()) is not None and decision.approved and decision.action:
-            claims.append((decision.action, partial(self._guard._executing, decision)))
+            claims.append((decision.action, partial(Execution, steps, decision)))
         return decision

@@ -1,22 +1,20 @@
 """What the adapters share: which tools to guard, a call's key, and what the model is told."""
 
-import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
 
-from signoff.client.guard import Guard, NotApproved
+from signoff.client.guard import Guard
+from signoff.client.steps import Execution, NotApproved
 from signoff.errors import ConfigError, Conflict, SignoffError
 from signoff.logs import log
 from signoff.policies.tools import as_json
 from signoff.schemas.base import dotted, locate
-from signoff.schemas.decision import Decision
 from signoff.schemas.parameters import properties
-from signoff.schemas.request import Request
 from signoff.schemas.values import dumps, same
 
 Json = dict[str, Any]
@@ -54,7 +52,8 @@ class Call:
     schema: Json | None = None
 
     @property
-    def option(self) -> Json:
+    def request(self) -> tuple[Json, Json]:
+        """The action, and the request's other fields."""
         schema = dict(self.schema or {})
         for name, part in schema.get("properties", {}).items():
             # `limit: int = None` is common, and its schema forbids its own default.
@@ -62,17 +61,34 @@ class Call:
             if unset and isinstance(part, dict) and "type" in part:
                 optional = {"anyOf": [part, {"type": "null"}]}
                 schema["properties"] = {**schema["properties"], name: optional}
-        return {"name": self.name, "description": self.description, "parameters": schema}
+        option = {"name": self.name, "description": self.description, "parameters": schema}
+        key = hashlib.sha256(dumps(as_json(self.identity)).encode()).hexdigest()
+        fields = {"key": key, "options": None if self.schema is None else [option]}
+        return {"name": self.name, "arguments": self.arguments}, fields
 
 
-@dataclass
-class Permit:
-    """A claimed approval. Set `failure` if the framework turned an error into a result."""
+@dataclass(kw_only=True)
+class Permit(Execution):
+    """Entering it raises Refused unless the call may run."""
 
     call: Call
-    decision: Decision
-    arguments: Json
-    failure: str | None = None
+
+    def __enter__(self) -> Self:
+        with _refusing():
+            try:
+                return super().__enter__()
+            except Conflict as error:
+                # Told only that it did not run, a model would make the same call again.
+                if outcome := self.steps.backend.get(self.decision.id).execution:
+                    raise Refused(
+                        f"An earlier attempt already started this call (outcome: {outcome}), "
+                        "so it was not run again. Do not repeat it."
+                    ) from None
+                raise Refused.because(error) from None
+
+    @property
+    def arguments(self) -> Json:
+        return dict(self.action.arguments)
 
     @property
     def note(self) -> str:
@@ -143,54 +159,13 @@ class Gate:
     def skips(self, name: str) -> bool:
         return name in self._skip
 
-    @contextmanager
-    def running(self, call: Call) -> Iterator[Permit]:
-        """Raises Refused unless the call may run. An interrupt leaves its outcome unknown."""
+    def decide(self, call: Call) -> Permit:
         with _refusing():
-            permit = self._claim(call, self._guard._decide(self._request(call)))
-        try:
-            yield permit
-        except Exception as error:
-            self._guard._report(permit.decision, type(error).__name__)
-            raise
-        self._guard._report(permit.decision, permit.failure)
+            return Permit(**vars(self._guard._decide(*call.request)), call=call)
 
-    @asynccontextmanager
-    async def running_async(self, call: Call) -> AsyncIterator[Permit]:
-        permit = await self.permit(call)
-        try:
-            yield permit
-        except Exception as error:
-            await self.report(permit, type(error).__name__)
-            raise
-        await self.report(permit, permit.failure)
-
-    async def permit(self, call: Call) -> Permit:
+    async def decide_async(self, call: Call) -> Permit:
         with _refusing():
-            decision = await self._guard._decide_async(self._request(call))
-            return await asyncio.to_thread(self._claim, call, decision)
-
-    async def report(self, permit: Permit, failure: str | None) -> None:
-        await asyncio.to_thread(self._guard._report, permit.decision, failure)
-
-    def _request(self, call: Call) -> Request:
-        key = hashlib.sha256(dumps(as_json(call.identity)).encode()).hexdigest()
-        options = None if call.schema is None else [call.option]
-        action = {"name": call.name, "arguments": call.arguments}
-        return self._guard._request(action, {"key": key, "options": options})
-
-    def _claim(self, call: Call, decision: Decision) -> Permit:
-        try:
-            approved = self._guard._claim(decision, self._guard._fresh({}))
-        except Conflict as error:
-            # Told only that it did not run, a model would make the same call again.
-            if outcome := self._guard._backend.get(decision.id).execution:
-                raise Refused(
-                    f"An earlier attempt already started this call (outcome: {outcome}), "
-                    "so it was not run again. Do not repeat it."
-                ) from None
-            raise Refused.because(error) from None
-        return Permit(call, decision, approved.arguments)
+            return Permit(**vars(await self._guard._decide_async(*call.request)), call=call)
 
 
 def _names(names: Names) -> set[str]:

@@ -37,7 +37,8 @@ def guard_options(
         arguments = as_json(event["tool_input"])
         call = Call(_identity(options, event), name, arguments, *await _described(options, name))
         try:
-            permit = running[call.identity] = await gate.permit(call)
+            permit = await gate.decide_async(call)
+            running[call.identity] = await permit.__aenter__()
         except Refused as refusal:
             return _denial(event, refusal)
         return _output(event, permissionDecision="allow", updatedInput=_wire(permit.arguments))
@@ -46,10 +47,10 @@ def guard_options(
         if not (permit := running.pop(_identity(options, event), None)):
             return {}
         if not same(event["tool_input"], _wire(permit.arguments)):
-            await gate.report(permit, "it ran with arguments other than those approved")
+            await permit.end_async("it ran with arguments other than those approved")
             return {}
         if not event.get("is_interrupt"):
-            await gate.report(permit, "the tool returned an error" if "error" in event else None)
+            await permit.end_async("the tool returned an error" if "error" in event else None)
         return _output(event, additionalContext=permit.note) if permit.note else {}
 
     hooks = dict(options.hooks or {})

@@ -38,7 +38,7 @@ class SignoffMiddleware(AgentMiddleware[Any, Any, Any]):
             return handler(request)
         try:
             call, approved = _prepare(request, tool)
-            with self._gate.running(call) as permit:
+            with self._gate.decide(call) as permit:
                 return _finish(permit, request, handler(approved(permit)))
         except Refused as refusal:
             return _refusal(request, refusal)
@@ -50,7 +50,7 @@ class SignoffMiddleware(AgentMiddleware[Any, Any, Any]):
             return await handler(request)
         try:
             call, approved = _prepare(request, tool)
-            async with self._gate.running_async(call) as permit:
+            async with await self._gate.decide_async(call) as permit:
                 return _finish(permit, request, await handler(approved(permit)))
         except Refused as refusal:
             return _refusal(request, refusal)

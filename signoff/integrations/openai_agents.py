@@ -84,7 +84,7 @@ def _wrap(tool: Tool, gate: Gate) -> Tool:
             identity = (context.tool_input, context.tool_call_id)
             schema = tool.params_json_schema
             call = Call(identity, tool.qualified_name, read(given), tool.description, schema)
-            async with gate.running_async(call) as permit:
+            async with await gate.decide_async(call) as permit:
                 output = await _run(tool, context, dumps(permit.input(given, read)), permit)
         except Refused as refusal:
             output, ours = str(refusal), True

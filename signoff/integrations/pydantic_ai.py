@@ -53,7 +53,7 @@ class _Guarded(WrapperToolset[Any]):
         call = Call(_identity(ctx), name, shown, about.description or "", schema)
         note = ""
         try:
-            async with self.gate.running_async(call) as permit:
+            async with await self.gate.decide_async(call) as permit:
                 if permit.note:
                     tool_args = await _edited(permit, tool_args, ctx, tool)
                 note = permit.note
