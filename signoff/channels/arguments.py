@@ -9,7 +9,7 @@ from typing import Any
 from signoff.channels import words
 from signoff.errors import InvalidAction, InvalidRequest
 from signoff.policies.masking import Mask
-from signoff.schemas.parameters import Schema, choices, properties, resolve, type_of
+from signoff.schemas.parameters import Schema, choices, flaw, properties, resolve, standard, type_of
 from signoff.schemas.values import is_number, parse, plain, same
 
 LEFT_OUT: Any = object()
@@ -42,6 +42,7 @@ class Argument:
     @classmethod
     def of(cls, root: Schema, values: dict[str, Any], mask: Mask) -> list["Argument"]:
         """Those that are declared and those that are given, in an order that no edit changes."""
+        root = {} if flaw(root) else standard(root)  # Once, and not again for each part.
         declared, required = properties(root), resolve(root, root).get("required", ())
         return [
             cls(

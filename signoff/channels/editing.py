@@ -15,7 +15,7 @@ from signoff.policies.transitions import Transition
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.decision import Decision
-from signoff.schemas.parameters import choices, properties
+from signoff.schemas.parameters import choices, properties, resolve
 from signoff.schemas.values import same
 
 
@@ -78,6 +78,7 @@ class Draft:
         if option.name == self.option.name:
             return self
         declared, kept, own = properties(option.parameters), {}, {}
+        required = resolve(option.parameters, option.parameters).get("required", ())
         for name, schema in declared.items():
             allowed = choices(schema)
             if name in self.values and (allowed is None or self.values[name] in allowed):
@@ -86,7 +87,7 @@ class Draft:
                 own[name] = schema["default"]
             elif allowed and len(allowed) == 1:
                 own[name] = allowed[0]
-            elif self.mask.hides(name) and name in option.parameters.get("required", ()):
+            elif self.mask.hides(name) and name in required:
                 own[name] = MASKED
         values = kept | self.mask.action(Action(name=option.name, arguments=own)).arguments
         return Draft(option, {name: values[name] for name in declared if name in values}, self.mask)

@@ -4,8 +4,9 @@ import pytest
 
 from signoff import InvalidAction
 from signoff.channels.slack import fields
+from signoff.schemas.parameters import choices
 from signoff.schemas.values import parse
-from tests.support.cards import ask, dialog, set_, submit
+from tests.support.cards import ask, dialog, in_slack, set_, submit
 from tests.support.deciding import requiring
 from tests.support.slack_surfaces import View
 
@@ -154,3 +155,35 @@ def test_a_second_page_on_which_the_first_release_swapped_two_values_is_asked_ag
     assert submit(decision, {"note": "Hi"}, again, "credit").action.arguments == expected
     put_right = submit(decision, {"0": "Eve", "1": "A-1"}, swapped, "credit")
     assert put_right.action.arguments == expected
+
+
+def example(schema):
+    """A value that fits, with every part filled in and all text on two lines."""
+    if allowed := choices(schema):
+        return allowed[0]
+    if "anyOf" in schema:
+        return example(schema["anyOf"][0])
+    if schema.get("type") == "object":
+        return {name: example(part) for name, part in schema.get("properties", {}).items()}
+    if schema.get("type") == "array":
+        return [example(schema["items"])] * 2
+    return {"string": "one\ntwo", "boolean": True}.get(schema.get("type"), 1)
+
+
+def test_every_field_of_every_real_tool_is_offered_and_changes_only_itself(outside_data):
+    files = [*(outside_data / "tools").glob("*.json"), outside_data / "airline" / "tools.json"]
+    lists = [parse(file.read_text()) for file in files]
+    tools = [tool for one in lists for tool in (one["tools"] if isinstance(one, dict) else one)]
+    assert len(tools) > 50
+    for tool in (tool.get("function", tool) for tool in tools):
+        parameters = tool.get("inputSchema") or tool.get("input_schema") or tool["parameters"]
+        decision = ask(example(parameters), parameters)
+        before, view = decision.action.to_json(), dialog(decision)
+        assert "\\n" not in in_slack(decision), tool["name"]
+        assert view.fields.keys() >= parameters["properties"].keys(), tool["name"]
+        assert list(submit(decision, {})["errors"].values()) == ["nothing was changed"]
+        for label, field in view.fields.items():
+            if field.get("initial_value") == "one\ntwo":
+                after = submit(decision, {label: "one\n  three"}, view).action.to_json()
+                assert after.count("three") == 1, label
+                assert after.replace("  three", "two") == before

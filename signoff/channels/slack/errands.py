@@ -42,16 +42,17 @@ def _hash(blocks: list[b.Block]) -> str:
 
 
 def _drawn(blocks: list[b.Block], layout: Layout) -> str:
-    """Notes the card's blocks and, after a colon, the thread that they count on."""
-    thread = [block for part in layout.parts for block in part]
-    return _hash(blocks) + (f":{_hash(thread)}" if thread else "")
+    """Notes the card's blocks, and the thread that they count on."""
+    return _hash(blocks) + _thread(layout)
 
 
-def _posted(card: Card, layout: Layout) -> int:
+def _thread(layout: Layout) -> str:
+    return f":{_hash([block for part in layout.parts for block in part])}" if layout.parts else ""
+
+
+def parts_posted(card: Card, layout: Layout) -> int:
     """How many of this layout's parts are in the thread. An upgrade can lay them out anew."""
-    if not (card.parts and card.drawn):
-        return card.parts
-    return card.parts if card.drawn.partition(":")[2] == _drawn([], layout).partition(":")[2] else 0
+    return card.parts if not card.drawn or card.drawn.endswith(_thread(layout)) else 0
 
 
 def _noted(card: Card, posting: Posting, _reply: object = None, **updates: Any) -> Posting:
@@ -68,7 +69,7 @@ def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
         return True
     cards = [card for card in posting.cards if card.round == decision.round]
     layout = lay_out(decision, brief=posting.brief)
-    return any(layout.complete(_posted(card, layout)) for card in cards) if cards else None
+    return any(layout.complete(parts_posted(card, layout)) for card in cards) if cards else None
 
 
 def next_errand(decision: Decision, posting: Posting) -> Errand | None:
@@ -80,7 +81,7 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
     waiting = decision.status is Status.WAITING
     latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
     for card in posting.cards:  # Stale buttons go before anything new is posted.
-        parts = _posted(card, layout) if card.round == decision.round else 0
+        parts = parts_posted(card, layout) if card.round == decision.round else 0
         blocks = (
             draw(decision, layout, parts)
             if card.round >= latest

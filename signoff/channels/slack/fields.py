@@ -118,15 +118,18 @@ def _by_id(draft: Draft, inputs: dict[str, str]) -> dict[str, Argument]:
 
 def _offered(draft: Draft, *, parts: bool) -> Iterator[Argument]:
     """What the action holds or needs comes before all that it could also be given."""
-    for argument in sorted(draft.arguments, key=lambda one: one.value is None and not one.required):
-        found = islice(_descendants(argument), _MAX_SEARCHED)
+    arguments = sorted(draft.arguments, key=lambda one: one.value is None and not one.required)
+    for position, argument in enumerate(arguments):
+        found = islice(_descendants(argument), _MAX_SEARCHED if position < _MAX_FIELDS else 0)
         leaves = [one for one in found if not isinstance(one.value, dict | list | None)]
-        if _editable(argument):
+        if not leaves:
+            yield argument
+        elif _editable(argument):
             yield argument
             lines = (one for one in leaves if isinstance(one.value, str) and "\n" in one.value)
             yield from islice(filter(_editable, lines), _MAX_PARTS if parts else 0)
         else:
-            yield from leaves if 0 < len(leaves) <= _MAX_PARTS else [argument]
+            yield from leaves if len(leaves) <= _MAX_PARTS else [argument]
 
 
 def _descendants(argument: Argument) -> Iterator[Argument]:

@@ -48,9 +48,10 @@ _ALPHABETS = {
     "other": r"\p{Armenian}\p{Cherokee}\p{Coptic}\p{Lisu}\p{Tifinagh}\p{Canadian_Aboriginal}",
 }
 _LETTER = regex.compile("|".join(f"(?P<{k}>[{v}])" for k, v in _ALPHABETS.items()), regex.V1)
-_FOREIGN = regex.compile(
-    "|".join(f"[{v}]" for k, v in _ALPHABETS.items() if k != "latin"), regex.V1
-)
+_OTHER_THAN = {
+    own: regex.compile("|".join(f"[{v}]" for k, v in _ALPHABETS.items() if k != own), regex.V1)
+    for own in _ALPHABETS
+}
 _PASS_FOR_LATIN = frozenset("аеорсухіјѕһӏԁԛԝүАВЕКМНОРСТХІЈЅУΑΒΕΖΗΙΚΜΝΟΡΤΥΧαικνορυχ")
 _WORD = regex.compile(r"[\p{L}\p{M}\p{N}]++")
 # Words joined as in a host or an address. The n of \n is no letter of the word that follows it.
@@ -63,7 +64,7 @@ def visible(text: str, *, keep: str = "") -> str:
     """Spell out each character that would not show as what it is, but for those to `keep`."""
     if text.isascii() and text.isprintable():
         return text
-    if _FOREIGN.search(text):
+    if _OTHER_THAN["latin"].search(text):
         text = _NAME.sub(lambda found: _unmixed(found[0]) if found["name"] else found[0], text)
     return _SUSPECT.sub(
         lambda found: _spelled(found[0]) if found["unseen"] and found[0] not in keep else found[0],
@@ -83,7 +84,8 @@ def _spelled(character: str) -> str:
 
 
 def _unmixed(name: str) -> str:
-    if name.isascii():
+    first = None if name.isascii() else _LETTER.search(name)
+    if not (first and _OTHER_THAN[str(first.lastgroup)].search(name)):
         return name
     has_latin = any(found.lastgroup == "latin" for found in _LETTER.finditer(name))
 
