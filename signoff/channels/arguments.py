@@ -43,7 +43,7 @@ class Argument:
     def of(cls, root: Schema, values: dict[str, Any], mask: Mask) -> list["Argument"]:
         """Those that are declared and those that are given, in an order that no edit changes."""
         root = {} if flaw(root) else standard(root)  # Once, and not again for each part.
-        declared, required = properties(root), resolve(root, root).get("required", ())
+        declared, required = properties(root), set(resolve(root, root).get("required", ()))
         return [
             cls(
                 name=name,
@@ -67,13 +67,14 @@ class Argument:
         fitting = [one for one in variants if ("properties" if is_object else "items") in one]
         shape = fitting[0] if len(fitting) == 1 and "prefixItems" not in fitting[0] else {}
         declared = shape.get("properties", {}) if is_object else {}
+        required = set(shape.get("required", ()))
         for key, value in (dict.fromkeys(declared) | dict(words.inside(self.value))).items():
             yield Argument(
                 name=self.name,
                 within=(*self.within, key),
                 place=words.path(self.place, key),
                 value=value,
-                required=not is_object or key in shape.get("required", ()),
+                required=not is_object or key in required,
                 schema=resolve(self.root, declared.get(key) if is_object else shape.get("items")),
                 root=self.root,
                 mask=self.mask,

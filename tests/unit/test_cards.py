@@ -200,12 +200,15 @@ def test_a_change_is_shown_from_the_default_that_would_have_applied():
 
 def test_the_library_and_the_client_need_no_module_that_windows_lacks():
     program = """
-import os, sys
+import os, socket, sys
 keyboard, tty = os.openpty()
 sys.modules.update(dict.fromkeys("termios tty pty fcntl resource pwd grp syslog".split()))
 from signoff import *
 import signoff.testing
-Client("http://127.0.0.1:1", token="none"), Client("redis://127.0.0.1:1/0")
+unused = socket.socket()
+unused.bind(("127.0.0.1", 0))
+address = "%s:%d" % unused.getsockname()
+Client(f"http://{address}", token="none"), Client(f"redis://{address}/0")
 os.write(keyboard, b"a\\n")
 os.read(keyboard, 1)
 channel = StdinApprovalChannel(open(tty))
