@@ -48,7 +48,7 @@ def respell(given: Schema) -> Schema:
     nullable = schema.pop("nullable", None) is True
     if not schema.keys() & _COMBINING:
         # OpenAI's guide makes an enum optional by adding null to its type alone.
-        typed_null = isinstance(schema.get("type"), list) and "null" in schema["type"]
+        typed_null = isinstance(kinds := schema.get("type"), list) and "null" in kinds
         return or_null(schema) if nullable or typed_null else schema
     if nullable:
         notes = {key: schema.pop(key) for key in NOTES if key in schema}

@@ -13,6 +13,8 @@ _INSIDE = r"(?:\\[\s\S]|\[:\^?[a-z]++:\]|[^\]\\])*+"
 # To JavaScript, [] and [^] are whole. To Python they open a set, if a stray ] is there to end it.
 _SET = rf"\[\^?+(?:\](?=(?:\\[\s\S]|[^\[\]\\])*+\]))?+{_INSIDE}\]?"
 _TOKEN = re.compile(rf"{_ESCAPE}|{_SET}|\(\?<[\w$]++>|\{{(?![0-9]*+,?+[0-9]*+\}})|\$")
+_PIECE = re.compile(rf"{_ESCAPE}|{_SET}|\{{(?P<times>[0-9]++)|[\s\S]")
+_MAX_REPEATS = 100_000
 _WHOLE = {
     "[^]": r"[\s\S]",
     "[]": "(?!)",
@@ -51,7 +53,25 @@ def _compiled(pattern: str) -> "regex.Pattern[str]":
     if literal := _LITERAL.fullmatch(pattern):  # Taken as it stands, /^a/i could match nothing.
         pattern = literal[1]
         flags = sum(getattr(regex, flag.upper()) for flag in set(literal[2]) & set("ims"))
-    return regex.compile(_TOKEN.sub(_respelled, pattern), flags)
+    pattern = _TOKEN.sub(_respelled, pattern)
+    _require_small(pattern)
+    return regex.compile(pattern, flags)
+
+
+def _require_small(pattern: str) -> None:
+    """`regex` writes out every repeat that is required, and cannot be stopped while it does."""
+    groups, last = [0], 0
+    for piece in _PIECE.finditer(pattern):
+        if piece[0] == "(":
+            groups.append(0)
+            continue
+        if piece["times"]:
+            last *= max(int(piece["times"]) - 1, 0)
+        else:
+            last = groups.pop() if piece[0] == ")" and groups[1:] else 1
+        groups[-1] += last
+        if groups[-1] > len(pattern) + _MAX_REPEATS:
+            raise ValueError("the pattern repeats too much")
 
 
 def is_valid(pattern: object) -> bool:

@@ -62,6 +62,7 @@ def test_a_bad_request_is_refused_with_the_place_and_the_problem(fields, problem
         (requiring(x={"type": "str"}), "properties.x.type cannot be 'str'; did you mean 'string'?"),
         (requiring(x={"required": "a"}), "properties.x.required must be a list"),
         (requiring(x={"pattern": "("}), "properties.x.pattern must be a valid regex"),
+        (requiring(x={"pattern": "(a{1000}){1000}"}), "must be a valid regex"),
         (requiring(x={"items": [7]}), "must be a schema"),
         (requiring(x={"$ref": "#/$defs/gone"}), "points at nothing"),
         (requiring(x={"$ref": "#/required"}), "#/required must be a schema"),
