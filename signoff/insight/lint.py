@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from signoff.policies.cel.review import mistakes
 from signoff.policies.config import (
     BadFile,
     Finding,
@@ -13,7 +14,7 @@ from signoff.policies.config import (
     point_at,
     read_spec,
 )
-from signoff.policies.expressions import unknown_calls
+from signoff.policies.expressions import compile_expression
 from signoff.policies.people import identity, is_group
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
@@ -56,7 +57,8 @@ def _bad_expressions(policy: PolicySpec) -> Iterator[Problem]:
     }
     for place, source in sources.items():
         try:
-            yield from ((place, problem) for problem in unknown_calls(source or "true"))
+            compile_expression(source or "true")
+            yield from ((place, problem) for problem in mistakes(source or "true"))
         except ValueError as error:
             yield place, str(error)
 

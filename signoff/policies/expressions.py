@@ -1,189 +1,153 @@
 """CEL, the language of rules and checks."""
 
 import math
-import re
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import lru_cache
-from itertools import product
+from itertools import product, takewhile
 from typing import TYPE_CHECKING, Any
 
+from signoff.policies.cel import engine
+from signoff.policies.cel.engine import VARIABLES, Broken
+from signoff.policies.cel.reads import Path, reads
+from signoff.policies.cel.strict import respell, rewrite
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.request import Request
 
-if TYPE_CHECKING:  # Imported where it is used: it is slow to load, and an agent never needs it.
-    import cel
+if TYPE_CHECKING:
+    from cel_expr_python.cel import Activation, Expression
 
-_VARIABLES = ("action", "facts", "entity_states", "agent")
-_TYPES = {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
-_BOUND = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)\s*,")
+__all__ = ["Broken", "Program", "Scope", "compile_expression", "facts_read", "paths_in"]
+
 _FIELDS = ("name", "arguments", "persona")
-_FIELD = re.compile(r"(?<![\w.])action\s*\.\s*(\w+)\b(?!\s*\()")
-_TEXT = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|//.*""")
-_CALL = re.compile(r"(\.?)\s*\b([A-Za-z_]\w*)\s*\(")
-_STEP = re.compile(r"""\s*(?:\.\s*(\w+)\b(?!\s*\()|\[(?:"([^"\\]+)"|'([^'\\]+)'|(\d+))\])""")
-_PATH = re.compile(rf"{_TEXT.pattern}|(?<![\w.])({'|'.join(_VARIABLES)})\b((?:{_STEP.pattern})*)")
-_USUAL_FUNCTIONS = (
-    *("contains", "startsWith", "endsWith", "matches", "size", "has", "all", "exists"),
-    *("filter", "map", "int", "double", "string", "timestamp", "duration"),
-)
-# These notice that an option has no arguments yet, where other expressions break on it.
-_SEES_ABSENCE = re.compile(
-    r"has\s*\(\s*action\s*\.\s*arguments\s*\)"
-    r"|(?<![\w.])action\b(?!\s*(?:\[|\.\s*(?:name|persona|arguments)\b))"
-)
 
 
-class Broken(Exception):
-    """An expression gave neither true nor false."""
+@dataclass(frozen=True)
+class Program:
+    expression: "Expression"
+    paths: tuple[Path, ...]
+    sees_absence: bool
+    """Whether it would notice that an option has no arguments yet, where others break on it."""
 
 
 @lru_cache(maxsize=4096)
-def compile_expression(source: str) -> "cel.Program":
+def compile_expression(source: str) -> Program:
     """Raises ValueError for bad syntax or a variable that will never exist."""
-    import cel
-
-    try:
-        program = cel.compile(source)
-    except ValueError as error:
-        found = re.search(r"<input>:\d+:(\d+): (.*?)(?: expecting|\n|$)", str(error))
-        detail = f" at column {found[1]} ({found[2]})" if found else ""
-        raise ValueError(
-            f"not valid CEL{detail}; write it like "
-            """'action.name == "refund" && action.arguments.amount > 100'"""
-        ) from None
-    bound = _BOUND.findall(source)
-    for name in program.variables():
-        if name.isidentifier() and name not in {*_VARIABLES, *_TYPES, *bound}:
-            known = suggest(name, _VARIABLES)
+    tree = respell(engine.parse(source))
+    # One that is used outside its macro breaks the rule, but must not keep a worker from starting.
+    bound = {name for node in tree.walk() for name in node.binds}
+    paths, sees_absence = [], False
+    for path, tested in reads(tree):
+        name, field = str(path[0]), path[1] if len(path) > 1 else None
+        if name in VARIABLES:
+            paths.append(path)
+        elif name not in bound:
+            known = suggest(name, VARIABLES)
             raise ValueError(f"unknown variable {name!r}; {known}; text goes in quotes")
-    for name in _FIELD.findall(_code(source)):
-        if name not in _FIELDS and "action" not in bound:
-            raise ValueError(f"an action has no {name!r}; {suggest(name, _FIELDS)}")
-    return program
+        if name == "action":
+            sees_absence |= field is None or (field == "arguments" and tested[1])
+    for node in tree.walk():
+        of_action = node.kind == "select" and node.parts[0].kind == "name"
+        of_action = of_action and node.parts[0].name == "action" and "action" not in bound
+        if of_action and node.name not in _FIELDS:
+            raise ValueError(f"an action has no {node.name!r}; {suggest(str(node.name), _FIELDS)}")
+    return Program(engine.build(rewrite(tree)), tuple(dict.fromkeys(paths)), sees_absence)
 
 
-def unknown_calls(source: str) -> Iterator[str]:
-    """A complaint about each call in a valid expression that can never work."""
-    called = compile_expression(source).functions()
-    for dot, name in dict.fromkeys(_CALL.findall(_code(source))):
-        if name not in called or _exists(name, method=bool(dot)):  # Macros are not among them.
-            continue
-        if _exists(name, method=not dot):
-            yield f"write {name}(x), not x.{name}()" if dot else f"write x.{name}(…), not {name}(x)"
-        else:
-            yield f"CEL has no function {name!r}; {suggest(name, _USUAL_FUNCTIONS)}"
-
-
-@lru_cache(maxsize=256)
-def _exists(name: str, *, method: bool) -> bool:
-    """The library lists no functions, and calls one undefined even if only its types are wrong.
-
-    So try it on every combination of the types that a rule can meet, with up to three operands.
-    """
-    import cel
-
-    samples = ["1", 1, 1.0, True, b"1", None, [1], {"a": 1}, datetime.now(UTC), timedelta(1)]
-    for count in range(method, 4):
-        operands = "abc"[:count]
-        call = cel.compile(f"{'a.' * method}{name}({', '.join(operands[method:])})")
-        for values in product(samples, repeat=count):
-            try:
-                call.execute(dict(zip(operands, values, strict=True)))
-            except Exception as error:
-                if str(error).startswith("Undefined variable or function"):
-                    continue
-            return True
-    return False
-
-
-def paths_in(source: str) -> list[tuple[str | int, ...]]:
+def paths_in(source: str) -> list[Path]:
     """The values that an expression spells out, such as ("facts", "items", 0, "price")."""
-    paths = (
-        (found[1], *(a or b or c or int(d) for a, b, c, d in _STEP.findall(found[2])))
-        for found in _PATH.finditer(source)
-        if found[1]
-    )
-    return list(dict.fromkeys(paths))
+    return list(compile_expression(source).paths)
 
 
-def _code(source: str) -> str:
-    return _TEXT.sub('""', source)
+def facts_read(source: str) -> set[tuple[str, ...]]:
+    """The paths under `facts` at or below which it may read. The empty path is all of them."""
+    return {
+        tuple(map(str, takewhile(lambda step: isinstance(step, str), path[1:])))
+        for path in paths_in(source)
+        if path[0] == "facts"
+    }
 
 
-def _rounded(value: Any, toward: float) -> Any:
-    """The value with each number that CEL cannot hold moved to the next double on one side."""
+def _fits(value: Any) -> bool:
+    """Whether the library reads it rightly as it stands."""
+    kind = type(value)
+    if kind is str:
+        return "\0" not in value
+    if kind is dict:
+        return "\0" not in "".join(value) and all(map(_fits, value.values()))
+    if kind is list:
+        return all(map(_fits, value))
+    if kind is int:
+        return bool(-(2**63) <= value < 2**64)
+    return kind is float or kind is bool or value is None
+
+
+def _fitted(value: Any, toward: float, rounded: list[Any]) -> Any:
+    """Each number that CEL cannot hold is moved to the next double on one side, and noted."""
     if isinstance(value, dict):
-        return {key: _rounded(item, toward) for key, item in value.items()}
+        return {engine.whole(key): _fitted(item, toward, rounded) for key, item in value.items()}
     if isinstance(value, list):
-        return [_rounded(item, toward) for item in value]
-    if isinstance(value, Decimal) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+        return [_fitted(item, toward, rounded) for item in value]
+    if isinstance(value, str):
+        return engine.whole(value)
+    if isinstance(value, Decimal) or (isinstance(value, int) and not _fits(value)):
         near = float(value)
         written = Decimal(repr(near))
+        if written != value:
+            rounded.append(value)
         on_that_side = written >= value if toward > 0 else written <= value
         return near if on_that_side else math.nextafter(near, toward)
-    return value
+    return float(value) if isinstance(value, float) else value
 
 
-def _readings(value: dict[str, Any]) -> list[dict[str, Any]]:
+def _readings(variables: dict[str, Any]) -> list[dict[str, Any]]:
     """Nearly always one. With two, an expression has an answer only if they agree."""
-    low, high = _rounded(value, -math.inf), _rounded(value, math.inf)
-    return [low] if low == high else [low, high]
+    if _fits(variables):
+        return [variables]
+    rounded: list[Any] = []
+    low = _fitted(variables, -math.inf, rounded)
+    return [low, _fitted(variables, math.inf, [])] if rounded else [low]
 
 
 class Scope:
     """What expressions can see of one request."""
 
     def __init__(self, request: Request) -> None:
-        import cel
-
-        known = {"entity_states": request.snapshot.entity_states, "agent": request.agent}
-        self._contexts = [
-            cel.Context({**known, "facts": facts}) for facts in _readings(request.snapshot.facts)
-        ]
-        self._actions: list[dict[str, Any]] = [{}]
+        self._known = _readings(
+            {
+                "facts": request.snapshot.facts,
+                "entity_states": request.snapshot.entity_states,
+                "agent": request.agent,
+            }
+        )
+        self._set_action({})
 
     def about(self, subject: Action | Option) -> "Scope":
         """Set `action`. An option has no arguments yet, so whatever reads them is broken."""
         action: dict[str, Any] = {"name": subject.name, "persona": subject.persona}
         if isinstance(subject, Action):
             action["arguments"] = subject.arguments
-        self._actions = _readings(action)
-        for context in self._contexts:
-            context.add_variable("action", self._actions[0])
+        self._set_action(action)
         return self
 
+    def _set_action(self, action: dict[str, Any]) -> None:
+        self._action = action
+        self._activations: list[Activation] = []
+
     def holds(self, source: str) -> bool:
-        if "arguments" not in self._actions[0] and _SEES_ABSENCE.search(_code(source)):
+        program = compile_expression(source)
+        if program.sees_absence and "arguments" not in self._action:
             raise Broken("'arguments' is missing")
-        results = set()
-        for context in self._contexts:
-            for action in self._actions:
-                if len(self._actions) > 1:
-                    context.add_variable("action", action)
-                results.add(_execute(source, context))
-        if len(results) > 1:
-            raise Broken("a number has more digits than a rule can compare")
-        return results.pop()
-
-
-def _execute(source: str, context: "cel.Context") -> bool:
-    try:
-        result = compile_expression(source).execute(context)
-    except KeyError as error:
-        # A key that the expression does not spell out came from the data, and may be a secret.
-        spelled = error.args and str(error.args[0]) in source
-        raise Broken(f"{str(error)[:80] if spelled else 'a key'} is missing") from None
-    except TypeError:
-        raise Broken("a value has the wrong type for its operation") from None
-    except (KeyboardInterrupt, SystemExit):
-        raise
-    except BaseException as error:  # A panic in the Rust library is no Exception.
-        unknown = re.match(r"Undefined variable or function: '\w+'", str(error))
-        # Other messages may quote a value.
-        raise Broken(unknown[0] if unknown else f"it raised {type(error).__name__}") from None
-    if not isinstance(result, bool):
-        raise Broken("its result is neither true nor false")
-    return result
+        if not self._activations:
+            readings = product(self._known, _readings({"action": self._action}))
+            self._activations = [engine.environment().Activation(a | b) for a, b in readings]
+        answer = None
+        for activation in self._activations:
+            result = engine.run(program.expression, activation, source)
+            if result is not True and result is not False:
+                raise Broken("its result is neither true nor false")
+            if answer is not None and result is not answer:
+                raise Broken("a number has more digits than a rule can compare")
+            answer = result
+        return bool(answer)

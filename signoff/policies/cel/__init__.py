@@ -1,0 +1,1 @@
+"""What stands between `expressions` and the CEL library."""
