@@ -2,26 +2,38 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, get_args
 
 import anthropic
 
-from signoff.errors import LlmError
+from signoff.errors import ConfigError, LlmError
 from signoff.schemas.decision import Usage
-from signoff.schemas.llm import DEFAULT_MODEL, Message, Prompt, Reply, SchemaRejected
+from signoff.schemas.llm import (
+    CALL_SECONDS,
+    CUT_OFF,
+    DEFAULT_MODEL,
+    Effort,
+    Message,
+    Prompt,
+    Reply,
+    SchemaRejected,
+)
 
 _SPEND_CAPS = (anthropic.EnforcedSpendLimitReachedError, anthropic.ContractSpendLimitReachedError)
 _WORTH_REPEATING = {
-    "max_tokens": "the reply was cut off at the token limit",
+    "max_tokens": CUT_OFF,
     "schema_enforcement_failed": "the reply did not follow its schema",
 }
+_CEILINGS = (64_000, 128_000)  # The most tokens that older models write, and newer ones.
+_ABOUT_SCHEMA = ("schema", "grammar", "regex", "pattern", "output_config.format")
 
 
 class AnthropicClient:
     """An `LlmClient` for Claude.
 
     The key and the address default to ANTHROPIC_API_KEY and ANTHROPIC_BASE_URL. `timeout` is in
-    seconds for each call, and `max_tokens` includes the model's thinking.
+    seconds for each call, and `max_tokens` includes the model's thinking. A policy's own
+    `max_tokens` and `effort` come before these.
     """
 
     def __init__(
@@ -29,17 +41,18 @@ class AnthropicClient:
         api_key: str | None = None,
         *,
         base_url: str | None = None,
-        timeout: float = 300,
+        timeout: float = CALL_SECONDS,
         max_tokens: int = 8192,
+        effort: Effort | None = None,
     ) -> None:
+        if effort is not None and effort not in get_args(Effort):
+            raise ConfigError(f"effort must be one of {', '.join(get_args(Effort))}")
         # The SDK's own retries would sleep through any retry-after while holding a worker.
-        self._sdk = anthropic.Anthropic(
-            api_key=api_key,
-            base_url=base_url,
-            max_retries=0,
-            timeout=anthropic.Timeout(timeout, connect=5),
-        )
+        self._sdk = anthropic.Anthropic(api_key=api_key, base_url=base_url, max_retries=0)
+        # Given with each call, or the SDK takes 600 s for its default and refuses large budgets.
+        self._timeout = anthropic.Timeout(timeout, connect=5)
         self._max_tokens = max_tokens
+        self._effort = effort
 
     def complete(self, messages: Sequence[Message], model: str = DEFAULT_MODEL) -> str:
         """Make one call and return its text, or raise LlmError."""
@@ -59,12 +72,15 @@ class AnthropicClient:
             extras["system"] = system
         if prompt.schema:
             extras["output_config"] = {"format": {"type": "json_schema", "schema": prompt.schema}}
+        if effort := prompt.effort or self._effort:
+            extras.setdefault("output_config", {})["effort"] = effort
+        extras["max_tokens"] = _budget(prompt.max_tokens or self._max_tokens, prompt.cut_offs)
         turns: list[Any] = [vars(m) for m in prompt.messages if m.role != "system"]
         try:
             message = self._sdk.messages.create(
-                model=prompt.model, max_tokens=self._max_tokens, messages=turns, **extras
+                model=prompt.model, messages=turns, timeout=self._timeout, **extras
             )
-            return _read(message)
+            return self._read(message)
         except anthropic.APIStatusError as error:
             raise _explain(error, self._said(error), prompt) from None
         except anthropic.APITimeoutError:
@@ -88,11 +104,35 @@ class AnthropicClient:
     def _said(self, error: anthropic.APIStatusError) -> str:
         detail = error.body.get("error") if isinstance(error.body, dict) else None
         said = str(detail.get("message", "")) if isinstance(detail, dict) else error.message
+        kind = f" ({error.type})" if error.type else ""
+        answered = f"Claude's API answered {error.status_code}{kind}"
+        return f"{answered}: {self._quoted(said)}{self._traced(error.request_id)}"
+
+    def _read(self, message: anthropic.types.Message) -> Reply:
+        used = message.usage
+        cached = (used.cache_creation_input_tokens or 0) + (used.cache_read_input_tokens or 0)
+        usage = Usage(
+            calls=1, input_tokens=used.input_tokens + cached, output_tokens=used.output_tokens
+        )
+        text = "".join(block.text for block in message.content if block.type == "text")
+        stop, details = str(message.stop_reason), message.stop_details
+        if stop == "end_turn" or stop in _WORTH_REPEATING:
+            return Reply(text, usage, flaw=_WORTH_REPEATING.get(stop))
+        why = f"Claude stopped early: {stop}"
+        if stop == "refusal":
+            why = f"Claude refused (refusal: {(details and details.category) or 'other'})"
+            if details and details.explanation:
+                why += f": {self._quoted(str(details.explanation))}"
+        return Reply(usage=usage, error=LlmError(why + self._traced(message._request_id)))
+
+    def _traced(self, request_id: str | None) -> str:
+        """What Anthropic's support asks for."""
+        return f" (request-id {self._quoted(request_id)})" if request_id else ""
+
+    def _quoted(self, said: str) -> str:
         for key in filter(None, (self._sdk.api_key, self._sdk.auth_token)):
             said = said.replace(key, "[masked]")  # A gateway may quote the key that it refuses.
-        said = said[:400].encode(errors="replace").decode()
-        kind = f" ({error.type})" if error.type else ""
-        return f"Claude's API answered {error.status_code}{kind}: {said}"
+        return said[:1000].encode(errors="replace").decode()
 
     def _require_key(self) -> None:
         if not (self._sdk.api_key or self._sdk.auth_token or self._sdk.credentials):
@@ -102,28 +142,16 @@ class AnthropicClient:
             raise LlmError("ANTHROPIC_API_KEY holds a character that no key has; paste it again")
 
 
-def _read(message: anthropic.types.Message) -> Reply:
-    used = message.usage
-    cached = (used.cache_creation_input_tokens or 0) + (used.cache_read_input_tokens or 0)
-    usage = Usage(
-        calls=1, input_tokens=used.input_tokens + cached, output_tokens=used.output_tokens
-    )
-    text = "".join(block.text for block in message.content if block.type == "text")
-    stop = str(message.stop_reason)
-    if stop == "end_turn" or stop in _WORTH_REPEATING:
-        return Reply(text, usage, flaw=_WORTH_REPEATING.get(stop))
-    if stop == "refusal":
-        category = message.stop_details.category if message.stop_details else None
-        return Reply(
-            usage=usage, error=LlmError(f"Claude refused (refusal: {category or 'other'})")
-        )
-    return Reply(usage=usage, error=LlmError(f"Claude stopped early: {stop}"))
+def _budget(first: int, cut_offs: int) -> int:
+    """Twice as much after each reply that was cut off, as far as models go."""
+    ceiling = next((most for most in _CEILINGS if most > first), first)
+    return min(first << cut_offs, ceiling)
 
 
 def _explain(error: anthropic.APIStatusError, said: str, prompt: Prompt) -> LlmError:
     if isinstance(error, _SPEND_CAPS):  # They come as 429s, but no wait will lift them.
         return LlmError(f"the spend limit is reached: {said}")
-    about_schema = any(word in error.message.lower() for word in ("schema", "grammar"))
+    about_schema = any(word in error.message.lower() for word in _ABOUT_SCHEMA)
     if error.status_code == 400 and prompt.schema and about_schema:
         return SchemaRejected(said)
     if error.status_code not in (408, 409, 429) and error.status_code < 500:

@@ -31,7 +31,7 @@ class ScriptedModel:
         if isinstance(reply, Exception):
             raise reply
         if reply is None or isinstance(reply, Action):
-            reply = {"action": reply and reply.model_dump(), "reasoning": "It is in the script."}
+            reply = {"action": reply and reply.model_dump(), "explanation": "It is in the script."}
         return reply if isinstance(reply, str) else dumps(reply)
 
 

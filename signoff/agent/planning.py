@@ -90,8 +90,9 @@ def choose_plan(
 def ask_model(llm: LlmPolicy | None, prompt: str) -> str:
     if llm is None:
         raise LlmError("there is no model to ask; give the Agent an llm")
-    model = llm._policy.model or DEFAULT_MODEL
-    reply = ask(llm._client, Prompt([Message("user", prompt)], model))
+    policy, messages = llm._policy, [Message("user", prompt)]
+    model = policy.model or DEFAULT_MODEL
+    reply = ask(llm._client, Prompt(messages, model, None, policy.max_tokens, policy.effort))
     if reply.error or reply.flaw:
         raise reply.error or LlmError(str(reply.flaw))
     return reply.text

@@ -18,7 +18,7 @@ from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.approval import ApprovalChannel
 from signoff.schemas.base import parse_duration
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.llm import DEFAULT_MODEL, LlmClient
+from signoff.schemas.llm import DEFAULT_MODEL, Effort, LlmClient
 from signoff.schemas.parameters import infer
 from signoff.schemas.request import Request, admit
 
@@ -209,7 +209,7 @@ class LlmPolicy(BuiltIn):
     """The model chooses. `system_prompt` is added to the instructions on how to reply.
 
     An invalid reply is sent back `max_retries` times. Rate limits and outages are waited out for
-    up to `retry_for`.
+    up to `retry_for`. `max_tokens`, `effort` and `reply_schema` are a policy's keys for Claude.
     """
 
     def __init__(
@@ -220,6 +220,9 @@ class LlmPolicy(BuiltIn):
         max_retries: int = 2,
         *,
         retry_for: Seconds = 60,
+        max_tokens: int | None = None,
+        effort: Effort | None = None,
+        reply_schema: bool = True,
     ) -> None:
         require_instance("client", client)
         if not callable(getattr(client, "complete", None)):
@@ -232,7 +235,11 @@ class LlmPolicy(BuiltIn):
             model=model,
             max_retries=max_retries,
             retry_for=duration("retry_for", retry_for),
+            max_tokens=max_tokens,
+            effort=effort,
+            reply_schema=reply_schema,
         )
+        self._privacy = Privacy.of(self._policy)
 
     def _judge(self, request: Request) -> Decision:
         return drive(request, self._policy, client=self._client)

@@ -4,9 +4,11 @@ from typing import Any
 
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.policy import Policy
+from signoff.policies.privacy import Privacy
 from signoff.policies.reply_schema import reply_schema
 from signoff.schemas.decision import Decision, Selection
-from signoff.schemas.llm import Message, Prompt
+from signoff.schemas.llm import CUT_OFF, Message, Prompt
+from signoff.schemas.parameters import Schema, flaw, standard
 from signoff.schemas.values import dumps
 
 _SYSTEM = f"""\
@@ -24,7 +26,7 @@ exactly one of them. Never pick a blocked action. {MASKED} stands for a secret t
 not see; where an argument needs that secret, write {MASKED} as its whole value.
 
 Answer with one JSON object and nothing else:
-{{"action": {{"name": "<option>", "arguments": {{...}}}}, "reasoning": "<a short justification \
+{{"action": {{"name": "<option>", "arguments": {{...}}}}, "explanation": "<a short justification \
 from the evidence>"}}
 Make "action" null if no option should be taken.
 
@@ -39,9 +41,25 @@ def _fenced(tag: str, value: object) -> str:
     return f"<{tag}>\n" + dumps(value).replace("</", "<\\/") + f"\n</{tag}>"
 
 
+def _plain(parameters: Schema) -> Schema:
+    return parameters if flaw(parameters) else standard(parameters)
+
+
+def _may_send_schema(decision: Decision, policy: Policy) -> bool:
+    """Anthropic caches schemas, and forbids health data in them."""
+    cases = (decision.request.rationale, decision.rationale)
+    claimed = any(case and case.risk and case.risk.sensitivity == "phi" for case in cases)
+    return Privacy.of(policy).reply_schema and not claimed
+
+
+def _holds_masked_text(value: object) -> bool:
+    """Whether a secret is masked inside a longer text."""
+    return MASKED in dumps(value).replace(f'"{MASKED}"', "")
+
+
 def build_prompt(decision: Decision, policy: Policy, default_model: str) -> Prompt:
     mask, space, snapshot = Mask.of(decision), decision.space, decision.request.snapshot
-    parameters = {option.name: mask.schema(option.parameters) for option in space.options}
+    parameters = {option.name: mask.schema(_plain(option.parameters)) for option in space.options}
     options: list[dict[str, Any]] = [
         {
             **mask.data(option.model_dump(exclude_defaults=True, exclude={"parameters", "flow"})),
@@ -57,15 +75,18 @@ def build_prompt(decision: Decision, policy: Policy, default_model: str) -> Prom
         "blocked": [blocked.model_dump() for blocked in space.blocked],
     }
     question = _fenced("data", {**mask.data(seen), "options": options})
-    if decision.changes:
-        history = [
-            {"proposed": change.before.model_dump(), "reviewer_asked": change.feedback or "an edit"}
-            for change in decision.changes
-        ]
+    history = [
+        {
+            "proposed": mask.action(change.before).model_dump(),
+            "reviewer_asked": mask.text(change.feedback) or "an edit",
+        }
+        for change in decision.changes
+    ]
+    if history:
         question += (
             "\n\nA reviewer sent the last of these earlier proposals back. Propose an action "
             "that does what they asked and keeps the rest, or null if no option can.\n"
-            + _fenced("review", mask.data(history))
+            + _fenced("review", history)
         )
     system = _SYSTEM
     if policy.instructions:
@@ -76,5 +97,14 @@ def build_prompt(decision: Decision, policy: Policy, default_model: str) -> Prom
         messages.append(Message("assistant", repair.reply.strip() or "(nothing)"))
         again = f"That reply is invalid: {repair.error}\nAnswer again, with the JSON object alone."
         messages.append(Message("user", again))
-    schema = None if notes.unstructured else reply_schema(parameters)
-    return Prompt(messages, policy.model or default_model, schema)
+    typed = not notes.unstructured and _may_send_schema(decision, policy)
+    if typed and _holds_masked_text(history):  # A pattern or a format could forbid keeping it.
+        typed = False
+    return Prompt(
+        messages,
+        policy.model or default_model,
+        reply_schema(parameters) if typed else None,
+        max_tokens=policy.max_tokens,
+        effort=policy.effort,
+        cut_offs=sum(repair.error == CUT_OFF for repair in notes.repairs),
+    )

@@ -88,15 +88,17 @@ def select(
         if len(notes.repairs) >= policy.max_retries:
             return fail(f"the model gave no valid reply in {len(notes.repairs) + 1} tries: {error}")
         text = reply.text[:8000].encode(errors="replace").decode()
-        repairs = (*notes.repairs, Repair(reply=mask.text(text), error=mask.text(str(error))))
+        # A flaw is in our own words, and must stay as it is to be recognised.
+        problem = reply.flaw or mask.text(str(error))
+        repairs = (*notes.repairs, Repair(reply=mask.text(text), error=problem))
         # The model did answer, so any outage is over and the next one starts its own clock.
         notes = Selection(repairs=repairs, unstructured=notes.unstructured)
         return again("repairing", f"the model's reply was invalid: {error}", selection=notes)
 
-    reasoning = answer.get("reasoning")
+    said = (answer.get("explanation"), answer.get("reasoning"))
     case = {
         "action": action,
-        "reasoning": reasoning if isinstance(reasoning, str) else "",
+        "reasoning": next((text for text in said if text and isinstance(text, str)), ""),
         "rationale": _salvage(answer.get("rationale")),
     }
     if action is None:

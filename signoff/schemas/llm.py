@@ -2,13 +2,17 @@
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from signoff.errors import LlmError
 from signoff.schemas.decision import Usage
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 CALL_SECONDS = 300
+CUT_OFF = "the reply was cut off at the token limit"
+"""A flaw that is stored in repairs and counted there, so it is never reworded."""
+
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,11 @@ class Prompt:
     model: str
     schema: dict[str, Any] | None = None
     """The JSON Schema that the reply should follow."""
+    max_tokens: int | None = None
+    effort: Effort | None = None
+    """With `max_tokens`, it comes before the client's own."""
+    cut_offs: int = 0
+    """How many earlier replies ran out of tokens."""
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,23 @@ CONFIG = """
 policies:
   refunds: {chooser: llm, default_tier: 1, instructions: Prefer store credit.}
   impatient: {chooser: llm, default_tier: 1, retry_for: 1s}
+  thorough: {chooser: llm, default_tier: 1, max_tokens: 3000, effort: high, reply_schema: false}
+  awaited: {chooser: "house_rules:AsyncModel", default_tier: 1}
   own: {chooser: "house_rules:Cautious", default_tier: 1}
 """
 CHOOSER = """
 class Cautious:
     def choose(self, space, snapshot):
         return {"name": "refund", "arguments": {"amount": snapshot.facts["total"] // 2}}
+
+class AsyncModel:
+    async def complete(self, messages, model):
+        return '{"action": {"name": "refund", "arguments": {"amount": 5}}}'
 """
 AMOUNT = {"amount": {"type": "number", "maximum": 100}}
 OPTIONS = [{"name": "refund", "parameters": {"properties": AMOUNT, "required": ["amount"]}}]
 PICK = {"name": "refund", "arguments": {"amount": 5}}
-ANSWER = {"action": PICK, "reasoning": "The parcel was lost."}
+ANSWER = {"action": PICK, "explanation": "The parcel was lost."}
 TOO_MUCH = {"action": {"name": "refund", "arguments": {"amount": 500}}}
 
 
@@ -53,7 +59,7 @@ def test_a_pick_is_approved_and_keeps_its_reasoning_and_usage(stack):
     decision, [call] = settle(stack, {**ANSWER, "rationale": {"confidence": 0.8}})
 
     assert (decision.status, decision.action.model_dump()) == ("approved", PICK)
-    assert (decision.reasoning, decision.rationale.confidence) == (ANSWER["reasoning"], 0.8)
+    assert (decision.reasoning, decision.rationale.confidence) == (ANSWER["explanation"], 0.8)
     assert decision.usage.model_dump() == {"calls": 1, "input_tokens": 100, "output_tokens": 20}
     assert decision.model == call["model"] == "claude-sonnet-5-6"
     assert "Prefer store credit." in call["system"]
@@ -73,6 +79,18 @@ def test_an_invalid_reply_is_sent_back_with_its_error(stack):
     assert (decision.status, decision.action.model_dump()) == ("approved", PICK)
     assert "amount must be at most 100" in calls[2]["messages"][-1]["content"]
     assert (decision.usage.calls, decision.usage.input_tokens) == (3, 300)
+
+
+def test_a_policy_sets_the_budget_and_effort_and_a_cut_off_reply_gets_more(stack):
+    decision, calls = settle(stack, message(None, "max_tokens"), ANSWER, policy="thorough")
+    assert decision.approved
+    assert [call["max_tokens"] for call in calls] == [3000, 6000]
+    assert [call["output_config"] for call in calls] == [{"effort": "high"}] * 2
+
+
+def test_a_users_async_model_is_awaited(stack):
+    decision = stack.ended(stack.submit("awaited", options=OPTIONS))
+    assert (decision.status, decision.action.model_dump()) == ("approved", PICK)
 
 
 def test_after_two_repairs_the_decision_fails_with_the_cause(stack):

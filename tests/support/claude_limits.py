@@ -1,7 +1,11 @@
 """What the Messages API refuses. Each function yields one sentence a problem."""
 
+import re
+
 MAX_OPTIONAL_FIELDS = 24
 MAX_UNION_FIELDS = 16
+
+MAX_TOKENS = {"claude-haiku-4-5": 64_000}  # The others write 128,000.
 
 EFFORTS = {"low", "medium", "high", "xhigh", "max"}
 FORMATS = {
@@ -19,6 +23,8 @@ def request_problems(body):
     for name in ("model", "max_tokens", "messages"):
         if not body.get(name):
             yield f"{name}: required"
+    if (body.get("max_tokens") or 0) > (most := MAX_TOKENS.get(body.get("model"), 128_000)):
+        yield f"max_tokens: the most for this model is {most}"
     for name in ("temperature", "top_p", "top_k", "prefill"):
         if name in body:
             yield f"{name}: not supported"
@@ -71,6 +77,10 @@ def _node_problems(node, root):
         yield "minItems above 1 is not supported"
     if "format" in node and node["format"] not in FORMATS:
         yield f"format {node['format']!r} is not supported"
+    if "pattern" in node:
+        yield from _pattern_problems(node["pattern"])
+    if "anyOf" in node and node.keys() & {"type", "properties"}:
+        yield "anyOf cannot stand beside type or properties"
     for keyword in ("enum", "anyOf", "allOf"):
         if node.get(keyword) == []:
             yield f"{keyword} is empty"
@@ -78,6 +88,14 @@ def _node_problems(node, root):
         yield "enum and const take only strings, numbers, booleans and null"
     if "$ref" in node:
         yield from _reference_problems(node["$ref"], dict(_nodes(root, "#")), ())
+
+
+def _pattern_problems(pattern):
+    for token in re.findall(r"\\.|\(\?<?[=!]|\{[0-9,]+\}", pattern):
+        if re.fullmatch(r"\\[1-9kbB]|\(.*", token):
+            yield f"pattern: {token} is not supported"
+        elif re.search("[0-9]{4}", token):  # The docs say "large ranges", and give no number.
+            yield f"pattern: {token} is too large a range"
 
 
 def _reference_problems(reference, nodes, followed):

@@ -32,7 +32,7 @@ def message(text, stop_reason="end_turn", stop_details=None):
         "stop_details": stop_details and {"type": "refusal", **stop_details},
         "usage": {"input_tokens": 100, "output_tokens": 20},
     }
-    return Response(200, body)
+    return Response(200, body, {"request-id": "req_loopback"})
 
 
 def error(status, type="api_error", message="Scripted error.", error_code=None, retry_after=None):
@@ -59,7 +59,7 @@ class ClaudeServer:
     api_key = "sk-ant-dummy"
 
     def __init__(self):
-        self.default = {"action": None, "reasoning": "No reply was scripted."}
+        self.default = {"action": None, "explanation": "No reply was scripted."}
         self.requests = []
         self.violations = []
         self._scripts = {}

@@ -19,7 +19,7 @@ POLICY = Policy(
     instructions="Prefer store credit.",
     rules=[{"name": "no-purge", "when": 'action.name == "purge"', "deny": "Never."}],
 )
-WAIT = [{"name": "wait"}]
+WAIT = [{"name": "wait", "parameters": {"type": "object", "properties": {}}}]
 
 
 class Line(BaseModel):
@@ -120,6 +120,13 @@ def test_a_policys_model_comes_before_the_default():
         (Order.model_json_schema(), {"lines": [{"sku": "A", "count": 1}]}, {"lines": [{}]}),
         (requiring(x={"type": ["string", "null"], "maxLength": 5}), {"x": None}, {"x": 1}),
         (requiring(x={"enum": ["a"]}, y={"$ref": "#/properties/x"}), {"x": "a", "y": "a"}, {}),
+        (requiring(x={"type": "STRING", "nullable": True}), {"x": None}, {"x": 1}),
+        (
+            requiring(x={"type": "object", "additionalProperties": False}),
+            {"x": {}},
+            {"x": {"a": 1}},
+        ),
+        ({"properties": {"x": {"type": "integer", "required": True}, "y": False}}, {"x": 1}, {}),
         (requiring(x={"allOf": [{"type": "integer"}]}), {"x": 1}, {"x": "1"}),
         (
             requiring(type={"const": "object"}, properties={"type": "integer"}),
@@ -133,7 +140,7 @@ def test_each_option_gets_a_typed_schema_within_the_apis_limits(parameters, good
     assert list(schema_problems(schema)) == []
 
     def allows(action):
-        return Draft202012Validator(schema).is_valid({"action": action, "reasoning": ""})
+        return Draft202012Validator(schema).is_valid({"action": action, "explanation": ""})
 
     assert allows({"name": "act", "arguments": good})
     assert allows({"name": "wait", "arguments": {}})
@@ -145,7 +152,11 @@ def test_each_option_gets_a_typed_schema_within_the_apis_limits(parameters, good
 @pytest.mark.parametrize(
     "parameters",
     [
+        {},
         {"type": "object"},
+        {"type": "object", "properties": {}, "additionalProperties": True},
+        {"type": "object", "properties": {}, "minProperties": 1},
+        {"properties": {"a": {"type": "string"}}, "dependentRequired": {"a": ["b"]}},
         requiring(x=True),
         requiring(x={"type": "array"}),
         requiring(x={"type": "object", "additionalProperties": {"type": "string"}}),
@@ -156,3 +167,93 @@ def test_each_option_gets_a_typed_schema_within_the_apis_limits(parameters, good
 )
 def test_what_the_api_cannot_express_goes_without_a_schema_rather_than_a_wrong_one(parameters):
     assert schema_for(parameters) is None
+
+
+NAMED = {"type": "object", "properties": {"a": {"type": "string"}}}
+
+
+@pytest.mark.parametrize(
+    "free",
+    [
+        {"type": "object", "properties": {}},
+        {"type": "OBJECT", "properties": {}, "nullable": True},
+        {"type": ["object", "null"], "properties": [], "required": []},
+        {"properties": {}},
+        {**NAMED, "additionalProperties": {}},
+        {**NAMED, "additional_properties": True},
+        {**NAMED, "unevaluatedProperties": {"type": "string"}},
+        {**NAMED, "propertyNames": {"maxLength": 5}},
+        {**NAMED, "patternProperties": {"^k": {}}, "additionalProperties": False},
+        {**NAMED, "if": {"required": ["a"]}, "then": {"properties": {"key": {}}}},
+    ],
+)
+def test_no_schema_keeps_the_model_from_filling_an_object_whose_keys_are_free(free):
+    places = [
+        requiring(x=free),
+        requiring(x={"type": "array", "items": free}),
+        requiring(x={"anyOf": [{"type": "string"}, free]}),
+        {**requiring(x={"$ref": "#/definitions/x"}), "definitions": {"x": free}},
+    ]
+    assert [schema_for(parameters) for parameters in places] == [None] * 4
+
+
+def arguments_in(schema):
+    assert list(schema_problems(schema)) == []
+    return schema["properties"]["action"]["anyOf"][0]["properties"]["arguments"]["properties"]
+
+
+def test_required_arguments_come_first_at_every_depth():
+    def fields(last):
+        return {"properties": {"a": {"type": "string"}, "z": last}, "required": ["z"]}
+
+    outer = arguments_in(schema_for(fields(fields({"type": "string"}))))
+    assert (list(outer), list(outer["z"]["properties"])) == (["z", "a"], ["z", "a"])
+
+
+@pytest.mark.parametrize(
+    ("keyword", "value", "sent"),
+    [
+        *(("format", name, True) for name in ("date", "email", "uuid")),
+        *(("format", name, False) for name in ("uri-reference", "password")),
+        *(
+            ("pattern", pattern, True)
+            for pattern in (r"^[A-Z]{2}-\d{1,6}$", r"^(ab|c)+\.[^\s/]*", r"a\\b", "^å.?$")
+        ),
+        *(
+            ("pattern", pattern, False)
+            for pattern in (
+                *(r"^(?!-)\w+$", "(?<=a)b", r"(a)\1", r"\bword", r"(?<n>a)\k<n>", "^a{1,5000}$"),
+                *("^[^]*$", r"^\p{L}+$", "(?i)a", "/^a/i", "a+?", "[[:alpha:]]"),
+            )
+        ),
+    ],
+)
+def test_only_patterns_and_formats_that_the_api_supports_are_sent(keyword, value, sent):
+    [text] = arguments_in(schema_for(requiring(x={"type": "string", keyword: value}))).values()
+    assert text == {"type": "string", **({keyword: value} if sent else {})}
+
+
+def test_the_model_is_never_asked_for_its_reasoning():
+    prompt = prompt_for(options=WAIT)
+    assert prompt.schema["required"] == ["action", "explanation"]
+    assert '"explanation"' in prompt.messages[0].content
+    assert "reasoning" not in repr(prompt)
+
+
+def marking(sensitivity):
+    return {"rules": [{"name": "r", "when": "false", "risk": {"sensitivity": sensitivity}}]}
+
+
+@pytest.mark.parametrize(
+    ("keys", "claimed", "sent"),
+    [
+        ({"reply_schema": False}, "none", False),
+        (marking("phi"), "none", False),
+        ({}, "phi", False),
+        (marking("pii"), "pii", True),
+    ],
+)
+def test_the_schema_is_off_where_a_policy_says_so_or_health_data_is_marked(keys, claimed, sent):
+    policy = Policy(chooser="llm", **keys)
+    decision = decide(policy, options=WAIT, rationale={"risk": {"sensitivity": claimed}})
+    assert (build_prompt(decision, policy, "claude").schema is not None) is sent

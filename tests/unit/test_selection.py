@@ -5,6 +5,7 @@ from datetime import timedelta
 
 import pytest
 
+from signoff import Agent, AlwaysAsk, CompositePolicy, ConfigError, InlinePolicy, LlmPolicy
 from signoff.claude import AnthropicClient
 from signoff.errors import LlmError
 from signoff.policies import steps
@@ -17,6 +18,7 @@ from tests.support.waiting import free_port
 
 POLICY = Policy(chooser="llm", default_tier=1, retry_for="1m")
 OPTIONS = [{"name": "pay", "parameters": requiring(amount={"type": "number"})}, {"name": "wait"}]
+SPACE = {"options": OPTIONS[:1]}
 PAY = {"name": "pay", "arguments": {"amount": 5}}
 ANSWER = json.dumps({"action": PAY, "reasoning": "It is due."})
 PROMPT = Prompt([Message("user", "Choose.")], "claude-sonnet-5-6")
@@ -34,6 +36,8 @@ def after(reply, decision=None, seconds=0):
     "text",
     [
         ANSWER,
+        ANSWER.replace("reasoning", "explanation"),
+        ANSWER.replace('"reasoning"', '"explanation": null, "reasoning"'),
         f"```json\r\n{ANSWER}\r\n```",
         f'Given {{braces}}, {{"amount": ...}} and {{"a": 1}}:\n{ANSWER}\nI hope that helps.',
         f"{ANSWER}\nOnce more: {ANSWER}",
@@ -160,6 +164,88 @@ def test_each_answer_of_the_api_has_its_outcome_after_one_call(claude, response,
     done = select(decide(POLICY, options=OPTIONS), POLICY, NOW, model="claude", reply=reply)
     assert [event.kind for event in done.events] == [outcome]
     assert len(claude.requests) == before + 1
+
+
+def test_a_refusal_keeps_its_explanation_and_like_an_error_its_request_id(claude):
+    details = {"category": "reasoning_extraction", "explanation": "It asks for thinking."}
+    claude.default = message(None, "refusal", details)
+    assert after(ask(claude.client, PROMPT)).reason == (
+        "Claude refused (refusal: reasoning_extraction): It asks for thinking. "
+        "(request-id req_loopback)"
+    )
+    claude.default = error(400)
+    assert "req_loopback" in after(ask(claude.client, PROMPT)).reason
+
+
+def calls_of(claude, act, *replies):
+    marker = f"goal {len(claude.requests)}."
+    claude.script(marker, *replies)
+    act(marker)
+    assert claude.violations == []
+    return claude.calls(marker)
+
+
+CUT = message('{"action": {"na', "max_tokens")
+
+
+@pytest.mark.parametrize(
+    ("settings", "replies", "budgets"),
+    [
+        ({}, [CUT], [8192, 16384, 32768]),
+        ({"max_tokens": 1000}, ["?", CUT, ANSWER], [1000, 1000, 2000]),
+        ({"max_tokens": 30_000, "model": "claude-haiku-4-5"}, [CUT], [30_000, 60_000, 64_000]),
+        (
+            {"max_tokens": 100_000},
+            [CUT, error(529, retry_after=0), ANSWER],
+            [100_000, 128_000, 128_000],
+        ),
+    ],
+)
+def test_each_cut_off_reply_doubles_the_budget_as_far_as_models_go(
+    claude, settings, replies, budgets
+):
+    client = AnthropicClient(claude.api_key, base_url=claude.url, timeout=600)
+    policy, secret = LlmPolicy(client, **settings), {"facts": {"password": "limit"}}
+    calls = calls_of(claude, lambda goal: policy.decide(SPACE, secret, goal=goal), *replies)
+    client.close()
+    assert [call["max_tokens"] for call in calls] == budgets
+
+
+def test_a_policys_budget_and_effort_come_before_the_clients_also_in_a_query(claude):
+    client = AnthropicClient(claude.api_key, base_url=claude.url, max_tokens=500, effort="low")
+    own = LlmPolicy(client, max_tokens=700, effort="high", reply_schema=False)
+    inline = InlinePolicy(Policy(chooser="llm", max_tokens=900, effort="max"), client=client)
+
+    def act(goal):
+        for policy in (LlmPolicy(client), own, inline):
+            policy.decide(SPACE, goal=goal)
+        Agent(own, inline).llm_query(goal)
+
+    calls = calls_of(claude, act, ANSWER)
+    client.close()
+    assert [
+        (call["max_tokens"], call["output_config"]["effort"], "format" in call["output_config"])
+        for call in calls
+    ] == [(500, "low", True), (700, "high", False), (900, "max", True), (700, "high", False)]
+    with pytest.raises(ConfigError, match="low, medium"):
+        AnthropicClient(claude.api_key, base_url=claude.url, effort="hard")
+
+
+@pytest.mark.parametrize(("sensitivity", "sent"), [("phi", False), ("pii", True)])
+def test_a_rule_that_marks_health_data_turns_the_schema_off_for_a_model_beside_it(
+    claude, sensitivity, sent
+):
+    rule = {"name": "r", "when": "false", "risk": {"sensitivity": sensitivity}}
+    rules = InlinePolicy(Policy(default_tier=1, rules=[rule]))
+
+    def pay(amount: int):
+        pass
+
+    def act(goal):
+        CompositePolicy(LlmPolicy(claude.client), rules, AlwaysAsk()).decide(SPACE, goal=goal)
+        Agent(claude.client, rules, [pay]).step(goal)
+
+    assert ["output_config" in call for call in calls_of(claude, act, ANSWER)] == [sent, sent]
 
 
 def test_a_gateway_that_quotes_the_key_does_not_get_it_recorded(claude):
