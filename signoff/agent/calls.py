@@ -108,8 +108,9 @@ class Call:
         self, tools: dict[str, Tool], space: ActionSpace, given: Values | None = None
     ) -> Values:
         """Spell the action out as it will run: defaults filled in, and types converted."""
-        tool = tools[space.check(self.action).name]
-        values = tool.read(self.action, given)
+        checked = space.check(self.action)
+        tool = tools[checked.name]
+        values = tool.read(checked, given)
         self.action = tool.action(values)
         return values
 

@@ -77,7 +77,7 @@ def awaited(value: T | Awaitable[T], timeout: float | None = None) -> T:
     After `timeout` seconds it is cancelled and Overdue is raised, even if it blocks its loop.
     """
     if not inspect.isawaitable(value):
-        return cast(T, value)
+        return value
     began, ended = time.monotonic(), Future[Any]()
     patience = _PATIENCE if timeout is None else min(_PATIENCE, max(0.05, timeout / 4))
     for level in itertools.count(_FIRST_FREE.get()):

@@ -318,3 +318,10 @@ def test_an_async_tool_is_awaited_even_under_a_running_loop():
 
     agent = Agent(lambda input, state: call("fetch", n=1), ALLOW, [fetch])
     assert (agent.step("go").result, asyncio.run(inside()).result) == (2, 2)
+
+
+def test_a_null_for_an_optional_argument_runs_as_its_default():
+    def page(size: int = 10):
+        return size
+
+    assert Agent(script(call("page", size=None)), ALLOW, [page]).step("go").result == 10
