@@ -14,6 +14,7 @@ from signoff.insight.trial import Trial, policy_for, try_request
 from signoff.policies.config import BadFile, Problem, point_at, problems_in, read_yaml
 from signoff.policies.policy import Policy
 from signoff.schemas.base import Input, Model, Name, Tier, dotted
+from signoff.schemas.config import without_extensions
 from signoff.schemas.request import Request, admit
 from signoff.schemas.values import parse
 
@@ -66,6 +67,10 @@ class Cases(Input):
     policy: Name | None = None
     now: Moment | None = None
     cases: list[Case] = Field(min_length=1)
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return without_extensions(data)
 
 
 class Result(Model):

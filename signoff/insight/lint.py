@@ -1,5 +1,6 @@
 """Finds what is wrong with a configuration, including what workers would start with."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -15,13 +16,20 @@ from signoff.policies.config import (
     read_spec,
 )
 from signoff.policies.expressions import compile_expression
-from signoff.policies.people import identity, is_group
+from signoff.policies.people import identity, is_group, spelling
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
 from signoff.schemas.base import suggest
-from signoff.schemas.config import Checks, ConfigSpec, PolicySpec, Rule
+from signoff.schemas.config import NOT_A_SWITCH, Checks, ConfigSpec, PolicySpec, Rule
 from signoff.schemas.evaluation import Requirements
 from signoff.schemas.request import Request
+
+_SWITCHES = {
+    *("yes", "no", "y", "n", "true", "false", "t", "f", "on", "off", "1", "0"),
+    *("enable", "enabled", "disable", "disabled", "none", "null", "nil", ""),
+}
+# With a digit, or at full length, so that WENDY is not taken for one.
+_SLACK_ID = re.compile(r"\b(?:[uw]\d[a-z0-9]+|[UW](?=[A-Z]*\d|[A-Z]{8})[A-Z0-9]{2,})\b")
 
 
 def lint(path: Path) -> list[Finding]:
@@ -31,9 +39,10 @@ def lint(path: Path) -> list[Finding]:
     except BadFile as error:
         return _by_line(list(error.args))
     policies, errors = build_policies(path, spec)
-    warnings = list(_unused_roles(spec))
+    warnings = [*_unused_roles(spec), *_unknown_to_slack(spec)]
     for name, written in spec.policies.items():
         wrong, doubtful = [*_bad_expressions(written), *_bad_roles(written, spec)], []
+        wrong += _switches(written)
         if policy := policies.get(name):
             wrong += _unreachable_quorums(policy)
             doubtful = [*_carried_quorums(policy), *_nobody_to_ask(policy)]
@@ -63,6 +72,13 @@ def _bad_expressions(policy: PolicySpec) -> Iterator[Problem]:
             yield place, str(error)
 
 
+def _switches(policy: PolicySpec) -> Iterator[Problem]:
+    """`deny: no` denies. Workers start with it, since that is the safe way to misread it."""
+    for index, rule in enumerate(policy.rules):
+        if rule.deny and rule.deny.strip().casefold() in _SWITCHES:
+            yield ("rules", index, "deny"), f"{rule.deny!r} is not a switch: deny {NOT_A_SWITCH}"
+
+
 def _roles_named(policy: PolicySpec) -> dict[Place, str]:
     named: dict[Place, str | None] = {
         ("rules", index, "role"): rule.role for index, rule in enumerate(policy.rules)
@@ -86,6 +102,35 @@ def _unused_roles(spec: ConfigSpec) -> Iterator[Problem]:
     for role in spec.roles:
         if role not in used:
             yield ("roles", role), "no policy uses this role"
+
+
+def _unknown_to_slack(spec: ConfigSpec) -> Iterator[Problem]:
+    """Members who are asked in a channel, where a click brings nothing but an id."""
+    joined = {
+        spelling(name)
+        for person, names in spec.people.items()
+        if any(map(_is_slack_id, (person, *names)))
+        for name in (person, *names)
+    }
+    asked = {
+        role
+        for policy in spec.policies.values()
+        for place, role in _roles_named(policy).items()
+        if policy.approval.channel
+        or (policy.escalation and policy.escalation.channel and place[0] != "approval")
+    }
+    for role in sorted(asked):
+        for index, member in enumerate(spec.roles.get(role, ())):
+            if not (is_group(member) or _is_slack_id(member) or spelling(member) in joined):
+                problem = (
+                    f"{member!r} cannot answer in Slack, which sends only a member's id; "
+                    "write the id (U…), or join the two under people"
+                )
+                yield ("roles", role, index), problem
+
+
+def _is_slack_id(name: str) -> bool:
+    return any(spelling(found) == spelling(name) for found in _SLACK_ID.findall(name))
 
 
 def _asked(

@@ -56,7 +56,7 @@ _HELP = {
     "Approval": {
         "channel": "The Slack channel's id. Without one, people answer from the command line.",
         "role": "Who may answer. Nobody, if left out.",
-        "timeout": "The deadline of each round, such as 30s, 5m, 2h or 7d.",
+        "timeout": "The deadline of each round, such as 30s, 5m, 1h30m or 7 days.",
         "quorum": "How many distinct people must approve. One denial ends it.",
         "on_timeout": "With approve, silence approves, and so does a click that was never heard.",
         "override_role": "May settle tier 3 alone, with a reason.",
@@ -66,7 +66,7 @@ _HELP = {
         "escalate_to": "The role that may answer too after escalate_after.",
     },
     "Checks": {
-        "required_facts": "Paths such as order.id that must not be absent, null or empty.",
+        "required_facts": "Paths such as order.id that must not be absent, null or blank.",
         "required_arguments": "The same for arguments, by the action's name.",
         "match_facts": "Each argument, and the fact that it must equal.",
         "max_snapshot_age": "How old the snapshot's observed_at may be.",
@@ -112,4 +112,5 @@ def config_schema() -> dict[str, Any]:
     for name, model in {"ConfigSpec": schema, **schema["$defs"]}.items():
         for key, text in _HELP.get(name, {}).items():
             model["properties"][key]["description"] = text
+    schema["patternProperties"] = {"^x-": {"description": "Ignored, so that it can hold anchors."}}
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "signoff.yaml"}

@@ -15,6 +15,7 @@ from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.base import Model, dotted, format_duration, suggest
 from signoff.schemas.decision import Decision, Status
+from signoff.schemas.defaults import as_run
 from signoff.schemas.evaluation import CheckResult, Requirements, RuleResult
 from signoff.schemas.request import Request
 
@@ -85,7 +86,7 @@ def try_request(policy: Policy, request: Request, now: datetime) -> Trial:
         outcome=OUTCOMES[decision.status],
         reason=decision.reason,
         tier=decision.tier,
-        action=decision.action and mask.action(decision.action),
+        action=decision.action and mask.action(as_run(request.space, decision.action)),
         options=() if request.action else tuple(o.name for o in decision.space.options),
         blocked=tuple(
             BlockedAction(name=blocked.name, reason=mask.text(blocked.reason))
@@ -117,6 +118,7 @@ def _rules(policy: Policy, decision: Decision, mask: Mask) -> tuple[TriedRule, .
     request, action = decision.request, decision.action
     if not (action and decision.evaluation):
         return ()
+    action = as_run(request.space, action)
     scope = Scope(request).about(action)
     visible = {
         "action": {**dict(action), "arguments": mask.data(action.arguments)},

@@ -7,6 +7,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any
 
+import regex
+
 from signoff.policies.choosers import load_object
 from signoff.policies.expressions import Broken, Scope
 from signoff.schemas.actions import Action
@@ -17,8 +19,9 @@ from signoff.schemas.request import Rationale, Request
 from signoff.schemas.values import lookup, same
 
 _CLOCK_SKEW = timedelta(minutes=1)
+_BLANK = regex.compile(r"[\s\p{Cc}\p{Default_Ignorable_Code_Point}\N{BRAILLE PATTERN BLANK}]*+")
 _PLACEHOLDER = re.compile(
-    r"|todo|tbd|tba|fixme|n/a|null|undefined|placeholder|changeme|x{3,}|\.{3}|…|\?+"
+    r"todo|tbd|tba|fixme|n/a|null|undefined|placeholder|changeme|x{3,}|\.{3}|…|\?+"
     r"|lorem ipsum.*|<[\w -]+>|\{\{[^}]*\}\}|\$?\{[\w -]+\}|\[(insert|your|enter) [^\]]*\]",
     re.IGNORECASE,
 )
@@ -73,11 +76,16 @@ def _compliance(rules: tuple[RuleResult, ...]) -> Iterator[str]:
 
 def _completeness(checks: Checks, proposal: Proposal) -> Iterator[str]:
     for path in checks.required_facts:
-        if lookup(proposal.request.snapshot.facts, path) in (None, ""):
+        if _is_blank(lookup(proposal.request.snapshot.facts, path)):
             yield f"the fact {path} is missing"
     for path in checks.required_arguments.get(proposal.action.name, ()):
-        if lookup(proposal.action.arguments, path) in (None, ""):
+        if _is_blank(lookup(proposal.action.arguments, path)):
             yield f"the argument {path} is missing"
+
+
+def _is_blank(value: Any) -> bool:
+    """Null, or text in which a person would see nothing."""
+    return value is None or (isinstance(value, str) and _BLANK.fullmatch(value) is not None)
 
 
 def _consistency(checks: Checks, proposal: Proposal, now: datetime) -> Iterator[str]:
@@ -118,7 +126,7 @@ def _bindings(proposal: Proposal) -> Iterator[str]:
 
 
 def _quality(proposal: Proposal) -> Iterator[str]:
-    if not proposal.reasoning.strip():
+    if _is_blank(proposal.reasoning):
         yield "no reasoning was given"
     for path in _placeholders(proposal.action.arguments, ()):
         yield f"the argument {dotted(path)} is blank or a placeholder"
@@ -128,7 +136,7 @@ def _placeholders(value: Any, path: tuple[str | int, ...]) -> Iterator[tuple[str
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _placeholders(item, (*path, key))
-    elif isinstance(value, str) and _PLACEHOLDER.fullmatch(value.strip()):
+    elif isinstance(value, str) and (_is_blank(value) or _PLACEHOLDER.fullmatch(value.strip())):
         yield path
 
 

@@ -9,18 +9,20 @@ from typing import Any, Literal
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML
-from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.constructor import ConstructorError, SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
-from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.tokens import TagToken
 
 from signoff.errors import ConfigError
 from signoff.policies.policy import Policy
 from signoff.schemas.base import dotted, locate
-from signoff.schemas.config import ConfigSpec
+from signoff.schemas.config import ConfigSpec, without_extensions
 
 _FIXES = {
     "duplicate key": "keep one",
+    " a tag": "put the whole value in single quotes",
     "'\\t'": "indent with spaces, not tabs",
     "'`'": "remove the ``` lines, which are Markdown",
     "another document": "remove the --- line",
@@ -28,6 +30,7 @@ _FIXES = {
     "<block mapping start>": "indent it like the keys beside it",
     "flow": "close the bracket, and quote any text that holds a comma, a colon or a bracket",
 }
+_MERGE = "tag:yaml.org,2002:merge"
 _PASTED_SPACE = re.compile(r"[ -]*(\w+:)?\xa0")
 _USUAL_FIX = "check the indentation, and put the whole value in single quotes"
 
@@ -73,6 +76,7 @@ def read_spec(path: Path) -> ConfigSpec:
         raise BadFile(Finding(str(path), "the file is empty; it needs at least `policies`"))
     # Taken as left out, an unfinished `deny:` or `role:` would quietly loosen its rule.
     blank = "has no value; give it one or remove it (a value that starts with # needs quotes)"
+    data = without_extensions(data) if isinstance(data, dict) else data
     problems = dict.fromkeys(_blanks(data), blank)
     try:
         spec = ConfigSpec.model_validate(data)
@@ -105,7 +109,10 @@ def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) 
     yaml, line = YAML(typ="safe", pure=True), None
     yaml.Constructor = constructor
     try:
-        return yaml.load(path.read_bytes())
+        text = path.read_bytes()
+        _refuse_tags(text)
+        _refuse_repeats(yaml.compose(text), set())
+        return yaml.load(text)
     except FileNotFoundError:
         problem = "no such file; `signoff init` writes one, and SIGNOFF_CONFIG says where it is"
     except OSError as error:
@@ -125,8 +132,35 @@ def read_yaml(path: Path, constructor: type[SafeConstructor] = SafeConstructor) 
     raise BadFile(Finding(str(path), problem, line))
 
 
+def _refuse_tags(text: bytes) -> None:
+    """YAML would drop the `!` of `when: ! (…)`, and the rule would mean its opposite."""
+    for token in YAML(typ="safe", pure=True).scan(text) if b"!" in text else ():
+        if isinstance(token, TagToken):
+            handle, name = token.value
+            tag = f"tag:yaml.org,2002:{name}" if handle == "!!" else name
+            if tag not in SafeConstructor.yaml_constructors and tag != _MERGE:
+                problem = "an unquoted ! starts a tag"
+                raise ConstructorError(problem=problem, problem_mark=token.start_mark)
+
+
+def _refuse_repeats(node: Node | None, seen: set[int]) -> None:
+    """The library does not look for them in a mapping that merges, or that is only merged."""
+    if node is None or isinstance(node, ScalarNode) or id(node) in seen:
+        return
+    seen.add(id(node))
+    keys = set()
+    for item in node.value:
+        key, child = item if isinstance(node, MappingNode) else (None, item)
+        if isinstance(key, ScalarNode):
+            if key.value in keys:
+                problem = f'found duplicate key "{key.value}"'
+                raise ConstructorError(problem=problem, problem_mark=key.start_mark)
+            keys.add(key.value)
+        _refuse_repeats(child, seen)
+
+
 def _syntax_error(path: Path, error: MarkedYAMLError) -> Finding:
-    # The message for a duplicate key goes on to quote both of its values.
+    # The library's message for a duplicate key goes on to quote both of its values.
     problem = str(error.problem).partition(" with value ")[0].removeprefix("but ")
     context = error.context or ""
     # A quote or a bracket that was left open is noticed only lines later.

@@ -10,6 +10,8 @@ from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Name, Ti
 from signoff.schemas.evaluation import Terms
 from signoff.schemas.request import Risk
 
+NOT_A_SWITCH = "takes the reason, as in `deny: Never allowed.`; remove it to allow"
+
 _CALLABLE = {"type": "string", "pattern": r"^[\w.]+:[\w.]+$"}
 _CHOOSER = {
     "anyOf": [
@@ -49,7 +51,7 @@ class Rule(Input):
     @classmethod
     def _not_a_switch(cls, deny: object) -> object:
         if isinstance(deny, bool):  # The usual advice, to quote it, would make `false` deny.
-            raise ValueError("takes the reason, as in `deny: Never allowed.`; remove it to allow")
+            raise ValueError(NOT_A_SWITCH)
         return deny
 
     @model_validator(mode="after")
@@ -157,7 +159,16 @@ class PolicySpec(Input):
 Groups = dict[Name, tuple[Name, ...]]
 
 
+def without_extensions(data: dict[str, Any]) -> dict[str, Any]:
+    """A file's top-level `x-` keys are only there to hold anchors."""
+    return {key: value for key, value in data.items() if not str(key).startswith("x-")}
+
+
 class ConfigSpec(Input):
     roles: Groups = Field(default_factory=dict)
     people: Groups = Field(default_factory=dict)
     policies: dict[Name, PolicySpec] = Field(min_length=1)
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        return without_extensions(data)

@@ -401,3 +401,34 @@ def test_a_broken_configuration_is_one_line_and_exit_2(tmp_path):
     )
     assert done.returncode == 2
     assert done.stderr.startswith("error: new.yaml, line 7: policies.refunds.maks")
+
+
+def test_eval_shows_the_default_that_a_rule_read():
+    schema = {"type": "object", "properties": {"amount": {"type": "number", "default": 500}}}
+    options = [{"name": "refund", "parameters": schema}]
+    [trial] = evaluate("--json", options=options, action={"name": "refund"}).rows
+    assert trial["action"]["arguments"] == {"amount": 500}
+    assert trial["rules"][1]["outcome"] == "matched"
+    assert trial["rules"][1]["values"]["action.arguments.amount"] == 500
+
+
+def test_a_file_of_cases_is_read_as_a_configuration_is():
+    start = "x-case: &case {name: a, request: {policy: refunds, action: {name: purge}}}\n"
+    assert run_cases(start + "cases: [{<<: *case, expect: deny}]").exit_code == 0
+    for case, problem in [("expect: ask, expect: deny", "duplicate"), ("expect: ! deny", "quotes")]:
+        with pytest.raises(ConfigError, match=problem):
+            run_cases(start + f"cases: [{{<<: *case, {case}}}]")
+
+
+def test_a_worker_asks_about_a_wrong_type_and_reads_past_a_nul(tmp_path):
+    config = CONFIG + r"""      - {name: rm, when: 'facts.cmd.matches(r"\brm\b")', deny: Never.}"""
+    with Stack(tmp_path, config, slack=False) as stack:
+        stack.worker()
+
+        def submit(amount, cmd):
+            snapshot = {"facts": {"cmd": cmd}}
+            return stack.submit("refunds", "refund", {"amount": amount}, snapshot=snapshot)
+
+        assert stack.ended(submit(5, "ls\0é")).status == "approved"
+        assert stack.ended(submit(6, "ls\0rm")).status == "denied"
+        assert stack.waiting(submit("5", "ls")).evaluation.rules[0].outcome == "broken"

@@ -77,6 +77,13 @@ def test_a_mistake_is_pointed_at(load, line, key, fix):
         ("action.args.amount > 100", "did you mean 'arguments'?"),
         ("true", "put it in quotes"),
         ("!has(facts.x)", "single quotes"),
+        ('! (action.name == "read")', "single quotes"),
+        ('!(action.name == "read")', "single quotes"),
+        ('!action.name.contains("read")', "single quotes"),
+        ("! 'facts.ok'", "single quotes"),
+        ("&anchor ! facts.ok", "single quotes"),
+        ("!!facts.ok || facts.other", "single quotes"),
+        ("+".join("1" * 40), "nested too deeply"),
         ('"a" == action.name', "single quotes"),
     ],
 )
@@ -94,6 +101,8 @@ def test_a_rule_that_can_never_work_is_refused_at_start_up(load, when, fix):
         "facts.action.kind == 1",
         "facts.log.exists(action, action.kind == 1)",
         "type(action.arguments.amount) == int",
+        "size(agent) > 1.5 && ! facts.ok",
+        "facts.a.all(x, x > 0) && x > 0",
     ],
 )
 def test_an_unusual_rule_is_not_mistaken_for_a_typo(load, when):
@@ -136,3 +145,33 @@ def test_policies_can_share_settings_through_anchors(load):
     assert policies["b"].approval.timeout == timedelta(hours=2)
     statuses = [decide(policy, action={"name": "pay"}).status for policy in policies.values()]
     assert statuses == ["waiting", "approved"]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "{<<: {default_tier: 1}, rules: [], rules: []}",
+        "{rules: [], 'rules': [], <<: {default_tier: 1}}",
+        "{<<: {default_tier: 4, default_tier: 1}}",
+        "{<<: [{model: a}, {default_tier: 4, default_tier: 1}]}",
+        "{<<: {default_tier: 4}, <<: {default_tier: 1}}",
+        "{rules: [{<<: {name: r}, when: 'true', tier: 4, tier: 1}]}",
+    ],
+)
+def test_a_repeated_key_is_refused_beside_a_merge_and_inside_one(load, policy):
+    message = complaint(load, f"policies:\n  p: {policy}\n")
+    assert "line 2" in message
+    assert "duplicate key" in message
+
+
+def test_x_keys_hold_anchors_whose_keys_can_be_overridden(load):
+    policy = load(
+        "x-empty:\n"
+        "x-base: &base {default_tier: 4, claim_within: 1 hour}\n"
+        "x-more: &more {<<: *base, default_tier: 2, approval: {timeout: 1h30m}}\n"
+        "policies: {x-p: {<<: *more, default_tier: 1, model: !!str 5, instructions: Hi!}}\n"
+    )["x-p"]
+    assert (policy.default_tier, policy.model) == (1, "5")
+    assert policy.claim_within == timedelta(hours=1)
+    assert policy.approval.timeout == timedelta(minutes=90)
+    assert "unknown key" in complaint(load, "policies: {p: {x-note: a}}")

@@ -144,6 +144,19 @@ def test_a_flow_that_its_snapshot_contradicts_asks(states, tier):
     assert judge(request).tier == tier
 
 
+@pytest.mark.parametrize("text", ["", "  ", "\t\r\n", "\xa0", "\u3000", "\u200b", "\u3164", "\0"])
+def test_text_that_shows_nothing_is_missing(text):
+    def tiers(text):
+        action = {"name": "t", "arguments": {"reason": text}}
+        request = {"action": action, "reasoning": "Because.", **facts(reason=text)}
+        wanted = {"required_arguments": {"t": ["reason"]}, "required_facts": ["reason"]}
+        each = {**wanted, "quality": True}.items()
+        return [judge(request, checks={key: value}).tier for key, value in each]
+
+    assert tiers(text) == [3, 3, 3]
+    assert tiers(f"{text}x") == [1, 1, 1]
+
+
 def test_a_check_cannot_alter_the_action_or_leak_a_secret():
     def meddle(action, snapshot):
         return f"I saw {action.arguments.pop('token')}"

@@ -39,7 +39,7 @@ def client(tmp_path):
         (lambda _: LlmPolicy(AnthropicClient), r"pass an instance: AnthropicClient\(\)"),
         (lambda _: HumanInTheLoopPolicy(FirstAvailablePolicy, None), "delegate is a class"),
         (lambda _: HumanInTheLoopPolicy(FIRST, StdinApprovalChannel), "approval_channel is a"),
-        (lambda _: HumanInTheLoopPolicy(FIRST, StdinApprovalChannel(), "5 min"), "timeout: .* 5m"),
+        (lambda _: HumanInTheLoopPolicy(FIRST, StdinApprovalChannel(), "5"), "timeout: .* 5m"),
         (lambda _: EntityStatePredicate(("Order", "open")), "must be pairs"),
         (lambda _: Agent(ScriptedModel("{}"), FIRST, print), "must be a list of functions"),
         (lambda client: client.guard(print), "needs the name of a policy"),

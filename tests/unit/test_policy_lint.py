@@ -84,13 +84,30 @@ def test_a_quorum_that_an_edit_carries_into_tier_4_is_a_warning(check):
         ("len(agent) > 1", "no function 'len'"),
         ('contains(agent, "a")', "write x.contains"),
         ("facts.items.exists(i, i.name.lower() == agent)", "no function 'lower'"),
+        ("agent.int() > 1", "write int(x)"),
+        ("agent.startsWith(1)", "cannot be applied"),
+        ("facts.a.all(x, x > 0) && x > 0", "unknown variable 'x'"),
+        ('timestamp(facts.at).getHours("Europe/Olso") > 1', "no time zone"),
+        (r'agent.matches("\brm\b")', "backspace"),
+        (r'matches(agent, "\x08rm")', "backspace"),
+        (r'agent.matches("\b" + facts.word)', "backspace"),
+        (r'["ls", "\brm"].exists(p, agent.matches(p))', "backspace"),
+        (r'cel.bind(p, "\brm", agent.matches(p))', "backspace"),
+        ('agent.matches("(rm")', "not a valid regular"),
+        ('agent.matches("(r" + "m")', "not a valid regular"),
+        ('agent.matches("rm(?! -i)")', "not a valid regular"),
+        ('["ls", "*rm"].exists(p, agent.matches(p))', "not a valid regular"),
+        (r'agent.matches(r"\brm\b") && !agent.contains("\b") || agent.matches(facts.p)', None),
+        ('agent.matches("(" + facts.word + ")") && agent.matches("(?x) a")', None),
+        ("size(agent) > 1.5 && size(agent) * 1.5 == 3 && facts.a.existsOne(x, x > 1)", None),
+        ('math.abs(facts.?n.orValue(1)) > timestamp(facts.at).getHours("Europe/Oslo")', None),
         ('agent.startsWith("a") && agent.endsWith("b") || agent.matches("len(x)")', None),
         ("has(facts.a) && facts.a.all(x, x in (facts.b)) && size(agent) == agent.size()", None),
         ('timestamp(facts.at).getHours() < int(double(facts.n)) && duration("1h") != null', None),
         ('type(agent) == string && string(uint(1)) != "" && bytes(agent) != dyn(1)', None),
     ],
 )
-def test_only_a_function_that_cel_lacks_is_an_error(check, when, fix):
+def test_only_a_call_that_can_never_work_is_an_error(check, when, fix):
     found = check("approval: {role: finance}", f"rules: [{{name: r, when: '{when}', tier: 3}}]")
     assert places(found) == ([("error", 6, "rules[0].when")] if fix else [])
     assert all(fix in finding.message for finding in found)
@@ -126,6 +143,47 @@ def test_every_mistake_is_reported_once_and_in_order(check):
     ]
 
 
+def test_a_backspace_that_yaml_made_is_reported(check):
+    rules = r"""rules: [{name: r, when: "agent.matches(r'\brm\b')", tier: 3}]"""
+    [found] = check("approval: {role: finance}", rules)
+    assert "backspace" in found.message
+
+
+@pytest.mark.parametrize("word", ["no", "No", "OFF", "n", "yes", "on", "'false'", "none", "' '"])
+def test_a_reason_that_reads_as_a_switch_is_an_error(check, word):
+    def found(deny):
+        return check("approval: {role: finance}", f"rules: [{{name: r, when: 'true', {deny}}}]")
+
+    assert places(found(f"deny: {word}")) == [("error", 6, "rules[0].deny")]
+    assert found("deny: No refunds") == []
+
+
+@pytest.mark.parametrize(
+    ("member", "people", "sound"),
+    [
+        ("ann@example.com", "{}", False),
+        ("'@ann'", "{}", False),
+        ("ursula", "{}", False),
+        ("WENDY", "{}", False),
+        ("u1@example.com", "{}", False),
+        ("ann", "{ann: [ann@example.com]}", False),
+        ("U01ANN", "{}", True),
+        ("'<@W01ANN|ann>'", "{}", True),
+        ("S01GROUP", "{}", True),
+        ("'@Ann'", "{ann: [U01ANN]}", True),
+        ("ann@example.com", "{ann: [ann@example.com, U01ANN]}", True),
+        ("ann", "{U01ANN: [ann]}", True),
+    ],
+)
+def test_a_member_whom_no_click_can_match_is_a_warning(check, member, people, sound):
+    given = {"roles": f"{{finance: [{member}]}}", "people": people}
+    expected = [] if sound else [("warning", 1, "roles.finance[0]")]
+    assert places(check("approval: {role: finance, channel: C01}", **given)) == expected
+    inherited = ("approval: {channel: C01}", "default_tier: 1", "escalation: {role: finance}")
+    assert places(check(*inherited, **given)) == expected
+    assert check("approval: {role: finance}", **given) == []
+
+
 def test_every_wrong_value_is_reported(check):
     found = check("default_tier: 9", "model:", "approval: {timeout: 5}")
     assert [finding.line for finding in found] == [5, 6, 7]
@@ -158,5 +216,6 @@ def test_the_schema_accepts_the_starter_and_every_configuration_in_the_docs():
     assert len(texts) > 3
     for data in map(YAML(typ="safe").load, texts):
         validator.validate(data if "policies" in data else {"policies": {"p": data}})
+    validator.validate({"x-base": [], "policies": {"p": {"approval": {"timeout": "1h30m"}}}})
     for wrong in ({"defualt_tier": 1}, {"model": None}, {"approval": {"timeout": "soon"}}):
         assert not validator.is_valid({"policies": {"p": wrong}})

@@ -5,7 +5,7 @@ policies:
     rules:
       - {name: no-purge, when: 'action.name == "delete_customers"', deny: Customer data is never deleted in bulk.}
       - {name: goodwill, when: 'action.name == "apologise"', tier: 1}
-      - {name: refund, when: 'action.name == "refund"', risk: {impact: low, reversibility: full}}
+      - {name: refund, when: 'action.name == "refund" && action.arguments.amount > 0', risk: {impact: low, reversibility: full}}
       - {name: large-refund, when: 'action.name == "refund" && action.arguments.amount > 100', tier: 3}
     approval: {role: approvers, timeout: 10m}
   deploys:

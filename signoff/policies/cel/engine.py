@@ -11,12 +11,7 @@ from signoff.policies.cel.syntax import Node, decode, delimited, encode
 if TYPE_CHECKING:
     from cel_expr_python.cel import Env, Expression
 
-VARIABLES = {
-    "action": "map<string,dyn>",
-    "facts": "map<string,dyn>",
-    "entity_states": "map<string,dyn>",
-    "agent": "string",
-}
+VARIABLES = ("action", "facts", "entity_states", "agent")
 TYPES = frozenset(
     {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
     | {"optional_type", "google"}  # As in google.protobuf.Timestamp.
@@ -67,7 +62,7 @@ def environment() -> "Env":
     )
 
     return cel.NewEnv(
-        variables={name: cel.Type(kind) for name, kind in VARIABLES.items()},
+        variables=dict.fromkeys(VARIABLES, cel.Type.DYN),  # A STRING would refuse `whole` text.
         extensions=[
             ext_bindings.ExtBindings(),
             ext_encoders.ExtEncoders(),

@@ -5,6 +5,7 @@ that `\bcafé\b` would never match, and it lacks some syntax that policies hold,
 Only where that matters does `regex` answer instead, with a time limit.
 """
 
+import math
 import re
 from functools import cache, lru_cache
 from typing import TYPE_CHECKING
@@ -17,32 +18,34 @@ from signoff.policies.cel.engine import Broken, Refusal
 if TYPE_CHECKING:
     from cel_expr_python.cel import Expression
 
-_SECONDS = 0.25
-_LONGEST = 1000
-_MOST_REPEATS = 100_000
 _TOKEN = re.compile(r"\\[xuU]\{[0-9A-Fa-f]{1,6}\}|\\.|\[:\^?[a-z]{4,6}:\]|\[\^?\]?|.", re.DOTALL)
 _UNICODE = re.compile(r"\\[wWdDsSbB]")
 _BACKTRACKS = re.compile(r"\(\?(?:<?[=!]|[>(R&\d]|P[=>])|\\[1-9gk]")
 _MULTILINE = re.compile(r"\(\?[a-zA-Z]{0,6}m")
+_UNGREEDY = re.compile(r"(?<!\\)(\(\?[a-z]{0,5})U")  # It cannot change whether there is a match.
+_SET_OPERATION = re.compile(r"[\w}](?:&&|~~|--)(?:\w|\\[pPwWdDsS])")  # Not the shell's [;&&|].
 _RESPELLED = {r"\z": r"\Z", r"\<": r"\m", r"\>": r"\M"}
 
 
-def _tokens(pattern: str) -> list[tuple[str, bool]]:
-    """Each piece of the pattern, and whether it is inside a class."""
+def _tokens(pattern: str, *, nesting: bool = True) -> list[tuple[str, int]]:
+    """Each piece of the pattern, and how many classes it is inside."""
     found, depth = [], 0
     for token in _TOKEN.findall(pattern):
         if token.startswith("[") and not token.startswith("[:"):
-            # Only a set operation opens a class within a class.
-            depth += not depth or [piece for piece, _ in found[-2:]] in [[c, c] for c in "&-~"]
+            if depth and not nesting:
+                token = f"\\{token}"
+            else:
+                depth += 1
         elif token == "]" and depth:
             depth -= 1
-        found.append((token, depth > 0))
-    return found
+        found.append((token, depth))
+    # If they do not pair up, a [ inside a class is a plain character, as RE2 has it.
+    return _tokens(pattern, nesting=False) if depth and nesting else found
 
 
 def has_stray_backspace(pattern: str) -> bool:
     r"""Outside a class, it is nearly always a `\b` that lost its backslash."""
-    return "\b" in pattern and ("\b", False) in _tokens(pattern)
+    return "\b" in pattern and ("\b", 0) in _tokens(pattern)
 
 
 @cache
@@ -68,36 +71,41 @@ def _compiles(pattern: str) -> bool:
 def _extends_re2(pattern: str) -> bool:
     r"""Whether RE2 would refuse it, or take its set operations or `\<…\>` for plain characters."""
     tokens = _tokens(pattern)
-    classes = "".join(token if inside else " " for token, inside in tokens)
-    words = (r"\<", False) in tokens or (r"\>", False) in tokens
-    return words or bool(re.search(r"&&|~~|[^\[ ]--[^ ]", classes)) or not _compiles(pattern)
+    classes = "".join(token if depth else " " for token, depth in tokens)
+    return (
+        any(depth > 1 or (token in (r"\<", r"\>") and not depth) for token, depth in tokens)
+        or _SET_OPERATION.search(classes) is not None
+        or not _compiles(pattern)
+    )
 
 
 @lru_cache(maxsize=256)
 def _fallback(pattern: str) -> regex.Pattern[str] | None:
-    # A pattern may come from an agent, and `regex` unrolls repeats before any time limit applies.
-    repeats = 1
-    for count in re.findall(r"\{\s*(\d+)", pattern[:_LONGEST]):
-        repeats *= max(1, int(count))
-    if repeats > _MOST_REPEATS and not _compiles(pattern):
+    tokens = _tokens(pattern)
+    bare = "".join("_" if depth or t in (r"\\", r"\(") else t for t, depth in tokens)
+    if _BACKTRACKS.search(bare) or not (_compiles(pattern) or _is_small(bare)):
         return None
     # In `regex`, $ would also match before a last line feed.
-    respelled = _RESPELLED if _MULTILINE.search(pattern) else {**_RESPELLED, "$": r"\Z"}
-    tokens = _tokens(pattern)
-    bare = "".join("_" if inside or t in (r"\\", r"\(") else t for t, inside in tokens)
-    if _BACKTRACKS.search(bare) or (len(pattern) > _LONGEST and not _compiles(pattern)):
-        return None
+    outside = _RESPELLED if _MULTILINE.search(bare) else {**_RESPELLED, "$": r"\Z"}
     pieces = []
-    for token, inside in tokens:
+    for token, depth in tokens:
         if token.endswith("}") and len(token) > 2:
             token = f"\\U{token[3:-1]:0>8}"
-        elif inside and token.startswith("[:") and token.endswith(":]") and "^" not in token:
+        elif depth and token.startswith("[:") and "^" not in token:
             token = f"[{token}&&\\x00-\\x7f]"
-        pieces.append(token if inside else respelled.get(token, token))
+        pieces.append(({"|": r"\|"} if depth else outside).get(token, token))
     try:
-        return regex.compile("".join(pieces), regex.V1)
+        return regex.compile("(?V1-f)" + _UNGREEDY.sub(r"\1V1", "".join(pieces)))
     except (regex.error, ValueError, OverflowError, RecursionError):
         return None
+
+
+def _is_small(pattern: str) -> bool:
+    """A pattern may come from an agent, and `regex` unrolls repeats before its time limit runs."""
+    if len(pattern) > 1000:
+        return False
+    counts = (max(1, int(count)) for count in re.findall(r"\{\s*(\d+)", pattern))
+    return len(pattern) * math.prod(counts) <= 100_000
 
 
 def is_valid(pattern: str) -> bool:
@@ -114,7 +122,7 @@ def _matches(text: str, pattern: str) -> bool:
     if _search(text, pattern):
         return True
     if has_stray_backspace(pattern):
-        meant = "".join(r"\b" if piece == ("\b", False) else piece[0] for piece in _tokens(pattern))
+        meant = "".join(r"\b" if piece == ("\b", 0) else piece[0] for piece in _tokens(pattern))
         if _search(text, meant):
             raise Refusal(r'its pattern holds a backspace; for a word boundary write r"\b"')
     return False
@@ -125,7 +133,8 @@ def _search(text: str, pattern: str) -> bool:
     if _extends_re2(pattern) or (beyond_ascii and _UNICODE.search(pattern)):
         if fallback := _fallback(pattern):
             try:
-                return fallback.search(text, timeout=_SECONDS) is not None
+                seconds = 0.01 + 2e-6 * len(text)  # Of CPU, so that the work stays linear.
+                return fallback.search(text, timeout=seconds, concurrent=False) is not None
             except TimeoutError:
                 raise Refusal("its pattern took too long") from None
         if not _compiles(pattern):

@@ -78,8 +78,8 @@ def rewrite(node: Node, constant: bool = False, renamed: frozenset[str] = frozen
             for index, part in enumerate(node.parts)
         )
     )
-    if hiding:
-        return replace(done, name=f"@{node.name}")
+    for name in hiding:
+        done = done.renaming(name, f"@{name}")
     template = _template_for(node, constant) if node.kind == "call" else None
     return _apply(template, done) if template else done
 
@@ -92,7 +92,7 @@ def respell(node: Node) -> Node:
         return node
     items, variable, test = node.parts
     loop = _fill(_parsed("a.exists_one(item, b)"), {"a": items, "b": test}, node)
-    return replace(loop, name=variable.name)
+    return loop.renaming("item", variable.name or "")
 
 
 def _template_for(call: Node, constant: bool) -> str | None:
@@ -136,7 +136,7 @@ def _apply(template: str, call: Node) -> Node:
     tree = _fill(_parsed(template), operands | names, call)
     for hole, operand in reversed(costly.items()):
         binding = _fill(_parsed("cel.bind(x, a, b)"), {"a": operand, "b": tree}, call)
-        tree = replace(binding, rest=((3, 2, f"@{hole}".encode()),))
+        tree = binding.renaming("x", f"@{hole}")
     return tree
 
 
@@ -163,7 +163,8 @@ _KINDS = {
 }
 # With separators, an exponent, a currency or a unit: "-1,000.50", "1e3", "$5", "USD 5", "10 GB".
 _NUMBER = regex.compile(
-    r"(?:[A-Z]{3}\s)?+[\s\p{Sc}(+\N{MINUS SIGN}-]*+[.,]?+\d[\d\s.,_'\N{RIGHT SINGLE QUOTATION MARK}]*+"
+    r"(?:[A-Z]{3}\s)?+[\s\p{Sc}(+\N{MINUS SIGN}-]*+[.,]?+"
+    r"\d[\d\s.,_'\N{RIGHT SINGLE QUOTATION MARK}]*+"
     r"(?:[eE][+-]?+\d++)?+\s*+[\p{L}\p{Sc}%)-]{0,3}+\s*+"
 )
 _ISO_DATE = regex.compile(r"\d{4}-\d\d")

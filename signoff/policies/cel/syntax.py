@@ -68,6 +68,11 @@ class Node:
     def having(self, *parts: "Node") -> "Node":
         return replace(self, parts=parts)
 
+    def renaming(self, old: str, new: str) -> "Node":
+        """A loop with another name for one of its variables. Its parts stay as they are."""
+        rest = tuple((n, w, new.encode() if v == old.encode() else v) for n, w, v in self.rest)
+        return replace(self, name=new if self.name == old else self.name, rest=rest)
+
     def walk(self) -> Iterator["Node"]:
         yield self
         for part in self.parts:
