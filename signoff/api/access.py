@@ -1,7 +1,7 @@
 """Who is calling, and what they may see."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
@@ -23,6 +23,11 @@ class Caller:
     token: Token
     store: Direct
     desk: Desk
+    secret: str = field(repr=False)
+
+    def again(self) -> "Caller":
+        """After a wait, during which the token may have been revoked."""
+        return _caller(self.store, self.desk, self.secret)
 
     def must_be(self, kind: Kind) -> None:
         if self.token.kind != kind:
@@ -55,15 +60,18 @@ class Caller:
         return self.store.newest(index, before=before)
 
 
+def _caller(store: Direct, desk: Desk, secret: str | None) -> Caller:
+    if not secret or (token := tokens.find(store, secret)) is None:
+        why = "the token is unknown or revoked" if secret else "send Authorization: Bearer TOKEN"
+        raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
+    return Caller(token, store, desk, secret)
+
+
 def _authenticate(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
     state = request.app.state
-    token = tokens.find(state.store, given.credentials) if given else None
-    if token is None:
-        why = "the token is unknown or revoked" if given else "send Authorization: Bearer TOKEN"
-        raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
-    return Caller(token, state.store, state.desk)
+    return _caller(state.store, state.desk, given.credentials if given else None)
 
 
 Calling = Annotated[Caller, Depends(_authenticate)]

@@ -82,7 +82,8 @@ def routes(max_open: int) -> APIRouter:
         """Get a decision. With `wait`: once it ends, or after so many seconds, 60 at most."""
         decision = await run_in_threadpool(caller.find, id)
         if wait and not decision.ended:
-            decision = await caller.store.poll_async(id, min(wait, _LONGEST_WAIT))
+            await caller.store.poll_async(id, min(wait, _LONGEST_WAIT))
+            decision = await run_in_threadpool(lambda: caller.again().find(id))
         return reply(caller.view(decision))
 
     @router.post("/{id}/cancel", response_model=Decision, responses=documented(404))

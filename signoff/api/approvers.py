@@ -18,14 +18,19 @@ from signoff.schemas.request import read
 router = APIRouter(prefix="/v1/decisions", tags=["approvers"], responses=documented(404, 409, 413))
 
 
-def _answer(caller: Caller, decision_id: str, round: int | None, *acts: Act) -> Response:
+def _answer(
+    caller: Caller, decision_id: str, round: int | None, *acts: Act, hint: str = ""
+) -> Response:
     if not caller.token.covers(caller.store.get(decision_id).policy):
         raise NotFound(f"no decision {decision_id!r}")
     done = caller.desk.answer(decision_id, *acts, name=caller.token.name, via="http", round=round)
     if done.refusal:
         decision = done.decision
+        if not caller.sees(decision):  # The attempt is audited, and its reason would tell too much.
+            raise NotFound(f"no decision {decision_id!r}")
         timely = decision.status is Status.WAITING and round in (None, decision.round)
-        raise Forbidden(done.refusal) if timely else Conflict(done.refusal)
+        hint = hint if decision.status is Status.WAITING else ""
+        raise Forbidden(done.refusal) if timely else Conflict(done.refusal + hint)
     return reply(caller.view(done.decision))
 
 
@@ -35,7 +40,8 @@ def approve(caller: Calling, id: str, body: Body) -> Response:
     caller.must_be("approver")
     said = read(ApproveBody, json_of(body))
     act = partial(answers.override if said.override else answers.approve, reason=said.reason)
-    return _answer(caller, id, said.round, act)
+    unsaid = "round" not in said.model_fields_set
+    return _answer(caller, id, said.round, act, hint=" Without `round`, it is 1." if unsaid else "")
 
 
 @router.post("/{id}/deny", response_model=Decision, openapi_extra=takes(DenyBody))

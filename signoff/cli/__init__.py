@@ -33,7 +33,7 @@ _PANELS: dict[str, tuple[Callable[..., None], ...]] = {
     "Get started": (demo.demo, starter.init, doctor.doctor),
     "Run": (services.up, services.worker, services.serve, status.status),
     "Ask and look": (submit.submit, decisions.show, decisions.list_, decisions.cancel),
-    "Control": (pauses.pause, pauses.resume, decisions.outcome),
+    "Control": (pauses.pause, pauses.resume, decisions.lift, decisions.outcome),
     "Trust": (report.report,),
     "Answer": (inbox.inbox, answers.approve, answers.deny, answers.modify, answers.explain),
 }

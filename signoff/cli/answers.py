@@ -42,8 +42,11 @@ def approve(
     json: AsJson = False,
 ) -> None:
     """Approve a waiting decision."""
-    act = partial(answers.override if override else answers.approve, reason=reason)
-    _answer(decision_id, act, name=name, round=round, json=json)
+    acts = [partial(answers.override if override else answers.approve, reason=reason)]
+    if round is None:
+        doing = "override" if override else "approve"
+        acts.insert(0, partial(answers.unseen, doing=doing, how="--round {}"))
+    _answer(decision_id, *acts, name=name, round=round, json=json)
 
 
 def deny(

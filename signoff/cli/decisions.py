@@ -1,4 +1,4 @@
-"""Looking at decisions, and cancelling one."""
+"""Looking at decisions, and what an operator can do to one."""
 
 from itertools import islice
 from typing import Annotated, Literal
@@ -8,9 +8,14 @@ import typer
 from signoff.cli import views
 from signoff.cli.connect import As, DecisionId, login, open_store
 from signoff.cli.output import AsJson, complain, emit, err, out
+from signoff.errors import Conflict
 from signoff.schemas.bodies import OutcomeBody
 from signoff.schemas.decision import Status
 from signoff.store import keys
+
+Operator = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="For the audit; your login if unset.")
+]
 
 
 def show(decision_id: DecisionId, json: AsJson = False) -> None:
@@ -47,9 +52,7 @@ def list_(
 
 def cancel(
     decision_id: DecisionId,
-    name: Annotated[
-        str | None, typer.Option("--as", metavar="NAME", help="For the audit; your login if unset.")
-    ] = None,
+    name: Operator = None,
     json: AsJson = False,
 ) -> None:
     """Cancel an open decision."""
@@ -61,6 +64,24 @@ def cancel(
         raise typer.Exit(1)
     if not json:
         out.print(views.detail(decision))
+
+
+def lift(
+    decision_id: DecisionId,
+    name: Operator = None,
+    reason: Annotated[str, typer.Option(help="Why, for the audit.")] = "",
+    json: AsJson = False,
+) -> None:
+    """Lift a remembered denial, so that the agent can ask for the same action again."""
+    try:
+        decision = open_store().lift(decision_id, name or login(), reason)
+    except Conflict as error:
+        complain(str(error))
+        raise typer.Exit(1) from None
+    if json:
+        emit(decision)
+    else:
+        out.print(f"Lifted the denial of {decision.id}. The same request is governed afresh.")
 
 
 def outcome(

@@ -7,10 +7,13 @@ from signoff.errors import InvalidAction
 from signoff.policies.clock import require_answer, tick
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
+from signoff.policies.requirements import principals
 from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Change, Decision, Selection, Status, Vote
+from signoff.schemas.defaults import as_run
 from signoff.schemas.evaluation import Requirements
+from signoff.schemas.formats import require_formats
 from signoff.schemas.parameters import properties
 
 Act = Callable[[Decision, Person, datetime], Transition]
@@ -95,15 +98,16 @@ def modify(decision: Decision, person: Person, now: datetime, *, action: Action)
     """
     if refused := _gate(decision, person, now, "modify"):
         return refused
-    mask = Mask.of(decision)
+    mask, space, before = Mask.of(decision), decision.request.space, decision.action
+    assert before is not None
     try:
         # Not `decision.space`: an action that a rule forbids is denied by that rule, audibly.
-        action = decision.request.space.check(
-            _spelled_out(mask.restore(action, decision), decision)
-        )
+        action = space.check(_spelled_out(mask.restore(action, decision), decision))
+        if option := space.option(action.name):
+            require_formats(option.parameters, action.arguments, before.arguments)
     except InvalidAction as error:
         raise InvalidAction(mask.text(str(error)), field=error.field) from None
-    if decision.action and action.same_as(decision.action):
+    if as_run(space, action).same_as(as_run(space, before)):
         raise InvalidAction("nothing was changed")
     return change(
         _next_round(decision, person, now),
@@ -141,6 +145,28 @@ def send_back(decision: Decision, person: Person, now: datetime, *, feedback: st
 def begin(decision: Decision, person: Person, now: datetime, *, doing: str) -> Transition:
     """Someone pressed a button that only opens a dialog."""
     return _gate(decision, person, now, doing) or _object(decision, person, now, doing)
+
+
+def unseen(
+    decision: Decision, person: Person, now: datetime, *, doing: str, how: str
+) -> Transition:
+    """For an approval that names no round, and so may be of an action that has changed since.
+
+    `how` says how to name one, with {} for its number.
+    """
+    if refused := _gate(decision, person, now, doing):
+        return refused
+    requirements = _requirements(decision)
+    me = identity(person.name, requirements)
+    others = [c for c in decision.changes if c.feedback or identity(c.by, requirements) != me]
+    if not others:
+        return Transition(decision)
+    editor = "the model" if others[-1].feedback else others[-1].by
+    why = (
+        f"This request has been modified by {editor}, and is now in round {decision.round}. "
+        f"Read it again, and then answer with {how.format(decision.round)}."
+    )
+    return _refuse(decision, person, now, doing, why)
 
 
 def may_answer(decision: Decision, person: Person, now: datetime) -> bool:
@@ -254,9 +280,12 @@ def _not_permitted(decision: Decision, person: Person, doing: str) -> str | None
             return "Nobody is permitted to answer this request: its policy names no approver."
         roles = " or ".join(need.role.name for need in requirements.needs)
         return f"You are not permitted to answer this request: it needs the role {roles}."
-    own = decision.request.on_behalf_of
-    if doing in ("approve", "override") and own and identity(own, requirements) == me:
-        return "This request was made on your behalf, so someone else must approve it."
+    if doing in ("approve", "override"):
+        if me in (identity(name, requirements) for name in principals(decision.request) if name):
+            return "This request was made on your behalf, so someone else must approve it."
+        editors = (identity(name, requirements) for name in decision.modified_by)
+        if not requirements.editor_may_approve and me in editors:
+            return "You modified this request, so someone else must approve it."
     if doing == "approve" and any(identity(v.by, requirements) == me for v in decision.votes):
         return "You have already approved this. It is waiting for someone else."
     if doing == "modify" and not requirements.can_modify:

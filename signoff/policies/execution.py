@@ -1,6 +1,7 @@
 """After the approval: one claim for one execution, and then its outcome."""
 
 import hashlib
+from dataclasses import replace
 from datetime import datetime
 
 from signoff.policies.masking import Mask
@@ -8,6 +9,7 @@ from signoff.policies.transitions import Transition, change
 from signoff.schemas.actions import Action
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Claim, Decision, Outcome
+from signoff.schemas.defaults import as_run
 from signoff.schemas.values import lookup, same
 
 
@@ -18,8 +20,9 @@ def claim(decision: Decision, now: datetime, *, body: ClaimBody, pause: str | No
         event = {"details": {"tried": "claim"}}
         if decision.fingerprint:  # Before that, nobody knows what the policy masks.
             event["details"] |= {"action": _masked(decision, body).to_json()[:2000]}
-        refused = change(decision, now, "refused", why, by=decision.agent, event=event)
-        return Transition(decision, refused.events, refusal=why)
+        stale = decision.stale or _changed_facts(decision, body)
+        refused = change(decision, now, "refused", why, by=decision.agent, event=event, stale=stale)
+        return replace(refused, refusal=why)
     if decision.claim:
         return Transition(decision)
     made = Claim(at=now, key=key)
@@ -42,19 +45,24 @@ def _unclaimable(decision: Decision, now: datetime, body: ClaimBody, key: str | 
     if decision.claim and (key is None or key != decision.claim.key or decision.outcome):
         return "the approval has already been claimed, and is good for one execution only"
     asked = body.action.model_copy(update={"persona": body.action.persona or approved.persona})
-    if not asked.same_as(approved):
+    space = decision.request.space
+    if not as_run(space, asked).same_as(as_run(space, approved)):
         edited = "; it was modified, so claim the decision's action" if decision.changes else ""
         return f"that is not the action that was approved{edited}"
     if now >= decision.ended_at + decision.terms.claim_within:
         return "the approval is too old to be claimed; ask again"
-    if body.snapshot is not None:
-        then, fresh = decision.request.snapshot.facts, body.snapshot.facts
-        critical = decision.terms.critical_facts
-        if moved := [
-            path for path in critical if not same(lookup(then, path), lookup(fresh, path))
-        ]:
-            return f"critical facts have changed since it was approved: {', '.join(moved)}"
+    if moved := decision.stale or _changed_facts(decision, body):
+        return f"critical facts have changed since it was approved: {', '.join(moved)}"
     return None
+
+
+def _changed_facts(decision: Decision, body: ClaimBody) -> tuple[str, ...]:
+    """Once it is claimed, the action itself may be what changes them."""
+    if body.snapshot is None or not decision.approved or decision.claim:
+        return ()
+    then, fresh = decision.request.snapshot.facts, body.snapshot.facts
+    critical = decision.terms.critical_facts
+    return tuple(path for path in critical if not same(lookup(then, path), lookup(fresh, path)))
 
 
 def report(
@@ -77,4 +85,12 @@ def report(
     detail = Mask.of(decision).text(body.detail)[:2000]
     outcome = Outcome(success=body.success, detail=detail, by=by, at=now)
     why = ("it succeeded" if body.success else "it failed") + (f": {detail}" if detail else "")
-    return change(decision, now, "outcome", why, by=by, outcome=outcome)
+    return change(
+        decision,
+        now,
+        "outcome",
+        why,
+        by=by,
+        event={"details": {"success": body.success}},
+        outcome=outcome,
+    )

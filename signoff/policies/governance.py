@@ -1,19 +1,29 @@
 """Governance says when a person must be asked, and who. It never talks to anyone."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from signoff.errors import InvalidRequest
+from signoff.logs import log
 from signoff.policies.checks import Proposal, verify
-from signoff.policies.expressions import Broken, Scope
+from signoff.policies.expressions import Broken, Scope, facts_read, paths_in
+from signoff.policies.limits import ALONE, Shared, charges_for
 from signoff.policies.masking import Mask
+from signoff.policies.people import spelling
 from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.requirements import requirements_for
 from signoff.schemas.actions import BlockedAction
 from signoff.schemas.config import Rule
+from signoff.schemas.defaults import as_run
 from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements, RuleResult
 from signoff.schemas.request import Request, admit
+
+_UNCOUNTED = (
+    "The limits were not applied to earlier actions, only to each one alone: "
+    "counting them takes the workers."
+)
 
 
 def apply_rule(policy: Policy, rule: Rule, scope: Scope) -> RuleResult:
@@ -31,12 +41,14 @@ def apply_rule(policy: Policy, rule: Rule, scope: Scope) -> RuleResult:
 
 
 def blocked_options(policy: Policy, request: Request) -> tuple[BlockedAction, ...]:
-    """The options that a deny rule rules out whatever their arguments."""
+    """The options that are unusable, or that a deny rule rules out whatever their arguments."""
+    unusable = request.space._unusable()
     denials = [rule for rule in policy.rules if rule.deny]
     if not denials:
-        return ()
-    scope, blocked = Scope(request), []
-    for option in request.space.options:
+        return unusable
+    scope, blocked = Scope(request), list(unusable)
+    names = {one.name for one in unusable}
+    for option in (one for one in request.space.options if one.name not in names):
         results = (apply_rule(policy, rule, scope.about(option)) for rule in denials)
         if denial := next((result for result in results if result.outcome == "matched"), None):
             blocked.append(BlockedAction(name=option.name, reason=_denial(denial)))
@@ -54,14 +66,19 @@ def evaluate(
     *,
     round: int = 1,
     earlier: Evaluation | None = None,
-    holds: Mapping[str, str] | None = None,
+    shared: Shared = ALONE,
 ) -> Evaluation:
     """Govern an action that is known to be in its space.
 
-    `earlier` is the evaluation that people were last shown. `holds` are reasons from outside
-    the policy why it must not be approved without a person, by their codes.
+    `earlier` is the evaluation that people were last shown.
     """
-    scope = Scope(proposal.request).about(proposal.action)
+    request = proposal.request
+    if policy.require_on_behalf_of and not spelling(request.on_behalf_of or ""):
+        why = "the request must say in on_behalf_of whom the agent works for"
+        return Evaluation(tier=4, denied=True, reason=why)
+    if request.options or request.action_space:
+        proposal = replace(proposal, action=as_run(request.space, proposal.action))
+    scope = Scope(request).about(proposal.action)
     fired = [
         (rule, result)
         for rule in policy.rules
@@ -80,7 +97,7 @@ def evaluate(
 
     failed = [check for check in checks if not check.passed]
     claimed = proposal.rationale.risk if proposal.rationale else None
-    holds = holds or {}
+    holds = dict(shared.holds())
     troubles = [_floor(result) for result in results if result.outcome == "broken"]
     troubles += [_Floor(3, f"check:{c.name}", f"the {c.name} check failed") for c in failed]
     troubles += [_Floor(3, code, why) for code, why in holds.items()]
@@ -99,6 +116,7 @@ def evaluate(
     warnings = (*(f"The {c.name} check failed: {c.detail}" for c in failed), *holds.values())
     requirements = None
     if tier >= 3:
+        warnings += shared.notes
         risks = [claimed, *(rule.risk for rule, _ in fired)]
         sensitive = any(risk and risk.sensitivity != "none" for risk in risks)
         requirements = requirements_for(
@@ -107,6 +125,7 @@ def evaluate(
             tier,
             [rule for rule, _ in fired],
             may_lapse=not (warnings or sensitive),
+            steered=tier == 4 and not _escalates_by_itself(policy, fired),
             round=round,
             earlier=earlier.requirements if earlier else None,
         )
@@ -120,6 +139,20 @@ def evaluate(
         requirements=requirements,
         notice_channel=policy.approval.channel if tier == 2 else None,
     )
+
+
+def _escalates_by_itself(policy: Policy, fired: list[tuple[Rule, RuleResult]]) -> bool:
+    """Whether the action is tier 4 whatever its proposer claims, or leaves out of its snapshot."""
+    matched = [rule for rule, result in fired if result.outcome == "matched"]
+    if any(rule.floor == 4 and not _reads_snapshot(rule) for rule in matched):
+        return True
+    could_lower = (rule for rule in policy.rules if rule.floor < 4 and _reads_snapshot(rule))
+    return policy.default_tier == 4 and not fired and not any(could_lower)
+
+
+def _reads_snapshot(rule: Rule) -> bool:
+    roots = {path[0] for path in paths_in(rule.when)}
+    return bool(facts_read(rule.when)) or "entity_states" in roots
 
 
 class _Floor(NamedTuple):
@@ -146,6 +179,8 @@ class Governance:
     def __init__(self, policy: Policy) -> None:
         require_whole_policy(policy)
         self._policy = policy
+        if policy.limits:  # `classify` has no other way to say it.
+            log.warning(_UNCOUNTED, policy=policy.name)
 
     def evaluate(self, request: Request | Mapping[str, Any]) -> Evaluation:
         if not isinstance(request, Request):
@@ -155,7 +190,11 @@ class Governance:
             raise InvalidRequest("action: governance needs an action to judge", field="action")
         action = asked.space.check(asked.action)
         proposal = Proposal(asked, action, asked.reasoning, asked.rationale)
-        return evaluate(self._policy, proposal, datetime.now(UTC))
+        unused = Shared(charges=charges_for(self._policy, asked, action))
+        found = evaluate(self._policy, proposal, datetime.now(UTC), shared=unused)
+        if not unused.charges:
+            return found
+        return found.model_copy(update={"warnings": (*found.warnings, _UNCOUNTED)})
 
     def verify(self, request: Request | Mapping[str, Any]) -> tuple[CheckResult, ...]:
         """Every check that applies, failures first."""

@@ -7,9 +7,12 @@ from decimal import Context, Decimal
 from signoff.policies.expressions import Broken, Scope
 from signoff.policies.policy import Policy
 from signoff.policies.predicates import amount_of
+from signoff.schemas.actions import Action
 from signoff.schemas.base import Model, format_duration
 from signoff.schemas.config import Limit
 from signoff.schemas.decision import Decision
+from signoff.schemas.defaults import as_run
+from signoff.schemas.request import Request
 from signoff.schemas.values import lookup
 
 EXACT = Context(prec=2000)
@@ -40,30 +43,43 @@ class Shared:
     denial: Denial | None = None
     charges: tuple[Charge, ...] = ()
     used: Mapping[str, Decimal] = field(default_factory=dict)
-    """How much of each charged limit is taken, by its name."""
+    """How much of each charged limit is taken, by its name. None of it, if absent."""
+    denied_before: str | None = None
+    """In words: a person denied this action, though in other circumstances."""
+    notes: tuple[str, ...] = ()
+    """What a person must be told, if one is asked."""
 
     def holds(self) -> Iterator[tuple[str, str]]:
         """Each reason why it must not be approved without a person: its code, and in words."""
         if self.pause:
             yield "pause", self.pause
+        if self.denied_before:
+            yield "denied_before", self.denied_before
         for charge in self.charges:
             limit = charge.limit
             if charge.problem:
                 why = f"the limit {limit.name!r} cannot be applied: {charge.problem}"
                 yield f"unmeasured:{limit.name}", why
-            elif EXACT.add(self.used[limit.name], charge.amount) > limit.max:
+            elif EXACT.add(self.used.get(limit.name, 0), charge.amount) > limit.max:
                 size = f"{limit.max} in {format_duration(limit.window)}"
                 yield f"limit:{limit.name}", f"it would exceed the limit {limit.name!r} of {size}"
 
 
+ALONE = Shared()
+
+
 def charges(policy: Policy, decision: Decision) -> tuple[Charge, ...]:
     """One for each limit that applies to the decision's action."""
-    if not policy.limits or decision.action is None:
+    return charges_for(policy, decision.request, decision.action) if decision.action else ()
+
+
+def charges_for(policy: Policy, request: Request, action: Action) -> tuple[Charge, ...]:
+    if not policy.limits:
         return ()
-    action = decision.action
-    if option := decision.request.space.option(action.name):  # It will run as the option's persona.
-        action = action.model_copy(update={"persona": option.persona})
-    found, scope = [], Scope(decision.request).about(action)
+    space = request.space
+    if option := space.option(action.name):  # It will run as the option's persona.
+        action = as_run(space, action).model_copy(update={"persona": option.persona})
+    found, scope = [], Scope(request).about(action)
     for limit in policy.limits:
         try:
             if limit.when is not None and not scope.holds(limit.when):

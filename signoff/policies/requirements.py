@@ -1,12 +1,19 @@
 """Who must approve, where, and for how long."""
 
+import html
+import re
 from collections.abc import Sequence
 
-from signoff.policies.people import is_group, spelling
+from signoff.policies.people import may_be_group, spelling
 from signoff.policies.policy import Policy
-from signoff.schemas.config import Rule
+from signoff.schemas.config import Approval, Rule
 from signoff.schemas.evaluation import Need, Requirements
 from signoff.schemas.request import Request
+
+_NAMED = re.compile(
+    r"([\w.+-]+@[\w.-]+)|[@|]([\w.+-]+(?:@[\w.-]+)?)|(?i:\b([UW](?=[A-Z]*\d)[A-Z0-9]{4,})\b)"
+    r"|\b([UW][A-Z]{8,})\b"
+)
 
 
 def requirements_for(
@@ -16,17 +23,21 @@ def requirements_for(
     rules: Sequence[Rule],
     *,
     may_lapse: bool,
+    steered: bool = False,
     round: int,
     earlier: Requirements | None,
 ) -> Requirements:
     """`rules` are those that fired. Unless `may_lapse`, silence never approves.
 
     A later round asks for no less than the `earlier` one, so no edit can shed an approver.
+    Nor can a proposer that has `steered` an action into tier 4, by what it claims or omits.
     """
     section = policy.escalation if tier == 4 and policy.escalation else policy.approval
     quorums = [section.quorum, *(rule.quorum or 1 for rule in rules if not rule.role)]
     added = [Need(role=policy._role(r.role), quorum=r.quorum or 1) for r in rules if r.role]
     first = added[0].role if added and not section.role else policy._role(section.role)
+    if steered:
+        quorums.append(policy.approval.quorum)
     if earlier:
         quorums.append(earlier.needs[0].quorum)
         # Only the tier 3 role is ever let go, and only when tier 4's takes its place.
@@ -41,7 +52,12 @@ def requirements_for(
     override = policy._role(section.override_role) if section.override_role and tier == 3 else None
     escalate_to = policy._role(section.escalate_to) if section.escalate_to else None
     roles = [need.role for need in needs.values()] + [r for r in (override, escalate_to) if r]
-    names = [request.on_behalf_of or "", *(name for role in roles for name in role.members)]
+    names = [*principals(request), *(name for role in roles for name in role.members)]
+    trusting: list[Approval | Requirements] = [
+        section,
+        policy.approval,
+        *([earlier] if earlier else []),
+    ]
     return Requirements(
         channel=section.channel or policy.approval.channel,
         timeout=section.timeout,
@@ -49,6 +65,7 @@ def requirements_for(
         needs=tuple(needs.values()),
         can_modify=tier == 3 and round < policy.max_rounds,
         can_replan=policy._uses_model,
+        editor_may_approve=all(one.editor_may_approve for one in trusting),
         override=override,
         remind_every=section.remind_every,
         escalate_after=section.escalate_after,
@@ -57,9 +74,15 @@ def requirements_for(
     )
 
 
+def principals(request: Request) -> list[str]:
+    """Whomever `on_behalf_of` may mean: all of it, and each id, @name or address within it."""
+    text = html.unescape(request.on_behalf_of or "")
+    return [text, *(name.rstrip(".") for found in _NAMED.findall(text) for name in found if name)]
+
+
 def _aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:
     """Only the people who may matter, since each waiting decision keeps its own copy."""
-    if not aliases or any(map(is_group, names)):
+    if not aliases or any(map(may_be_group, names)):
         return aliases
     people = {aliases.get(spelling(name)) for name in names}
     return {alias: person for alias, person in aliases.items() if person in people}

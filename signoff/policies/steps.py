@@ -11,14 +11,13 @@ from functools import partial
 from signoff.errors import InvalidRequest
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import blocked_options, evaluate
-from signoff.policies.limits import Shared
+from signoff.policies.limits import ALONE, Shared
 from signoff.policies.policy import Policy
 from signoff.policies.transitions import Transition, change, end
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.decision import Decision, Delivery, Event, Selection, Status
 from signoff.schemas.request import Request, read
 
-_ALONE = Shared()
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -98,7 +97,7 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
 
 
 def approve(
-    decision: Decision, policy: Policy, now: datetime, shared: Shared = _ALONE
+    decision: Decision, policy: Policy, now: datetime, shared: Shared = ALONE
 ) -> Transition:
     """Check the action and set its tier, then settle the decision or park it for a person."""
     proposed = decision.action
@@ -122,10 +121,9 @@ def approve(
             instead=denial.instead,
             repeats=denial.decision,
         )
-    holds = dict(shared.holds())
     proposal = Proposal(decision.request, action, decision.reasoning, decision.rationale)
     found = evaluate(
-        policy, proposal, now, round=decision.round, earlier=decision.evaluation, holds=holds
+        policy, proposal, now, round=decision.round, earlier=decision.evaluation, shared=shared
     )
     decision = decision.model_copy(
         update={"action": action, "evaluation": found, "tier": found.tier, "terms": policy._terms}
@@ -156,3 +154,9 @@ def cancel(decision: Decision, now: datetime, by: str | None = None) -> Transiti
         return Transition(decision)
     by = by or decision.agent
     return end(decision, now, Status.CANCELLED, f"cancelled by {by}", by=by)
+
+
+def lift(decision: Decision, now: datetime, by: str, reason: str) -> Transition:
+    """It stays denied, but its denial is not repeated any more."""
+    why = f"{by} lifted the denial, so the agent may ask again" + (f": {reason}" if reason else "")
+    return change(decision, now, "lifted", why, by=by, event={"via": "terminal"})

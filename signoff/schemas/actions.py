@@ -150,7 +150,7 @@ class ActionSpace(_FromSdk):
         """A ready action for each option that needs nothing but defaults and enum values."""
         return [action for option in self.options if (action := option.fill())]
 
-    def unusable(self) -> tuple[BlockedAction, ...]:
+    def _unusable(self) -> tuple[BlockedAction, ...]:
         """The options whose schemas are invalid, each with the reason."""
         return tuple(blocked for option in self.options if (blocked := _blocked(option)))
 

@@ -58,10 +58,10 @@ class Input(Model):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
-        if isinstance(data, Mapping):
+        if not _IN_OUTPUT.get() and isinstance(data, Mapping):
             data = cls._respell(dict(data))
             known = cls.__pydantic_fields__
-            if not (data.keys() <= known.keys() or _IN_OUTPUT.get()):
+            if not data.keys() <= known.keys():
                 key = next(key for key in data if key not in known)
                 word = str(key)[:80].encode(errors="replace").decode()
                 raise Misplaced([word], f"unknown key; {suggest(word, known)}")

@@ -117,7 +117,7 @@ class Decision(Output):
     model: str | None = None
     usage: Usage = Usage()
     blocked: tuple[BlockedAction, ...] = ()
-    """The options that deny rules ruled out before anything was chosen."""
+    """The options that are unusable, or that deny rules ruled out, before anything was chosen."""
     evaluation: Evaluation | None = None
     votes: tuple[Vote, ...] = ()
     reminders: int = 0

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
@@ -17,11 +18,11 @@ from signoff.schemas.decision import Decision, Event
 from signoff.schemas.record import FORMAT, Chain, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, same
-from signoff.store import chain, keys
+from signoff.store import chain, keys, precedents
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.jobs import LANES, Ticket, entries, follow, issue
 from signoff.store.messages import message
-from signoff.store.shared import read_shared, remember_denial
+from signoff.store.shared import read_shared
 from signoff.store.status import increment
 
 _LOAD = "return {redis.call('HGET', KEYS[1], 'record'), redis.call('TIME')}"
@@ -117,6 +118,12 @@ class Store(Connection):
     def get(self, decision_id: str) -> Decision:
         return self.load(decision_id)[0].decision
 
+    def find(self, decision_id: str) -> Decision | None:
+        """None if it is gone, or cannot be read."""
+        with suppress(NotFound, Unreadable):
+            return self.get(decision_id)
+        return None
+
     def events(self, decision_id: str) -> list[Event]:
         stored = self.call("LRANGE", keys.audit(decision_id), 0, -1)
         try:
@@ -166,6 +173,22 @@ class Store(Connection):
 
     def outcome(self, decision_id: str, body: OutcomeBody, by: str | None = None) -> Decision:
         return _taken(self.apply(decision_id, partial(execution.report, body=body, by=by)))
+
+    def lift(self, decision_id: str, by: str, reason: str = "") -> Decision:
+        """Stop repeating a person's denial. Takes that decision, or one that repeated it."""
+
+        def lifted(record: Record, now: datetime) -> Write:
+            decision = record.decision
+            if not (commands := precedents.forget(self, decision, now)):
+                raise Conflict(
+                    f"{decision.id} is {decision.status}, and has no denial by a person that is "
+                    "still being repeated"
+                )
+            return Write(record, steps.lift(decision, now, by, reason).events, commands=commands)
+
+        first = self.get(decision_id).repeats or decision_id
+        self.update(first, lifted)
+        return self.get(first)
 
     def update(
         self,
@@ -262,8 +285,9 @@ def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
             yield ("SEND", job.queue, *entry, message(decision.id, job))
     for (key, member), score in added.items():
         yield ("ZADD", key, score, member)
+    if old:
+        yield from precedents.remember(old.decision, decision)
     if decision.ended and not (old and old.decision.ended):
-        yield from remember_denial(decision)
         yield increment("endings", decision.status.value, decision.tier or "none")
         yield ("PUBLISH", keys.WAKE, decision.id)
 

@@ -15,7 +15,9 @@
     signoff:lines           hash     each gate that has a line
     signoff:gate:NAME:…     …        a gate's recent `calls`, and the flag that it is `shut`; expire
     signoff:limit:DIGEST    zset     "AMOUNT ID" by time, with their sum beside it in :total; expire
-    signoff:denied:DIGEST   string   a person's denial of one agent's action; expires
+    signoff:denied:DIGEST:all  zset  people's denials of one agent's action, by when they lapse
+    signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
+    signoff:edited:DIGEST   zset     ids in which people changed that action, by when they lapse
     signoff:pauses          hash     what is paused
     signoff:tokens          hash     bearer tokens, by their SHA-256
     signoff:workers         zset     each worker's description, by when it last reported
@@ -88,8 +90,9 @@ def limit(*what: object) -> str:
     return f"signoff:limit:{digest(*what)}"
 
 
-def denied(*what: object) -> str:
-    return f"signoff:denied:{digest(*what)}"
+def precedents(subject: str) -> tuple[str, str, str]:
+    """An action's denials, its edits, and the single denial that the first release keeps."""
+    return f"signoff:denied:{subject}:all", f"signoff:edited:{subject}", f"signoff:denied:{subject}"
 
 
 def sent(queue: str) -> str:

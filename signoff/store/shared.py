@@ -1,21 +1,18 @@
-"""Pauses, remembered denials and limits.
+"""Pauses and limits.
 
 Each is read before a step and guarded in that step's own write. So a limit is charged together with
 the approval or not at all, and nothing is approved on a reading that has gone stale.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import reduce
-from typing import Any
 
-from signoff.policies.limits import EXACT, Charge, Denial, Shared
-from signoff.schemas.actions import Action
+from signoff.policies.limits import EXACT, Charge, Shared
 from signoff.schemas.base import Model
-from signoff.schemas.decision import Decision, Status
-from signoff.schemas.values import canonical, decode
+from signoff.schemas.decision import Decision
+from signoff.schemas.values import decode
 from signoff.store import keys
 from signoff.store.connection import Command, Connection, Guard
 
@@ -58,32 +55,27 @@ class Reading:
     """These charge the limits."""
 
 
-def assume_clear(decision: Decision) -> Reading:
-    """Usually nothing is paused or remembered, and the write's own guards can confirm that."""
-    denied = _denial_key(decision, decision.action)
-    return Reading(Shared(), [("0", ("EXISTS", keys.PAUSES, denied))])
+def assume_clear() -> Reading:
+    """Usually nothing is paused, and the write's own guard can confirm that."""
+    return Reading(Shared(), [("0", ("EXISTS", keys.PAUSES))])
 
 
 def read_shared(
     redis: Connection, decision: Decision, now: datetime, charges: tuple[Charge, ...] = ()
 ) -> Reading:
     scopes = ["everything", f"the policy {decision.policy}", f"the agent {decision.agent}"]
-    denied = _denial_key(decision, decision.action)
     ledgers = {_ledger(decision, charge): charge for charge in charges if not charge.problem}
-    reads: list[Command] = [("HMGET", keys.PAUSES, *scopes), ("GET", denied)]
+    reads: list[Command] = [("HMGET", keys.PAUSES, *scopes)]
     for ledger, charge in ledgers.items():
         reads += [("GET", f"{ledger}:total"), ("ZRANGEBYSCORE", ledger, *_lapsed(charge, now))]
-    paused, denial, *books = redis.batch(*reads, atomic=bool(ledgers))
+    paused, *books = redis.batch(*reads, atomic=bool(ledgers))
 
     used: dict[str, Decimal] = {}
     first = next((Pause.model_validate(decode(raw)) for raw in paused if raw), None)
     words = f"{first.scope} is paused: {first.reason}".removesuffix(": ") if first else None
-    remembered = Denial.model_validate(decode(denial)) if denial else None
-    reading = Reading(Shared(words, remembered, charges, used))
+    reading = Reading(Shared(words, charges=charges, used=used))
     if not first:
         reading.guards += [("", ("HGET", keys.PAUSES, scope)) for scope in scopes]
-    if not denial:
-        reading.guards.append(("", ("GET", denied)))
     for (ledger, charge), total, lapsed in zip(
         ledgers.items(), books[::2], books[1::2], strict=True
     ):
@@ -120,23 +112,3 @@ def _ledger(decision: Decision, charge: Charge) -> str:
     limit = charge.limit
     agent = decision.agent if limit.per == "agent" else None
     return keys.limit(decision.policy, limit.name, limit.sum, agent)
-
-
-def _denial_key(decision: Decision, action: Action | None) -> str:
-    what: Any = action and [action.name, canonical(action.arguments)]
-    return keys.denied(decision.policy, decision.agent, what)
-
-
-def remember_denial(decision: Decision) -> Iterator[Command]:
-    """For a decision that has just ended. What the agent first asked for is remembered too."""
-    keep = decision.terms.remember_denials
-    if decision.status is Status.DENIED and decision.decided_by and keep:
-        denial = Denial(decision=decision.id, reason=decision.reason, instead=decision.instead)
-        for action in (decision.action, *(change.before for change in decision.changes[:1])):
-            yield (
-                "SET",
-                _denial_key(decision, action),
-                denial.to_json(),
-                "PX",
-                keep // _MILLISECOND,
-            )

@@ -60,7 +60,8 @@ def run_worker(
     sweeper.start()
     if "llm" in queues and any(policy.chooser == "llm" for policy in policies.values()):
         claude()
-    stages = Stages(hands, policies, claude, settings.model, settings.model_calls_per_minute)
+    calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
+    stages = Stages(hands, policies, claude, settings.model, calls, seconds)
     notifier = Notifier(
         hands, Slack.configured(settings, timeout=10, count=hands.tally.add), settings.slack_pace
     )

@@ -11,13 +11,15 @@ from signoff.logs import log
 from signoff.policies import steps
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.policy import Policy
+from signoff.policies.precedents import recall
 from signoff.policies.prompt import build_prompt
 from signoff.policies.selection import ask, select
-from signoff.schemas.llm import LlmClient
+from signoff.schemas.llm import CALL_SECONDS, LlmClient
 from signoff.schemas.record import Job, Record
 from signoff.store.decisions import Write
 from signoff.store.gates import Gate, Window
 from signoff.store.jobs import Ticket
+from signoff.store.precedents import assume_none, read_precedents
 from signoff.store.shared import assume_clear, read_shared
 from signoff.store.status import increment
 from signoff.workers.hands import Hands, Loaded, persistently
@@ -32,11 +34,13 @@ class Stages:
         claude: Callable[[], LlmClient],
         model: str,
         calls_per_minute: int | None,
+        model_timeout: float = CALL_SECONDS,
     ) -> None:
         self._hands = hands
         self._policies = policies
         self._claude = claude
         self._model = model
+        self._model_timeout = model_timeout
         self._suspect = threading.Lock()
         self._gate = None
         if calls_per_minute:
@@ -71,18 +75,24 @@ class Stages:
         return self._approve(policy, ticket, loaded)
 
     def _approve(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
-        hopeful = not policy.limits
+        store, hopeful = self._hands.store, True
 
         def attempt(record: Record, job: Job, now: datetime) -> Write:
             nonlocal hopeful
             decision = record.decision
-            if hopeful:
-                reading, hopeful = assume_clear(decision), False
+            if hopeful and not policy.limits:
+                reading = assume_clear()
             else:
-                reading = read_shared(self._hands.store, decision, now, charges(policy, decision))
-            done = steps.approve(decision, policy, now, reading.shared)
+                reading = read_shared(store, decision, now, charges(policy, decision))
+            if hopeful:
+                (earlier, guards), hopeful = assume_none(decision), False
+            else:
+                earlier, guards = read_precedents(store, decision, now, store.find)
+            shared = recall(policy, decision, earlier, reading.shared)
+            done = steps.approve(decision, policy, now, shared)
             charge = reading.charge if takes_room(done.decision) else ()
-            return replace(stepped(record, done, now), guards=reading.guards, commands=charge)
+            guards += reading.guards
+            return replace(stepped(record, done, now), guards=guards, commands=charge)
 
         return self._hands.change(ticket, attempt, loaded)
 
@@ -93,7 +103,7 @@ class Stages:
         if self._gate and not self._hands.enter(self._gate, ticket, leased):
             return None
         prompt = build_prompt(leased.decision, policy, self._model)
-        reply = ask(policy._client or self._claude(), prompt)
+        reply = ask(policy._client or self._claude(), prompt, self._model_timeout)
         self._hands.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
         self._hands.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
         if reply.error:

@@ -20,6 +20,7 @@ from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.messages import stamp_of
+from signoff.store.precedents import read_precedents
 from signoff.store.shared import read_shared
 from signoff.store.status import SILENT_FOR, Worker
 from signoff.workers.hands import Hands
@@ -211,5 +212,7 @@ class Sweeper:
         if not takes_room(decision):  # Only a time-out that could approve cares about pauses.
             return stepped(record, tick(decision, now), now)
         reading = read_shared(self._store, decision, now)
-        held = bool(reading.shared.pause or reading.shared.denial)
-        return replace(stepped(record, tick(decision, now, held=held), now), guards=reading.guards)
+        earlier, guards = read_precedents(self._store, decision, now, self._store.find)
+        held = bool(reading.shared.pause or earlier.denials or earlier.edited)
+        done = tick(decision, now, held=held)
+        return replace(stepped(record, done, now), guards=reading.guards + guards)

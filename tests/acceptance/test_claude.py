@@ -18,12 +18,19 @@ policies:
   own: {chooser: "house_rules:Cautious", default_tier: 1}
 """
 CHOOSER = """
+import asyncio
+
 class Cautious:
     def choose(self, space, snapshot):
         return {"name": "refund", "arguments": {"amount": snapshot.facts["total"] // 2}}
 
 class AsyncModel:
+    calls = 0
+
     async def complete(self, messages, model):
+        self.calls += 1
+        if self.calls == 1:
+            await asyncio.Event().wait()
         return '{"action": {"name": "refund", "arguments": {"amount": 5}}}'
 """
 AMOUNT = {"amount": {"type": "number", "maximum": 100}}
@@ -88,8 +95,9 @@ def test_a_policy_sets_the_budget_and_effort_and_a_cut_off_reply_gets_more(stack
     assert [call["output_config"] for call in calls] == [{"effort": "high"}] * 2
 
 
-def test_a_users_async_model_is_awaited(stack):
+def test_a_users_async_model_is_awaited_and_timed_out_as_claude_is(stack):
     decision = stack.ended(stack.submit("awaited", options=OPTIONS))
+    assert any("timed out" in event["reason"] for event in stack.events(decision))
     assert (decision.status, decision.action.model_dump()) == ("approved", PICK)
 
 

@@ -116,7 +116,7 @@ def test_an_approver_answers_as_a_named_person_and_sees_no_secret(stack, call, c
     decision = stack.waiting(client.submit(refund(action=action, **echoes)))
     bob, eve = (stack.token(name, kind="approver") for name in ("bob", "eve"))
     assert call(eve, "GET", f"/{decision.id}").status_code == 404
-    assert call(eve, "POST", f"/{decision.id}/approve").status_code == 403
+    assert call(eve, "POST", f"/{decision.id}/approve").status_code == 404
     assert call(bob, "POST", json=refund()).status_code == 403
     inbox = call(bob, "GET", params={"status": "waiting"}).text
     assert (decision.id in inbox, "NO938" in inbox) == (True, False)
@@ -216,8 +216,9 @@ def test_a_claim_needs_the_very_action_in_time_and_unchanged_critical_facts(clie
         with pytest.raises(Conflict, match="not the action"):
             client.claim(decision.id, {"name": "refund", "arguments": wrong})
     for stale in (facts("refunded", 1), {}):
+        other = client.decide(refund(1, snapshot=facts("paid", 1)))
         with pytest.raises(Conflict, match=r"order\.state"):
-            client.claim(decision.id, decision.action, snapshot=stale)
+            client.claim(other.id, other.action, snapshot=stale)
     assert client.claim(decision.id, decision.action, snapshot=facts("paid", 2)).claim
 
     denied = client.decide(refund(action={"name": "purge"}))

@@ -60,6 +60,7 @@ def test_a_call_is_repeated_and_claimed_in_any_spelling_beside_a_bad_tool(stack)
 
     decision = stack.ended(stack.client.submit({**request, "action": first}))
 
+    assert [blocked.name for blocked in decision.blocked] == ["bad"]
     assert stack.client.submit({**request, "action": again}).id == decision.id
     assert stack.client.claim(decision.id, again).claim
     refused = stack.ended(stack.submit("airline", "bad", options=tools))

@@ -20,7 +20,7 @@ LETTERS = {"enum": ["a", "b"]}
 
 def fits(schema, arguments):
     space = ActionSpace(options=[Option(name="t", parameters=schema)])
-    assert space.unusable() == ()
+    assert space._unusable() == ()
     try:
         return space.check(Action(name="t", arguments=arguments)).arguments == arguments
     except InvalidAction:

@@ -103,7 +103,7 @@ def test_every_real_list_is_taken_whole(outside_data):
         space = admit({"policy": "p", "options": given}).space
         assert len(space.options) == len(given["tools"] if isinstance(given, dict) else given)
         assert all(option.description and option.parameters for option in space.options)
-        assert space.unusable() == ()
+        assert space._unusable() == ()
 
 
 @pytest.mark.parametrize("arguments", ["", " ", "{}", "null", None])
@@ -135,7 +135,7 @@ def test_a_built_in_tool_is_named_by_its_type_and_its_credentials_are_not_kept()
     request = admit({"policy": "p", "options": [{"type": "shell"}, remote]})
     call = {"type": "shell_call", "call_id": "1", "action": {"commands": ["ls"]}}
     assert request.space.check(read(Action, call)).arguments == {"commands": ["ls"]}
-    assert [blocked.name for blocked in request.space.unusable()] == ["crm"]
+    assert [blocked.name for blocked in request.space._unusable()] == ["crm"]
     assert "hunter2" not in request.to_json()
 
 
@@ -226,3 +226,4 @@ def test_a_bad_tool_blocks_only_itself_also_once_it_is_stored(flaws, reason):
     assert refused.status == "failed"
     assert "'bad' is blocked" in refused.reason
     assert reason in refused.reason
+    assert [blocked.name for blocked in refused.blocked] == ["bad"]

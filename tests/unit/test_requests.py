@@ -84,7 +84,7 @@ def test_a_bad_request_is_refused_with_the_place_and_the_problem(fields, problem
 )
 def test_parameters_that_could_not_check_anything_block_their_option(schema, problem):
     space = admit({"policy": "p", "options": [{"name": "pay", "parameters": schema}]}).space
-    [blocked] = space.unusable()
+    [blocked] = space._unusable()
     assert problem in blocked.reason
     assert space.actions == []
     with pytest.raises(InvalidAction, match="'pay' is blocked"):

@@ -1,0 +1,93 @@
+"""What people lately did about the same action from the same agent, and what that means for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from signoff.policies.expressions import facts_read, paths_in
+from signoff.policies.limits import Denial, Shared
+from signoff.policies.masking import Mask
+from signoff.policies.people import spelling
+from signoff.policies.policy import Policy
+from signoff.schemas.decision import Decision
+from signoff.schemas.request import Request
+from signoff.schemas.values import dumps, lookup, same
+
+_LONGEST_EDIT = 600
+
+
+@dataclass(frozen=True)
+class Precedents:
+    """Each list is newest first."""
+
+    denials: Sequence[tuple[Denial, Request | None]] = ()
+    """With what was asked that time, unless retention has removed it."""
+    edited: Sequence[Decision] = ()
+
+
+def recall(policy: Policy, decision: Decision, earlier: Precedents, shared: Shared) -> Shared:
+    """A true repeat is denied again. In other circumstances a person is asked, and is told."""
+    if decision.round > 1:
+        return shared
+    denials = earlier.denials if policy.remember_denials else ()
+    told = None
+    for denial, then in denials:
+        changed = list(_differences(policy, then, decision.request)) if then else []
+        if not changed:
+            return replace(shared, denial=denial)
+        told = told or (
+            f"this same action was {denial.reason} ({denial.decision}); "
+            f"what differs now is {', '.join(changed)}"
+        )
+    return replace(shared, denied_before=told, notes=tuple(map(_edit, earlier.edited[:1])))
+
+
+def _differences(policy: Policy, then: Request, now: Request) -> Iterator[str]:
+    names = [spelling(request.on_behalf_of or "") for request in (then, now)]
+    if len({spelling(policy._aliases.get(name, name)) for name in names}) > 1:
+        yield "whom it is for"
+    checks, old, new = policy.checks, then.snapshot, now.snapshot
+    sources = [rule.when for rule in policy.rules]
+    sources += filter(None, (check.require for check in checks.custom))
+    sources += filter(None, (limit.when for limit in policy.limits))
+    read = {path for source in sources for path in facts_read(source)}
+    sees_all = any(check.call for check in checks.custom)  # Nobody can tell what Python reads.
+    named = (*checks.required_facts, *checks.match_facts.values(), *policy.critical_facts)
+    changed = {path for path in named if not same(lookup(old.facts, path), lookup(new.facts, path))}
+    for path in {()} if sees_all else read:
+        if not same(_at(old.facts, path), _at(new.facts, path)):
+            changed.add(".".join(path))
+    yield from (f"the fact {path}" if path else "the facts" for path in sorted(changed))
+    if not same(old.entity_states, new.entity_states) and (
+        sees_all or any(path[0] == "entity_states" for one in sources for path in paths_in(one))
+    ):
+        yield "the entity states"
+
+
+def _at(value: object, path: tuple[str, ...]) -> list[object]:
+    """In a list, which is empty if nothing is there: has() tells that from null."""
+    for step in path:
+        if not isinstance(value, dict):
+            break
+        if step not in value:
+            return []
+        value = value[step]
+    return [value]
+
+
+def _edit(earlier: Decision) -> str:
+    assert earlier.action is not None
+    mask, first = Mask.of(earlier), earlier.changes[0].before
+    old, new = mask.action(first).arguments, mask.action(earlier.action).arguments
+    parts = [
+        f"{name} to {dumps(new[name])}" if name in new else f"{name} to nothing"
+        for name in {**old, **new}
+        if name not in old or name not in new or not same(old[name], new[name])
+    ]
+    if earlier.action.name != first.name:
+        parts = [f"the action to {mask.action(earlier.action)}"]
+    parts += [f"asking for: {mask.text(c.feedback)}" for c in earlier.changes if c.feedback]
+    what = ", ".join(sorted(parts, key=len))  # So that a long one cannot push the others out.
+    if len(what) > _LONGEST_EDIT:
+        what = what[:_LONGEST_EDIT] + "…"
+    who = ", ".join(earlier.modified_by)
+    return f"{who} changed this same request earlier ({earlier.id}, now {earlier.status}): {what}"
