@@ -3,13 +3,16 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from functools import partial, wraps
+from functools import cache, partial, wraps
+from types import MethodType
 from typing import Any, ParamSpec, TypeVar, cast
 
 from signoff.client.backend import steps_on
+from signoff.client.invocation import Invocation
 from signoff.client.steps import Backend, Execution, NotApproved
 from signoff.errors import ConfigError
-from signoff.policies.tools import Tool
+from signoff.policies.bound import unwrap
+from signoff.policies.tools import Tool, finished
 from signoff.schemas.actions import Action
 from signoff.schemas.request import Request, admit
 
@@ -20,11 +23,24 @@ T = TypeVar("T")
 Fields = Mapping[str, Any]
 
 
+def _class_of(function: Callable[..., Any]) -> str:
+    """The name of the class whose method this is, if it still waits for its object."""
+    home = getattr(function, "__qualname__", "").rpartition(".")[0]
+    first = next(iter(inspect.signature(function).parameters), None)
+    return home if first in ("self", "cls") and not home.endswith("<locals>") else ""
+
+
+def _belongs(value: object, home: str) -> bool:
+    """A static method's `cls` is an argument like any other."""
+    kinds = (*type(value).__mro__, *(value.__mro__ if isinstance(value, type) else ()))
+    return any(kind.__qualname__ == home for kind in kinds)
+
+
 class Guard:
     """Made by `client.guard`. Decorate a function with it, or give it to a framework's adapter.
 
-    Unless the call runs, it raises: NotApproved, Conflict if the approval cannot be claimed, or
-    Unavailable.
+    Unless the call runs, it raises: NotApproved, Conflict if the approval cannot be claimed or
+    what was shown has changed, InvalidAction if a value cannot be shown, or Unavailable.
     """
 
     def __init__(
@@ -39,51 +55,47 @@ class Guard:
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError("a generator cannot be guarded: it does its work after it returns")
-        first = next(iter(inspect.signature(function).parameters), None)
-        owners = 1 if first in ("self", "cls") else 0  # Whose method it is, is no argument.
-        tool = Tool.of(partial(function, *[None] * owners))  # type: ignore[arg-type]
+        home = _class_of(function)
+        tools = cache(lambda method: Tool.of(MethodType(function, ...) if method else function))
+        tools(bool(home))  # A function that cannot be a tool fails here, not at its first call.
 
-        def prepare(*args: Any, **kwargs: Any) -> tuple[Action, Callable[[Action], Any], Fields]:
-            values = tool.bind(args[owners:], kwargs)
-            bound = replace(tool, function=partial(function, *args[:owners]))
+        def prepare(args: Any, kwargs: Any) -> tuple[Invocation, Fields]:
+            if home and args and _belongs(args[0], home):
+                method = replace(tools(True), function=MethodType(function, args[0]))
+                call = Invocation(method, args[1:], kwargs)
+            else:
+                call = Invocation(tools(False), args, kwargs)
             fields = {
                 name: partial(value, *args, **kwargs)
                 for name, value in self._fields.items()
                 if callable(value)
             }
-            return (
-                tool.action(values),
-                lambda approved: bound.call(tool.read(approved, values)),
-                {**fields, "options": [tool.option]},
-            )
+            return call, {**fields, "options": [call.option]}
 
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> Any:
-            action, call, fields = prepare(*args, **kwargs)
-            return self.run(action, call, **fields)
+            call, fields = prepare(args, kwargs)
+            return self.run(call.action, call.run, **fields)
 
         @wraps(function)
         async def guarded_async(*args: P.args, **kwargs: P.kwargs) -> Any:
-            action, call, fields = prepare(*args, **kwargs)
-            return await self.run_async(action, call, **fields)
+            call, fields = prepare(args, kwargs)
+            return await self.run_async(call.action, call.run, **fields)
 
-        awaited = any(map(inspect.iscoroutinefunction, (function, inspect.unwrap(function))))
+        inner = unwrap(function)
+        awaited = any(map(inspect.iscoroutinefunction, (function, inner.method, inner.function)))
         return cast(Callable[P, T], guarded_async if awaited else guarded)
 
     def run(self, action: Action | Fields, call: Callable[[Action], T], **request: Any) -> T:
         """Have `action` decided, and give `call` the one that is approved, which may be an edit."""
         with self._decide(action, request) as execution:
-            result = call(execution.action)
-            if inspect.iscoroutine(result):  # Its work would happen after its outcome.
-                result.close()
-                raise ConfigError("the call returned a coroutine; guard an `async def` instead")
-            return result
+            return cast(T, finished(call(execution.action)))
 
     async def run_async(
         self, action: Action | Fields, call: Callable[[Action], Awaitable[T]], **request: Any
     ) -> T:
         async with await self._decide_async(action, request) as execution:
-            return await call(execution.action)
+            return cast(T, finished(await call(execution.action)))
 
     def _decide(self, action: Action | Fields, given: Fields) -> Execution:
         decision = self._steps.decide(self._request(action, given), self._timeout)

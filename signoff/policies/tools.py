@@ -1,10 +1,19 @@
 """A Python function as an option, its calls as actions, and approved actions as calls again."""
 
+import asyncio
 import dataclasses
 import inspect
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Generator,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -18,10 +27,12 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from signoff.errors import ConfigError, InvalidAction
+from signoff.policies.bound import unwrap
+from signoff.policies.showing import SECRET, show
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import dotted, locate
 from signoff.schemas.request import read
-from signoff.schemas.values import plain, same
+from signoff.schemas.values import dumps, plain, same
 
 Values = dict[str, Any]
 """A call's Python objects by name. `*args` is one list, and `**kwargs` are named one by one."""
@@ -31,7 +42,10 @@ _SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters):$|:param )", re.MULTIL
 
 
 def as_json(value: Any, _within: tuple[int, ...] = ()) -> Any:
-    """Any value as JSON data. Decimals stay exact numbers, and what has no JSON form is text."""
+    """Any value as JSON data, as it presents itself. An approver gets `show` instead.
+
+    Decimals stay exact numbers, and what has no JSON form is text.
+    """
     if len(_within) < _DEEPEST and id(value) not in _within:
         inner = partial(as_json, _within=(*_within, id(value)))
         if isinstance(value, BaseModel):
@@ -50,6 +64,25 @@ def as_json(value: Any, _within: tuple[int, ...] = ()) -> Any:
             with suppress(ValueError):
                 return plain(to_jsonable_python(value))
     return (value if isinstance(value, str) else repr(value)).encode(errors="replace").decode()
+
+
+def finished(result: Any) -> Any:
+    """A call's result, unless its work is yet to be done: that would be after its outcome."""
+    if isinstance(result, Awaitable) and not asyncio.isfuture(result):
+        if inspect.iscoroutine(result):
+            result.close()
+        raise ConfigError("the call returned a coroutine; guard an `async def` that awaits it")
+    return _eager(result)
+
+
+def _eager(result: Any) -> Any:
+    managed = type(result).__module__ == "contextlib" and hasattr(result, "gen")
+    lazy = isinstance(result, Generator | AsyncGenerator | map | filter)
+    if lazy or managed or type(result).__module__ == "itertools":
+        raise ConfigError(
+            "the call returned a generator, which does its work after it returns; return a list"
+        )
+    return result
 
 
 class _Schemas(GenerateJsonSchema):
@@ -77,15 +110,18 @@ class Tool:
 
     @classmethod
     def of(cls, function: Callable[..., Any], name: str | None = None) -> Self:
-        inner = function.func if isinstance(function, partial) else function
-        name = name or getattr(inner, "__name__", "<unnamed>")
+        named = function
+        while isinstance(named, partial):
+            named = named.func
+        inner = unwrap(function).function
+        name = name or str(getattr(named, "__name__", type(named).__name__))
         if not callable(function) or name.startswith("<"):
             raise ConfigError("a tool must be a function with a name; or give tools as a dict")
         fixed = _fixed(function)
         given = inspect.signature(function).parameters.values()
         parameters = [_resolved(p, inner, name) for p in given if p.name not in fixed]
         types = {p.name: _adapter(p.annotation) for p in parameters}
-        text = inspect.getdoc(inner) or ""
+        text = inspect.getdoc(named) or ""
         description = _SECTION.split(text, maxsplit=1)[0]
         schema = _schema(parameters, types, text[len(description) :])
         option = read(
@@ -106,7 +142,18 @@ class Tool:
         return {**values, **extra}
 
     def action(self, values: Values) -> Action:
-        return read(Action, {"name": self.option.name, "arguments": as_json(values)})
+        shown = {name: show(value, name, private=False) for name, value in values.items()}
+        return read(Action, {"name": self.option.name, "arguments": shown})
+
+    def rebuilds(self, name: str, value: Any, shown: Any) -> bool:
+        """Whether what is shown of an argument is enough to make it again, as an edit must."""
+        sentinel = type(value) is object
+        if sentinel or (same(shown, as_json(value)) and SECRET not in dumps(shown)):
+            return True
+        with suppress(Exception):  # The user's validators and comparisons may raise anything.
+            adapter = self._types.get(name) or self._types[self._rest]
+            return bool(adapter.validate_python(shown, strict=False) == value)
+        return False
 
     def read(self, action: Action, given: Values | None = None) -> Values:
         """The action's arguments as their declared types, with defaults, or InvalidAction.
@@ -117,7 +164,9 @@ class Tool:
         defaults = {n: _made(p.default) for n, p in declared.items() if p.default is not p.empty}
         objects, values = defaults | (given or {}), {}
         for name, value in plain(action.arguments).items():
-            if name in objects and same(value, as_json(objects[name])):
+            if name in objects and any(
+                same(value, show(objects[name], name, private=private)) for private in (False, True)
+            ):
                 values[name] = objects[name]
                 continue
             adapter = self._types.get(name if name in declared else self._rest)
@@ -128,7 +177,9 @@ class Tool:
             except ValidationError as error:
                 path, problem = locate(error.errors()[0])
                 raise InvalidAction(f"{dotted([name, *path])}: {problem}", field=name) from None
-            if lost := next(_lost(value, as_json(values[name]), [name]), None):
+            # A planner cannot set what a model excludes. An edit can, since it was shown that.
+            made = show(values[name], name) if given else as_json(values[name])
+            if lost := next(_lost(value, made, [name]), None):
                 raise InvalidAction(f"{lost} is not a field that can be set", field=name)
         return values | {name: value for name, value in defaults.items() if name not in values}
 
@@ -140,7 +191,7 @@ class Tool:
                 args.extend(kwargs.pop(name, ()))
             elif parameter.kind < Parameter.VAR_POSITIONAL:
                 args.append(kwargs.pop(name))
-        return self.function(*args, **kwargs)
+        return _eager(self.function(*args, **kwargs))
 
     @property
     def _rest(self) -> str:
@@ -153,9 +204,10 @@ def _lost(given: Any, shown: Any, path: list[str | int]) -> Iterator[str]:
     """Fields that conversion hides, as `Field(exclude=True)` does: they would run ungoverned."""
     if isinstance(given, dict) and isinstance(shown, dict):
         for key, item in given.items():
-            yield from (
-                _lost(item, shown[key], [*path, key]) if key in shown else [dotted([*path, key])]
-            )
+            if key not in shown or (key.startswith("_") and not same(item, shown[key])):
+                yield dotted([*path, key])
+            else:
+                yield from _lost(item, shown[key], [*path, key])
     elif isinstance(given, list) and isinstance(shown, list):
         for index, (item, other) in enumerate(zip(given, shown, strict=False)):
             yield from _lost(item, other, [*path, index])
@@ -164,7 +216,6 @@ def _lost(given: Any, shown: Any, path: list[str | int]) -> Iterator[str]:
 def _resolved(parameter: Parameter, function: Any, tool: str) -> Parameter:
     """With its real type, and without a default that is only a required pydantic Field."""
     hint = Any if parameter.annotation is parameter.empty else parameter.annotation
-    function = inspect.unwrap(function)
     module = sys.modules.get(getattr(function, "__module__", ""))
     names = getattr(function, "__globals__", None) or getattr(module, "__dict__", {})
     try:
@@ -184,7 +235,7 @@ def _resolved(parameter: Parameter, function: Any, tool: str) -> Parameter:
 
 
 def _fixed(function: object) -> Mapping[str, Any]:
-    return function.keywords if isinstance(function, partial) else {}
+    return unwrap(function).keywords
 
 
 def _made(default: Any) -> Any:
@@ -215,7 +266,7 @@ def _schema(
             schema["additionalProperties"] = part or True
             continue
         if parameter.default is not parameter.empty:
-            default = as_json(_made(parameter.default))
+            default = show(_made(parameter.default), name, private=False)
             try:
                 types[name].validate_python(default, strict=False)
             except ValidationError:  # `limit: int = None`, or a sentinel.

@@ -1,0 +1,51 @@
+"""One call of a guarded function: everything that it will use, shown and then held to."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from signoff.errors import Conflict
+from signoff.policies.bound import bound_values, unwrap
+from signoff.policies.showing import show
+from signoff.policies.tools import Tool
+from signoff.schemas.actions import Action
+from signoff.schemas.request import read
+from signoff.schemas.values import same
+
+
+class Invocation:
+    """What cannot be rebuilt from JSON is fixed: it can be read, and must stay as it is."""
+
+    def __init__(self, tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+        self._tool, self._values = tool, tool.bind(args, kwargs)
+        self._home = getattr(unwrap(tool.function).function, "__module__", None) or ""
+        shown = {name: self._show(name) for name in self._values}
+        self._objects = [n for n, v in self._values.items() if not tool.rebuilds(n, v, shown[n])]
+        bound = bound_values(tool.function)
+        if twice := bound.keys() & shown.keys():
+            raise TypeError(f"{tool.option.name}() got two arguments named {twice.pop()!r}")
+        self._fixed = {name: shown[name] for name in self._objects} | bound
+        self.action = read(Action, {"name": tool.option.name, "arguments": shown | bound})
+
+    @property
+    def option(self) -> Any:
+        if not self._fixed:
+            return self._tool.option
+        schema = dict(self._tool.option.parameters)
+        schema["properties"] = schema["properties"] | {
+            name: {"const": value, "description": "Fixed by the caller, so it cannot be edited."}
+            for name, value in self._fixed.items()
+        }
+        schema["required"] = list(dict.fromkeys([*schema["required"], *self._fixed]))
+        return self._tool.option.model_copy(update={"parameters": schema})
+
+    def run(self, approved: Action) -> Any:
+        now = {name: self._show(name) for name in self._objects} | bound_values(self._tool.function)
+        for name in now | self._fixed:
+            if not same(now.get(name), approved.arguments.get(name)):
+                raise Conflict(f"{name} has changed since it was shown, so the call did not run")
+        free = {name: v for name, v in approved.arguments.items() if name not in self._fixed}
+        values = self._tool.read(approved.model_copy(update={"arguments": free}), self._values)
+        return self._tool.call(values | {name: self._values[name] for name in self._objects})
+
+    def _show(self, name: str) -> Any:
+        return show(self._values[name], name, home=self._home)
