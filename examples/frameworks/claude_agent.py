@@ -16,9 +16,12 @@ async def refund(arguments):
 
 async def main():
     shop = create_sdk_mcp_server("shop", tools=[refund])
+    own = ClaudeAgentOptions(
+        tools=[], mcp_servers={"shop": shop}, allowed_tools=["mcp__shop__refund"]
+    )
     with Client() as client:
         guard = client.guard("refunds", agent="support-bot")
-        options = guard_options(ClaudeAgentOptions(tools=[], mcp_servers={"shop": shop}), guard)
+        options = guard_options(own, guard)
         async for message in query(prompt="Refund 500 on order A-1017.", options=options):
             if isinstance(message, ResultMessage):
                 print(message.result)

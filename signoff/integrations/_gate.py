@@ -10,8 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from signoff.client.guard import Guard
 from signoff.client.steps import Execution, NotApproved
-from signoff.errors import ConfigError, Conflict, SignoffError
+from signoff.errors import ConfigError, Conflict, InvalidAction, SignoffError
 from signoff.logs import log
+from signoff.policies.showing import show
 from signoff.policies.tools import as_json
 from signoff.schemas.base import dotted, locate
 from signoff.schemas.parameters import properties
@@ -19,6 +20,8 @@ from signoff.schemas.values import dumps, same
 
 Json = dict[str, Any]
 Names = str | Collection[str]
+
+NOT_RUN = "it did not run: the agent stopped it after the approval"
 
 
 @contextmanager
@@ -88,7 +91,14 @@ class Permit(Execution):
 
     @property
     def arguments(self) -> Json:
-        return dict(self.action.arguments)
+        return dict(self.decision.action.arguments) if self.decision.action else {}
+
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Between the claim and the tool, whatever stops the call means that it did not run."""
+        self.failure = NOT_RUN
+        yield
+        self.failure = None
 
     @property
     def note(self) -> str:
@@ -99,9 +109,9 @@ class Permit(Execution):
 
     def restore(self, given: Mapping[str, Any]) -> Json:
         """The approved arguments, taking from `given` each one that nobody edited."""
-        shown = self.call.arguments
+        asked = self.call.arguments
         return {
-            name: given[name] if name in given and same(value, shown.get(name, ...)) else value
+            name: given[name] if name in given and same(value, asked.get(name, ...)) else value
             for name, value in self.arguments.items()
         }
 
@@ -124,6 +134,19 @@ def altered() -> Refused:
     return Refused.because("the tool would reject or alter the arguments that were approved")
 
 
+def forbidden(permit: Permit, why: object) -> Refused:
+    edit = f"an approver changed its arguments to {dumps(permit.arguments)}"
+    return Refused.because(f"{edit}, and the agent's own checks would reject or alter them: {why}")
+
+
+def shown(values: object) -> Json:
+    """Parsed arguments as the tool will get them, whatever they leave out when serialized."""
+    try:
+        return dict(show(values, "the input", private=False))
+    except InvalidAction as error:
+        raise Refused.because(error) from None
+
+
 def parser(model: type[BaseModel] | None, schema: Json) -> Callable[[Json], Json]:
     """From a tool's input to what it would receive: converted, and with its defaults."""
 
@@ -131,7 +154,7 @@ def parser(model: type[BaseModel] | None, schema: Json) -> Callable[[Json], Json
         if model is None:
             return dict(as_json(given))
         try:
-            parsed = as_json(model.model_validate(given))
+            parsed = shown(model.model_validate(given))
         except ValidationError as error:
             raise Refused.because(error) from None
         # The schema is what the model is offered, so it leaves out whatever is injected.

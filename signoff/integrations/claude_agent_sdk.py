@@ -1,23 +1,41 @@
 """Guards the tools of the Claude Agent SDK, built-in ones included, through its hooks."""
 
+import asyncio
 import json
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from signoff.client.guard import Guard
-from signoff.integrations._gate import Call, Gate, Json, Names, Permit, Refused, needs
+from signoff.integrations._claude_settings import has_hook
+from signoff.integrations._gate import (
+    NOT_RUN,
+    Call,
+    Gate,
+    Json,
+    Names,
+    Permit,
+    Refused,
+    forbidden,
+    needs,
+)
 from signoff.policies.tools import as_json
 from signoff.schemas.values import dumps, same
 
 with needs("claude-agent-sdk"):
-    from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
+    from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, PermissionResultDeny
 
 __all__ = ["guard_options"]
 
 # The policy's deadline ends the wait, not the hook's. This is near the most that a JavaScript
 # timer can hold, 2**31 ms.
 _HOOK_SECONDS = 2_000_000
+_QUESTION = "AskUserQuestion"  # It does nothing but ask, and its answer comes from `can_use_tool`.
+_REWRITTEN = "a hook may not rewrite a guarded tool's input"
+
+Identity = tuple[object, ...]
 
 
 def guard_options(
@@ -27,24 +45,92 @@ def guard_options(
 
     Tools go by the SDK's names, such as `Bash` and `mcp__shop__refund`.
     """
-    gate = Gate(guard, only, skip)
-    running: dict[tuple[object, ...], Permit] = {}
+    ours = _Hooks(options, Gate(guard, only, skip))
+    hooks = dict(options.hooks or {})
+    for name, watch in (("PreToolUse", ours.own_hook), ("PermissionRequest", ours.own_prompt)):
+        if name in hooks:
+            hooks[name] = [
+                replace(m, hooks=[partial(watch, h) for h in m.hooks]) for m in hooks[name]
+            ]
+    for name, matcher in {
+        # Without "block", a hook that raises or times out lets an allow-listed tool run.
+        "PreToolUse": HookMatcher(hooks=[ours.before], timeout=_HOOK_SECONDS, on_failure="block"),
+        "PostToolUse": HookMatcher(hooks=[ours.after]),
+        "PostToolUseFailure": HookMatcher(hooks=[ours.after]),
+        "PostToolBatch": HookMatcher(hooks=[ours.after_all]),
+    }.items():
+        hooks[name] = [*hooks.get(name, ()), matcher]
+    return replace(options, hooks=hooks, can_use_tool=options.can_use_tool and ours.can_use_tool)
 
-    async def before(event: Any, *_: object) -> Any:
-        name = event["tool_name"]
-        if not gate.covers(name):
+
+@dataclass
+class _Hooks:
+    options: ClaudeAgentOptions
+    gate: Gate
+    running: dict[Identity, Permit] = field(default_factory=dict)
+    own: dict[Identity, dict[Any, "asyncio.Future[Any]"]] = field(default_factory=dict)
+    """The agent's own hooks that match each call, and what each answers."""
+
+    def covers(self, name: str) -> bool:
+        return name != _QUESTION and self.gate.covers(name)
+
+    async def before(self, event: Any, *rest: object) -> Any:
+        if not self.covers(name := event["tool_name"]):
             return {}
-        arguments = as_json(event["tool_input"])
-        call = Call(_identity(options, event), name, arguments, *await _described(options, name))
+        identity, arguments = _identity(self.options, event), as_json(event["tool_input"])
+        call = Call(identity, name, arguments, *await _described(self.options, name))
         try:
-            permit = await gate.decide_async(call)
-            running[call.identity] = await permit.__aenter__()
+            permit = await self.gate.decide_async(call)
+            own = self.own.get(identity, {})
+            deferred = any(a.done() and _verdict(a.result()) == "defer" for a in own.values())
+            if deferred and permit.decision.approved:
+                # The approval is kept for the resumed call.
+                return _output(event, permissionDecision="defer")
+            await permit.__aenter__()
+            try:
+                answer = await self._answer(permit, own, event, rest)
+            except BaseException:
+                await permit.end_async(NOT_RUN)
+                raise
         except Refused as refusal:
             return _denial(event, refusal)
-        return _output(event, permissionDecision="allow", updatedInput=_wire(permit.arguments))
+        finally:
+            self.own.pop(identity, None)
+        self.running[identity] = permit
+        return _output(event, **answer, updatedInput=_wire(permit.arguments))
 
-    async def after(event: Any, *_: object) -> Any:
-        if not (permit := running.pop(_identity(options, event), None)):
+    async def _answer(self, permit: Permit, own: dict[Any, Any], event: Json, rest: Any) -> Json:
+        """Mostly no opinion, since "allow" would skip the agent's own permission checks."""
+        answers = [await asyncio.shield(one) for one in list(own.values())]
+        said = set(map(_verdict, answers))
+        if said & {"deny", "defer"}:
+            raise Refused.because(_reason(answers))
+        if permit.note:
+            if has_hook(self.options, "PreToolUse", event["tool_name"]):
+                raise forbidden(permit, "a hook in its settings must see them; make that call")
+            edited = {**event, "tool_input": _wire(permit.arguments)}
+            answers = [await hook(edited, *rest) for hook in own]
+            verdicts = set(map(_verdict, answers))
+            if verdicts & {"deny", "defer"}:
+                raise forbidden(permit, _reason(answers))
+            if "ask" in verdicts or "allow" in said - verdicts:  # That was for another input.
+                return {"permissionDecision": "ask"}
+        answered = "ask" not in said and self._answers_prompt(permit, event)
+        return {"permissionDecision": "allow"} if answered else {}
+
+    def _answers_prompt(self, permit: Permit, event: Json) -> bool:
+        """A person's approval stands in for a prompt that the agent has nobody to answer."""
+        options = self.options
+        return (
+            bool(permit.decision.decided_by)
+            and event.get("permission_mode") in ("default", "acceptEdits")
+            and not (options.can_use_tool or options.permission_prompt_tool_name)
+            and "permission-prompt-tool" not in options.extra_args
+            and not self._has_prompt_hook(event["tool_name"])
+        )
+
+    async def after(self, event: Any, *_: object) -> Any:
+        if not (permit := self.running.pop(_identity(self.options, event), None)):
             return {}
         if not same(event["tool_input"], _wire(permit.arguments)):
             await permit.end_async("it ran with arguments other than those approved")
@@ -53,33 +139,98 @@ def guard_options(
             await permit.end_async("the tool returned an error" if "error" in event else None)
         return _output(event, additionalContext=permit.note) if permit.note else {}
 
-    hooks = dict(options.hooks or {})
-    # Without "block", a hook that raises or times out lets an allow-listed tool run.
-    asking = HookMatcher(hooks=[before], timeout=_HOOK_SECONDS, on_failure="block")
-    others = [
-        replace(matcher, hooks=[_without_rewrites(gate, hook) for hook in matcher.hooks])
-        for matcher in hooks.get("PreToolUse", ())
-    ]
-    hooks["PreToolUse"] = [*others, asking]
-    for ending in ("PostToolUse", "PostToolUseFailure"):
-        hooks[ending] = [*hooks.get(ending, ()), HookMatcher(hooks=[after])]
-    return replace(options, hooks=hooks)
+    async def after_all(self, event: Any, *_: object) -> Any:
+        """A call that the program blocked gets no hook of its own, but is listed here."""
+        for call in event["tool_calls"]:
+            self.own.pop(identity := _identity(self.options, {**event, **call}), None)
+            if permit := self.running.pop(identity, None):
+                await permit.end_async(NOT_RUN)
+        return {}
 
-
-def _without_rewrites(gate: Gate, hook: Any) -> Any:
-    """Hooks run side by side and the slowest one's input wins, even over what was approved."""
-
-    async def checked(event: Any, *rest: object) -> Any:
-        answer = await hook(event, *rest)
-        rewrite = (answer or {}).get("hookSpecificOutput", {}).get("updatedInput")
-        if gate.covers(event["tool_name"]) and rewrite is not None:
-            return _denial(event, Refused.because("a hook may not rewrite a guarded tool's input"))
+    async def own_hook(self, hook: Any, event: Any, *rest: object) -> Any:
+        """Hooks run side by side and the slowest one's input wins, even over what was approved."""
+        if not self.covers(event["tool_name"]):
+            return await hook(event, *rest)
+        said, answer = asyncio.get_running_loop().create_future(), None
+        self.own.setdefault(_identity(self.options, event), {})[hook] = said
+        try:
+            answer = await hook(event, *rest)
+            if _specific(answer).get("updatedInput") is not None:
+                answer = _denial(event, Refused.because(_REWRITTEN))
+        finally:
+            said.set_result(answer)
         return answer
 
-    return checked
+    async def own_prompt(self, hook: Any, event: Any, *rest: object) -> Any:
+        answer = await hook(event, *rest)
+        decision, asked = _specific(answer).get("decision") or {}, event["tool_input"]
+        if self.covers(event["tool_name"]) and not same(decision.get("updatedInput", asked), asked):
+            refusal = str(Refused.because(_REWRITTEN))
+            return _output(event, decision={"behavior": "deny", "message": refusal})
+        if decision.get("interrupt") and not self.options.can_use_tool:
+            # This event has no call id.
+            place, name = (
+                _identity(self.options, {**event, "tool_use_id": ""})[:2],
+                event["tool_name"],
+            )
+            await self._interrupted(
+                lambda one: (
+                    (one.identity[:2], one.name) == (place, name) and same(one.arguments, asked)
+                )
+            )
+        return answer
+
+    async def can_use_tool(self, name: str, asked: Json, context: Any) -> Any:
+        if not self.covers(name):
+            return await self.options.can_use_tool(name, asked, context)
+        before = _wire(as_json(asked))  # The callback may change it in place.
+        call = (context.agent_id, context.tool_use_id)
+        try:
+            answer = await self.options.can_use_tool(name, asked, context)
+        except asyncio.CancelledError:
+            if not self._has_prompt_hook(name):  # Or that may have allowed the call first.
+                await self._interrupted(lambda one: one.identity[1:] == call)
+            raise
+        rewrite = getattr(answer, "updated_input", None)
+        if answer.behavior == "allow" and not same(asked if rewrite is None else rewrite, before):
+            why = Refused.because("can_use_tool may not rewrite a guarded tool's input")
+            return PermissionResultDeny(message=str(why))
+        if getattr(answer, "interrupt", False):
+            await self._interrupted(lambda one: one.identity[1:] == call)
+        return answer
+
+    async def _interrupted(self, matches: Callable[[Call], bool]) -> None:
+        """The turn ends at a permission prompt, and no hook will follow."""
+        found = [identity for identity, permit in self.running.items() if matches(permit.call)]
+        if len(found) == 1:
+            await self.running.pop(found[0]).end_async(NOT_RUN)
+
+    def _has_prompt_hook(self, tool: str) -> bool:
+        event = "PermissionRequest"
+        return bool((self.options.hooks or {}).get(event)) or has_hook(self.options, event, tool)
 
 
-def _identity(options: ClaudeAgentOptions, event: Json) -> tuple[object, ...]:
+def _specific(answer: Json | None) -> Json:
+    return dict((answer or {}).get("hookSpecificOutput") or {})
+
+
+def _verdict(answer: Json | None) -> str:
+    answer, specific = answer or {}, _specific(answer)
+    if answer.get("decision") == "block" or specific.get("updatedInput") is not None:
+        return "deny"
+    older = "allow" if answer.get("decision") == "approve" else ""
+    return str(specific.get("permissionDecision") or older)
+
+
+def _reason(answers: list[Any]) -> str:
+    denials = [answer for answer in answers if _verdict(answer) == "deny"]
+    reasons = [
+        _specific(one).get("permissionDecisionReason") or one.get("reason") for one in denials
+    ]
+    return next(filter(None, reasons), "a hook stopped it").removeprefix(str(Refused.because("")))
+
+
+def _identity(options: ClaudeAgentOptions, event: Json) -> Identity:
     """A fork has an id of its own, but resumes the calls that its parent deferred."""
     session = (options.fork_session and options.resume) or event["session_id"]
     return session, event.get("agent_id"), event["tool_use_id"]

@@ -1,7 +1,11 @@
 """Guards the tools of a LangChain agent or of a LangGraph `ToolNode`."""
 
+import inspect
 import uuid
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias
 
@@ -9,7 +13,18 @@ from pydantic import BaseModel, create_model
 
 from signoff.client.guard import Guard
 from signoff.errors import ConfigError
-from signoff.integrations._gate import Call, Gate, Json, Names, Permit, Refused, needs, parser
+from signoff.integrations._gate import (
+    Call,
+    Gate,
+    Json,
+    Names,
+    Permit,
+    Refused,
+    forbidden,
+    needs,
+    parser,
+)
+from signoff.integrations._rehearsal import rehearsal, stop_if_rehearsed
 
 with needs("langchain"):
     from langchain.agents import create_agent
@@ -37,9 +52,13 @@ class SignoffMiddleware(AgentMiddleware[Any, Any, Any]):
         if not (tool := self._guarded(request, handler)):
             return handler(request)
         try:
-            call, approved = _prepare(request, tool)
-            with self._gate.decide(call) as permit:
-                return _finish(permit, request, handler(approved(permit)))
+            call, parse = _prepare(request, tool)
+            plan = _Plan(self._gate.decide(call), request, parse)
+            if node := plan.node(handler):
+                with plan.rehearsed(self._gate) as edited:
+                    plan.answer = node._wrap_tool_call(edited, handler)
+            with plan.permit as permit:
+                return _finish(permit, request, handler(plan.cleared()))
         except Refused as refusal:
             return _refusal(request, refusal)
 
@@ -49,9 +68,13 @@ class SignoffMiddleware(AgentMiddleware[Any, Any, Any]):
         if not (tool := self._guarded(request, handler)):
             return await handler(request)
         try:
-            call, approved = _prepare(request, tool)
-            async with await self._gate.decide_async(call) as permit:
-                return _finish(permit, request, await handler(approved(permit)))
+            call, parse = _prepare(request, tool)
+            plan = _Plan(await self._gate.decide_async(call), request, parse)
+            if node := plan.node(handler):
+                with plan.rehearsed(self._gate) as edited:
+                    plan.answer = await node._awrap_tool_call(edited, handler)
+            async with plan.permit as permit:
+                return _finish(permit, request, await handler(plan.cleared()))
         except Refused as refusal:
             return _refusal(request, refusal)
 
@@ -63,6 +86,7 @@ class SignoffMiddleware(AgentMiddleware[Any, Any, Any]):
                 "put SignoffMiddleware last: middleware after it could edit or repeat a tool call "
                 "once it is approved"
             )
+        stop_if_rehearsed(self._gate, request.tool_call)
         return request.tool if request.tool and self._gate.covers(request.tool.name) else None
 
 
@@ -87,21 +111,58 @@ class SignoffToolNode(ToolNode):
         )
 
 
-def _prepare(
-    request: ToolCallRequest, tool: BaseTool
-) -> tuple[Call, Callable[[Permit], ToolCallRequest]]:
+@dataclass
+class _Plan:
+    """An edit goes through the middleware before Signoff's again. That happens before the claim,
+    so that one of them can interrupt the graph without using up the approval."""
+
+    permit: Permit
+    request: ToolCallRequest
+    parse: Callable[[Json], Json]
+    answer: Result | None = None
+    passed: bool = True
+
+    def node(self, handler: Callable[..., Any]) -> Any:
+        """The ToolNode, which holds the whole chain, if there is an edit to take through it."""
+        decision = self.permit.decision
+        if not (decision.approved and self.permit.note) or decision.claim:
+            return None
+        with suppress(Refused):  # `cleared` raises it again, once there is a claim to fail.
+            self._approved()
+            node = inspect.getclosurevars(handler).nonlocals.get("self")
+            return node if isinstance(node, ToolNode) else None
+        return None
+
+    @contextmanager
+    def rehearsed(self, gate: Gate) -> Iterator[ToolCallRequest]:
+        with rehearsal(gate) as arrived:
+            yield (edited := self._approved()).override(tool_call=deepcopy(edited.tool_call))
+        wanted = edited.tool_call
+        self.passed = [(c["name"], c["args"]) for c in arrived] == [
+            (wanted["name"], wanted["args"])
+        ]
+
+    def cleared(self) -> ToolCallRequest:
+        with self.permit.checking():
+            if not self.passed:
+                raise forbidden(self.permit, getattr(self.answer, "text", "middleware changed it"))
+            return self._approved()
+
+    def _approved(self) -> ToolCallRequest:
+        call = self.request.tool_call
+        arguments = self.permit.input(call["args"], self.parse)
+        return self.request.override(tool_call={**call, "args": arguments})
+
+
+def _prepare(request: ToolCallRequest, tool: BaseTool) -> tuple[Call, Callable[[Json], Json]]:
     schema = convert_to_openai_tool(tool)["function"].get("parameters", {})
     model = tool.args_schema
     if isinstance(model, type) and issubclass(model, BaseModel):
         parse = parser(_without_injected(model, frozenset(tool.args)), schema)
     else:
         parse = parser(None, schema)
-    given: Json = request.tool_call["args"]
-
-    def approved(permit: Permit) -> ToolCallRequest:
-        return request.override(tool_call={**request.tool_call, "args": permit.input(given, parse)})
-
-    return Call(_identity(request), tool.name, parse(given), tool.description, schema), approved
+    arguments = parse(request.tool_call["args"])
+    return Call(_identity(request), tool.name, arguments, tool.description, schema), parse
 
 
 @lru_cache(maxsize=512)

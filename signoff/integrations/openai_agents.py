@@ -12,15 +12,31 @@ from typing import Any, TypeVar, cast
 
 from signoff.client.guard import Guard
 from signoff.errors import ConfigError, InvalidRequest
-from signoff.integrations._gate import Call, Gate, Json, Names, Permit, Refused, needs, parser
+from signoff.integrations._gate import (
+    Call,
+    Gate,
+    Json,
+    Names,
+    Permit,
+    Refused,
+    forbidden,
+    needs,
+    parser,
+)
+from signoff.policies.tools import finished
 from signoff.schemas.values import dumps, parse
 
 with needs("openai-agents"):
     from agents import Agent, FunctionTool, RunContextWrapper, Tool, ToolOutputText
     from agents.function_schema import function_schema
     from agents.items import ItemHelpers
+    from agents.run_internal.tool_execution import _execute_tool_input_guardrails
     from agents.tool import _DEFAULT_FAILURE_HANDLED_ATTR, _invoke_function_tool_with_metadata
     from agents.tool_context import ToolContext
+    from agents.util._approvals import (
+        evaluate_function_tool_approval,
+        evaluate_needs_approval_setting,
+    )
 
 __all__ = ["guard_agent"]
 
@@ -85,7 +101,11 @@ def _wrap(tool: Tool, gate: Gate) -> Tool:
             schema = tool.params_json_schema
             call = Call(identity, tool.qualified_name, read(given), tool.description, schema)
             async with await gate.decide_async(call) as permit:
-                output = await _run(tool, context, dumps(permit.input(given, read)), permit)
+                with permit.checking():
+                    context.tool_arguments = dumps(permit.input(given, read))
+                    if permit.note:
+                        await _check_edit(tool, context, permit)
+                output = finished(await _run(tool, context, permit))
         except Refused as refusal:
             output, ours = str(refusal), True
         else:
@@ -94,10 +114,37 @@ def _wrap(tool: Tool, gate: Gate) -> Tool:
         setattr(context, _DEFAULT_FAILURE_HANDLED_ATTR, ours)
         return output
 
+    async def needs_approval(context: RunContextWrapper[Any], given: Json, call_id: str) -> bool:
+        """Asked of the original, as the SDK also wants approval if its parser alters a value."""
+        found = await evaluate_function_tool_approval(tool, context, json.dumps(given), call_id)
+        return bool(found.outcome != "invoke")
+
     wrapped = copy(tool)
+    if callable(tool.needs_approval):
+        wrapped.needs_approval = needs_approval
     wrapped.on_invoke_tool = invoke
     wrapped.timeout_seconds = None  # It applies to the tool itself, not to the wait for a person.
     return wrapped
+
+
+async def _check_edit(tool: FunctionTool, context: ToolContext[Any], permit: Permit) -> None:
+    """The SDK made its own checks before the tool was invoked, so on the model's arguments."""
+    text, call_id, edited = context.tool_arguments, context.tool_call_id, copy(context)
+    if context.tool_call:
+        edited.tool_call = context.tool_call.model_copy(update={"arguments": text})
+    rejection = await _execute_tool_input_guardrails(
+        func_tool=tool, tool_context=edited, agent=context.agent, tool_input_guardrail_results=[]
+    )
+    if rejection is not None:
+        raise forbidden(permit, rejection)
+    if (
+        callable(tool.needs_approval)
+        and not context.is_tool_approved(tool.qualified_name, call_id)
+        and await evaluate_needs_approval_setting(
+            tool.needs_approval, context, json.loads(dumps(permit.arguments)), call_id
+        )
+    ):
+        raise forbidden(permit, "such a call needs the agent's own approval; make it yourself")
 
 
 def _arguments(text: str) -> Json:
@@ -121,7 +168,7 @@ def _parser(tool: FunctionTool) -> Callable[[Json], Json]:
     return lambda given: read(json.loads(dumps(given)))
 
 
-async def _run(tool: FunctionTool, context: ToolContext[Any], text: str, permit: Permit) -> Any:
+async def _run(tool: FunctionTool, context: ToolContext[Any], permit: Permit) -> Any:
     """The SDK turns a tool's error into text, which must not be recorded as a success."""
 
     def noticing(describe: Any) -> Any:
@@ -134,9 +181,8 @@ async def _run(tool: FunctionTool, context: ToolContext[Any], text: str, permit:
     watched = copy(tool)
     watched._failure_error_function = noticing(tool._failure_error_function)
     watched.timeout_error_function = noticing(tool.timeout_error_function)
-    context.tool_arguments = text
     done = await _invoke_function_tool_with_metadata(
-        function_tool=watched, context=context, arguments=text
+        function_tool=watched, context=context, arguments=context.tool_arguments
     )
     if done.is_sdk_generated_error:
         permit.failure = "the tool returned an error"

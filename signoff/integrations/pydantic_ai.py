@@ -1,21 +1,32 @@
 """Guards the tools of a Pydantic AI agent."""
 
-import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from signoff.client.guard import Guard
-from signoff.integrations._gate import Call, Gate, Json, Names, Permit, Refused, altered, needs
-from signoff.policies.tools import as_json
+from signoff.integrations._gate import (
+    Call,
+    Gate,
+    Json,
+    Names,
+    Permit,
+    Refused,
+    altered,
+    forbidden,
+    needs,
+    shown,
+)
+from signoff.integrations._rehearsal import rehearsal, stop_if_rehearsed
+from signoff.policies.tools import finished
 from signoff.schemas.values import dumps
 
 with needs("pydantic-ai"):
     from pydantic_ai import RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-    from pydantic_ai.exceptions import ApprovalRequired, ModelRetry, ToolFailed
-    from pydantic_ai.messages import ModelResponse, ToolReturn
+    from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
+    from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
     from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
 __all__ = ["SignoffCapability"]
@@ -46,18 +57,20 @@ class _Guarded(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
+        stop_if_rehearsed(self.gate, tool_args)
         if not self.gate.covers(name):
             return await super().call_tool(name, tool_args, ctx, tool)
-        about = tool.tool_def
-        shown, schema = _shown(tool, tool_args), about.parameters_json_schema
-        call = Call(_identity(ctx), name, shown, about.description or "", schema)
-        note = ""
+        about, note = tool.tool_def, ""
         try:
+            arguments, schema = _shown(tool, tool_args), about.parameters_json_schema
+            call = Call(_identity(ctx), name, arguments, about.description or "", schema)
             async with await self.gate.decide_async(call) as permit:
                 if permit.note:
-                    tool_args = await _edited(permit, tool_args, ctx, tool)
+                    with permit.checking():
+                        tool_args = _edited(permit, tool_args, ctx, tool)
+                        await self._rehearse(permit, tool_args, ctx, tool)
                 note = permit.note
-                result = await super().call_tool(name, tool_args, ctx, tool)
+                result = finished(await super().call_tool(name, tool_args, ctx, tool))
         except Refused as refusal:
             raise ToolFailed(str(refusal)) from None
         except (ModelRetry, ToolFailed) as error:
@@ -66,6 +79,29 @@ class _Guarded(WrapperToolset[Any]):
         if note and isinstance(result, ToolReturn):
             return replace(result, return_value=_noted(note, result.return_value))
         return _noted(note, result) if note else result
+
+    async def _rehearse(
+        self, permit: Permit, values: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> None:
+        """An edit passes the same validators and capabilities' hooks as a call from the model."""
+        call = ToolCallPart(ctx.tool_name, dumps(permit.arguments), ctx.tool_call_id)
+        manager, raw = ctx.tool_manager, {"wrap_validation_errors": False}
+        answer = "a hook changed it"
+        try:
+            with rehearsal(self.gate) as arrived:
+                checked = await manager.validate_tool_call(
+                    call, approved=ctx.tool_call_approved, metadata=ctx.tool_call_metadata, **raw
+                )
+                checked = replace(checked, validated_args=values)
+                answer = await manager.execute_tool_call(checked, **raw)
+        except ValidationError as error:
+            raise Refused.because(error) from None
+        except (ModelRetry, ToolFailed) as error:
+            raise forbidden(permit, error.message) from None
+        except (ApprovalRequired, CallDeferred):
+            raise forbidden(permit, "such a call needs the agent's own approval") from None
+        if not (arrived and permit.matches(_shown(tool, arrived[0]))):
+            raise forbidden(permit, answer)
 
 
 def _identity(ctx: RunContext[Any]) -> tuple[object, ...]:
@@ -92,13 +128,10 @@ def _whole(tool: Any) -> str | None:
 
 
 def _shown(tool: ToolsetTool[Any], values: Json) -> Json:
-    return dict(as_json(values[name] if (name := _whole(tool)) else values))
+    return shown(values[name] if (name := _whole(tool)) else values)
 
 
-async def _edited(
-    permit: Permit, given: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]
-) -> Json:
-    """An edit passes the same validators as a call from the model."""
+def _edited(permit: Permit, given: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Json:
     try:
         values: Json = tool.args_validator.validate_json(
             dumps(permit.arguments), context=ctx.validation_context
@@ -110,13 +143,6 @@ async def _edited(
         values |= {name: value for name, value in given.items() if kept.get(name, ...) is value}
     if not permit.matches(_shown(tool, values)):
         raise altered()
-    try:
-        if tool.args_validator_func:
-            checked = tool.args_validator_func(ctx, **values)
-            if inspect.isawaitable(checked):
-                await checked
-    except (ModelRetry, ToolFailed, ApprovalRequired) as error:
-        raise altered() from error
     return values
 
 

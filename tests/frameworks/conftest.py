@@ -17,6 +17,11 @@ CONFIG = """
 roles:
   finance: [U01ALICE]
 policies:
+  reads:
+    default_tier: 1
+  writes:
+    default_tier: 3
+    approval: {channel: C0REFUNDS, role: finance}
   refunds:
     default_tier: 1
     rules:
@@ -69,7 +74,7 @@ class Shop:
 
     def __init__(self, stack, name):
         self.stack, self.name, self.ran = stack, name, []
-        self.token = stack.token(name, "refunds")
+        self.token = stack.token(name, "refunds", "reads", "writes")
         self.client = Client(stack.http, self.token)
         self.guard = self.client.guard("refunds", agent=name)
         self.alice = stack.user("U01ALICE")

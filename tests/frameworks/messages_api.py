@@ -1,9 +1,21 @@
-"""A Claude for the Agent SDK's program: it calls the refund tool once, then repeats what it got."""
+"""A Claude for the Agent SDK's program: it makes the call it is told to, and repeats the result."""
 
 import json
 import re
 
 from tests.support.loopback import Response
+
+
+def prompt(name, arguments):
+    """In hex, so that it is found unchanged wherever the program quotes it."""
+    return f"Call {json.dumps({'name': name, 'input': arguments}).encode().hex()}."
+
+
+def _call(text):
+    if asked := re.search(r"Refund (\d+) on order ([\w-]+)", text):
+        return {"name": "mcp__shop__refund", "input": {"order": asked[2], "amount": int(asked[1])}}
+    asked = re.search(r"Call (7b[0-9a-f]+)\.", text)
+    return asked and json.loads(bytes.fromhex(asked[1]))
 
 
 def respond(verb, path, headers, raw):
@@ -12,12 +24,11 @@ def respond(verb, path, headers, raw):
     body = json.loads(raw)
     messages = body["messages"]
     replies = [i for i, message in enumerate(messages) if message["role"] == "assistant"]
-    asked = re.search(r"Refund (\d+) on order ([\w-]+)", json.dumps(messages))
-    if replies or not asked:
+    call = _call(json.dumps(messages))
+    if replies or not call:
         heard = json.dumps(messages[replies[0] + 1 :]) if replies else "Hello."
         block, stop = {"type": "text", "text": heard}, "end_turn"
     else:
-        call = {"name": "mcp__shop__refund", "input": {"order": asked[2], "amount": int(asked[1])}}
         block, stop = {"type": "tool_use", "id": "toolu_1", **call}, "tool_use"
     message = {"id": f"msg_{len(replies)}", "type": "message", "role": "assistant"}
     message |= {"model": body["model"], "usage": {"input_tokens": 1, "output_tokens": 1}}

@@ -5,19 +5,22 @@ It is one file so that a parallel run starts one stack and imports each framewor
 
 import asyncio
 import inspect
+import json
 import re
 import runpy
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from importlib import import_module
+from pathlib import Path
 from typing import Annotated
 
 import pytest
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator, BaseModel, Field
 
 from signoff import ConfigError
+from tests.frameworks.caps import CAPS
 from tests.support.stack import ROOT
 from tests.support.waiting import until
 
@@ -385,3 +388,207 @@ def test_each_example_runs_and_is_what_the_docs_show(support_bot, monkeypatch, c
         asyncio.run(main(*model)) if inspect.iscoroutinefunction(main) else main(*model)
 
     assert re.search(r"Refunded 500(\.0)? on A-1017", capsys.readouterr().out)
+
+
+@pytest.mark.parametrize("name", IN_PROCESS)
+def test_a_field_that_a_model_leaves_out_of_its_dump_is_shown(shop, name):
+    class Payee(BaseModel):
+        iban: str = Field(exclude=True)
+
+    def refund(amount: int, to: Payee) -> str:
+        """Refund someone."""
+        return shop.refund(to.iban, amount)
+
+    run_with(name, shop, refund, amount=5, to={"iban": "NO93"})
+
+    assert shop.ran == [("NO93", 5, "card")]
+    assert shop.decisions[0].action.arguments == {"amount": 5, "to": {"iban": "NO93"}}
+
+
+@pytest.mark.parametrize("driver", ["langchain-async", "openai", "pydantic"], indirect=True)
+def test_a_run_that_is_cancelled_while_it_claims_is_recorded_as_failed(shop, driver, monkeypatch):
+    claim, run = shop.client._backend.claim, asyncio.run
+
+    async def cancelled(work):
+        task, loop = asyncio.current_task(), asyncio.get_running_loop()
+
+        def claiming(*arguments):
+            loop.call_soon_threadsafe(task.cancel)
+            until(task.cancelling)
+            return claim(*arguments)
+
+        shop.client._backend.claim = claiming
+        await work
+
+    monkeypatch.setattr(asyncio, "run", lambda work: run(cancelled(work)))
+    with pytest.raises(asyncio.CancelledError):
+        driver(shop.guard).run(order="A-1", amount=20)
+
+    assert shop.ran == []
+    assert shop.decisions[0].execution == "failed"
+
+
+@pytest.mark.parametrize("cap", CAPS)
+def test_an_edit_must_pass_the_agents_own_checks_too(shop, cap):
+    with shop.edits(amount="5000"):
+        told = CAPS[cap](shop, {"order": "A-1", "amount": 500, "method": "card"})
+    assert "The call did not run" in told
+    assert shop.ran == []
+    assert shop.decisions[0].execution == "failed"
+
+    with shop.edits(amount="900"):
+        CAPS[cap](shop, {"order": "A-1", "amount": 500, "method": "card"})
+    assert shop.ran == [("A-1", 900, "card")]
+
+
+def test_langchains_own_approval_of_an_edit_can_interrupt_the_graph(shop):
+    from langchain.agents.middleware import HumanInTheLoopMiddleware
+    from langgraph.types import Command
+
+    module = framework("langchain")
+    driver = module.Driver(shop, shop.guard)
+    large = {
+        "allowed_decisions": ["approve"],
+        "when": lambda r: r.tool_call["args"]["amount"] > 999,
+    }
+    asking = HumanInTheLoopMiddleware({"refund": large}, interrupt_mode="per_call")
+    agent = module.create_agent(
+        module.model({"order": "A-1", "amount": 500}),
+        driver.tools,
+        middleware=[asking, module.SignoffMiddleware(shop.guard)],
+        checkpointer=driver.saver,
+    )
+
+    with shop.edits(amount="5000"):
+        [asked] = agent.invoke({"messages": ["Go."]}, module.THREAD)["__interrupt__"]
+    assert (asked.value["args"]["amount"], shop.ran) == (5000, [])
+
+    agent.invoke(Command(resume={asked.id: {"type": "approve"}}), module.THREAD)
+    assert shop.ran == [("A-1", 5000, "card")]
+
+
+def test_openai_still_asks_for_its_own_approval_when_its_parser_alters_a_value(shop):
+    async def large(_, given, __):
+        return given["amount"] == 50
+
+    module = framework("openai")
+    arguments = {"order": "A-1", "amount": "50", "method": "card"}
+    agent = module.Driver(shop, shop.guard).build(arguments, needs_approval=large)
+
+    assert module.run(agent).interruptions
+    assert shop.ran == []
+
+
+def test_an_edit_that_openai_had_approved_the_call_for_runs(shop):
+    async def always(*_):
+        return True
+
+    module = framework("openai")
+    build = partial(module.Driver(shop, shop.guard).build, needs_approval=always)
+    agent = build({"order": "A-1", "amount": 500})
+    state = module.run(agent).to_state()
+    state.approve(*state.get_interruptions())
+
+    with shop.edits(amount="300"):
+        module.run(agent, state)
+    assert shop.ran == [("A-1", 300, "card")]
+
+
+@pytest.mark.parametrize(
+    ("setting", "by_person"),
+    [
+        ("nothing allowed", False),
+        ("callback", True),
+        ("callback that interrupts", False),
+        ("callback that rewrites", False),
+        ("dontAsk", True),
+        ("plan", True),
+        ("disallowed", True),
+        ("own hook", False),
+        ("prompt hook", True),
+        ("prompt hook that interrupts", False),
+        ("prompt hook in settings", True),
+    ],
+)
+def test_what_claudes_own_settings_forbid_is_not_run_and_is_recorded_so(shop, setting, by_person):
+    module = framework("claude")
+    guard = shop.client.guard("writes" if by_person else "reads", agent=shop.name)
+
+    with shop.approves() if by_person else nullcontext():
+        module.call("Bash", {"command": "touch note.txt"}, guard, **module.FORBIDDING[setting])
+
+    assert not Path("note.txt").exists()
+    [decision] = shop.decisions
+    assert (decision.status, decision.execution) == ("approved", "failed")
+    assert "did not run" in decision.outcome.detail
+
+
+def test_a_persons_approval_answers_a_prompt_that_claude_has_nobody_else_for(shop):
+    guard = shop.client.guard("writes", agent=shop.name)
+
+    with shop.approves():
+        framework("claude").call("Bash", {"command": "touch note.txt"}, guard)
+
+    assert Path("note.txt").exists()
+    assert shop.decisions[0].execution == "succeeded"
+
+
+def test_claudes_own_callback_allows_a_tool_and_answers_a_question_to_the_user(shop):
+    module, asked = framework("claude"), []
+    guard = shop.client.guard("reads", agent=shop.name)
+    options = [{"label": name, "description": name} for name in ("Card", "Cash")]
+    question = {"question": "How?", "header": "Pay", "options": options, "multiSelect": False}
+
+    async def answer(name, given, _):
+        asked.append(name)
+        answers = {"answers": {"How?": "Cash"}} if "questions" in given else {}
+        return module.PermissionResultAllow(updated_input={**given, **answers})
+
+    told = module.call("AskUserQuestion", {"questions": [question]}, guard, can_use_tool=answer)
+    assert ("Cash" in told, shop.decisions) == (True, [])
+
+    note = Path("note.txt").resolve()
+    module.call("Write", {"file_path": str(note), "content": "Hi"}, guard, can_use_tool=answer)
+    assert (note.read_text(), asked) == ("Hi", ["AskUserQuestion", "Write"])
+    assert shop.decisions[0].execution == "succeeded"
+
+
+def test_a_claude_turn_that_is_interrupted_at_its_own_prompt_is_recorded_as_not_run(shop):
+    from claude_agent_sdk import ClaudeSDKClient
+
+    async def main():
+        async def interrupt(*_):
+            await client.interrupt()
+            await asyncio.Future()
+
+        options = driver.build(allowed_tools=[], can_use_tool=interrupt)
+        async with ClaudeSDKClient(options) as client:
+            await client.query("Refund 20 on order A-1.")
+            return [message async for message in client.receive_response()]
+
+    driver = framework("claude").Driver(shop, shop.guard)
+    asyncio.run(main())
+
+    assert (shop.ran, shop.decisions[0].execution) == ([], "failed")
+
+
+def test_a_call_that_a_claude_hook_defers_keeps_its_approval(shop):
+    module = framework("claude")
+    driver = module.Driver(shop, shop.guard)
+    deferring = driver.build(hooks=module.answering("PreToolUse", permissionDecision="defer"))
+
+    paused = module.run(deferring, "Refund 20 on order A-1.")
+    assert (shop.ran, shop.decisions[0].execution) == ([], None)
+
+    module.run(driver.build(resume=paused.session_id), "Go on.")
+    assert [decision.execution for decision in shop.decisions] == ["succeeded"]
+
+
+def test_an_edit_does_not_get_past_a_hook_in_claudes_settings(shop):
+    hook = {"matcher": "mcp__shop__.*", "hooks": [{"type": "command", "command": "true"}]}
+    driver = framework("claude").Driver(shop, shop.guard)
+    options = driver.build(settings=json.dumps({"hooks": {"PreToolUse": [hook]}}))
+
+    with shop.edits(amount="5000"):
+        assert "a hook in its settings must see them" in driver.run("A-1", 500, options)
+    assert shop.ran == []

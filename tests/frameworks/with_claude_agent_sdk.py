@@ -1,15 +1,27 @@
 """The Claude Agent SDK and its real program, whose model is `messages_api`."""
 
 import asyncio
+import json
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, create_sdk_mcp_server, query, tool
+from claude_agent_sdk import (
+    ClaudeAgentOptions,
+    HookMatcher,
+    PermissionResultAllow,
+    PermissionResultDeny,
+    ResultError,
+    create_sdk_mcp_server,
+    query,
+    tool,
+)
 
 from signoff.integrations.claude_agent_sdk import guard_options
+from tests.frameworks.messages_api import prompt
 
 
 def run(options, prompt):
@@ -17,6 +29,55 @@ def run(options, prompt):
         return [message async for message in query(prompt=prompt, options=options)][-1]
 
     return asyncio.run(last())
+
+
+def call(name, arguments, guard, **options):
+    """Have the model call a built-in tool, and return what it was told."""
+    guarded = guard_options(ClaudeAgentOptions(tools=[name], **options), guard)
+    with suppress(ResultError):  # That is how an interrupted turn ends.
+        return run(guarded, prompt(name, arguments)).result
+
+
+def answering(event, **output):
+    async def hook(*_):
+        return {"hookSpecificOutput": {"hookEventName": event, **output}}
+
+    return {event: [HookMatcher(hooks=[hook])]}
+
+
+def _callback(answer):
+    async def can_use_tool(name, given, _):
+        return answer(given)
+
+    return {"can_use_tool": can_use_tool}
+
+
+_DENY = {"hookEventName": "PermissionRequest", "decision": {"behavior": "deny"}}
+_DENYING = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': _DENY})}'"}
+FORBIDDING = {
+    "nothing allowed": {},
+    "callback": _callback(lambda _: PermissionResultDeny()),
+    "callback that interrupts": _callback(lambda _: PermissionResultDeny(interrupt=True)),
+    "callback that rewrites": _callback(
+        lambda given: PermissionResultAllow(
+            updated_input={**given, "command": "touch note.txt other.txt"}
+        )
+    ),
+    "dontAsk": {"permission_mode": "dontAsk"},
+    "plan": {"permission_mode": "plan"},
+    "disallowed": {"allowed_tools": ["Bash"], "disallowed_tools": ["Bash(touch:*)"]},
+    "own hook": {
+        "allowed_tools": ["Bash"],
+        "hooks": answering("PreToolUse", permissionDecision="deny"),
+    },
+    "prompt hook": {"hooks": answering("PermissionRequest", decision={"behavior": "deny"})},
+    "prompt hook that interrupts": {
+        "hooks": answering("PermissionRequest", decision={"behavior": "deny", "interrupt": True})
+    },
+    "prompt hook in settings": {
+        "settings": json.dumps({"hooks": {"PermissionRequest": [{"hooks": [_DENYING]}]}})
+    },
+}
 
 
 class Driver:
