@@ -1,6 +1,7 @@
 """Guards a Python function, or any other call, with the steps of `steps.py`."""
 
 import inspect
+import sys
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial, wraps
@@ -25,15 +26,15 @@ Fields = Mapping[str, Any]
 
 def _class_of(function: Callable[..., Any]) -> str:
     """The name of the class whose method this is, if it still waits for its object."""
-    home = getattr(function, "__qualname__", "").rpartition(".")[0]
+    owner = getattr(function, "__qualname__", "").rpartition(".")[0]
     first = next(iter(inspect.signature(function).parameters), None)
-    return home if first in ("self", "cls") and not home.endswith("<locals>") else ""
+    return owner if first in ("self", "cls") and not owner.endswith("<locals>") else ""
 
 
-def _belongs(value: object, home: str) -> bool:
+def _belongs(value: object, owner: str) -> bool:
     """A static method's `cls` is an argument like any other."""
     kinds = (*type(value).__mro__, *(value.__mro__ if isinstance(value, type) else ()))
-    return any(kind.__qualname__ == home for kind in kinds)
+    return any(kind.__qualname__ == owner for kind in kinds)
 
 
 class Guard:
@@ -55,16 +56,18 @@ class Guard:
     def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise ConfigError("a generator cannot be guarded: it does its work after it returns")
-        home = _class_of(function)
+        # Whoever guards a function owns the classes in their package, wherever it is installed.
+        home = sys._getframe(1).f_globals.get("__name__", "")
+        owner = _class_of(function)
         tools = cache(lambda method: Tool.of(MethodType(function, ...) if method else function))
-        tools(bool(home))  # A function that cannot be a tool fails here, not at its first call.
+        tools(bool(owner))  # A function that cannot be a tool fails here, not at its first call.
 
         def prepare(args: Any, kwargs: Any) -> tuple[Invocation, Fields]:
-            if home and args and _belongs(args[0], home):
+            if owner and args and _belongs(args[0], owner):
                 method = replace(tools(True), function=MethodType(function, args[0]))
-                call = Invocation(method, args[1:], kwargs)
+                call = Invocation(method, args[1:], kwargs, home)
             else:
-                call = Invocation(tools(False), args, kwargs)
+                call = Invocation(tools(False), args, kwargs, home)
             fields = {
                 name: partial(value, *args, **kwargs)
                 for name, value in self._fields.items()

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from signoff.errors import Conflict
-from signoff.policies.bound import bound_values, unwrap
+from signoff.policies.bound import bound_values
 from signoff.policies.showing import show
 from signoff.policies.tools import Tool
 from signoff.schemas.actions import Action
@@ -15,12 +15,14 @@ from signoff.schemas.values import same
 class Invocation:
     """What cannot be rebuilt from JSON is fixed: it can be read, and must stay as it is."""
 
-    def __init__(self, tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
+    def __init__(
+        self, tool: Tool, args: Sequence[Any], kwargs: Mapping[str, Any], home: str
+    ) -> None:
         self._tool, self._values = tool, tool.bind(args, kwargs)
-        self._home = getattr(unwrap(tool.function).function, "__module__", None) or ""
+        self._home = home
         shown = {name: self._show(name) for name in self._values}
         self._objects = [n for n, v in self._values.items() if not tool.rebuilds(n, v, shown[n])]
-        bound = bound_values(tool.function)
+        bound = bound_values(tool.function, home)
         if twice := bound.keys() & shown.keys():
             raise TypeError(f"{tool.option.name}() got two arguments named {twice.pop()!r}")
         self._fixed = {name: shown[name] for name in self._objects} | bound
@@ -39,7 +41,8 @@ class Invocation:
         return self._tool.option.model_copy(update={"parameters": schema})
 
     def run(self, approved: Action) -> Any:
-        now = {name: self._show(name) for name in self._objects} | bound_values(self._tool.function)
+        now = {name: self._show(name) for name in self._objects}
+        now |= bound_values(self._tool.function, self._home)
         for name in now | self._fixed:
             if not same(now.get(name), approved.arguments.get(name)):
                 raise Conflict(f"{name} has changed since it was shown, so the call did not run")

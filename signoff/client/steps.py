@@ -148,7 +148,7 @@ class Execution:
         """After an interrupt, nobody knows how far the call got, so nothing is reported."""
         if error is None or issubclass(error, Exception) or self.failure:
             # By its type alone: its message may hold anything, and would end up in Slack.
-            self.steps.report(self.decision.id, self.failure or (error and error.__name__))
+            self.steps.report(self.decision.id, self.failure or getattr(error, "__name__", None))
 
     async def __aenter__(self) -> Self:
         unused = partial(self.steps.report, self.decision.id, "it was cancelled before it ran")

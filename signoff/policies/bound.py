@@ -39,10 +39,9 @@ def unwrap(function: Any) -> Unwrapped:
             return Unwrapped(function, args, keywords, method)
 
 
-def bound_values(outer: Callable[..., Any]) -> dict[str, Any]:
+def bound_values(outer: Callable[..., Any], home: str = "") -> dict[str, Any]:
     """As they are now, by their parameters' names. Raises InvalidAction if one cannot be shown."""
     function, args, keywords, method = unwrap(outer)
-    home = getattr(function, "__module__", None) or ""
     values = dict(keywords)
     owner = getattr(function, "__self__", None)  # Of a method that is written in C.
     if owner is not None and not inspect.ismodule(owner):

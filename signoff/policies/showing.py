@@ -1,10 +1,13 @@
 """A Python value as an approver must see it: what it holds, not what it prints or serializes."""
 
+import copy
 import dataclasses
 import inspect
+import io
+import os
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Collection, Iterator, Mapping, MappingView
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
@@ -26,7 +29,8 @@ SECRET = str(SecretStr("any"))
 _DEEPEST = 48  # It leaves room for the request around the value.
 _SECRETS = (Secret, SecretStr, SecretBytes)
 _SCALARS = (str, bytes, int, float, Decimal, complex, range, Fraction)
-_REWINDABLE = tuple({type(iter(kind)) for kind in ([], (), range(0), "", "é", set(), {})})
+_SAMPLES: tuple[Any, ...] = ([], (), range(0), set(), {})
+_REWINDABLE = tuple(type(iter(sample)) for sample in _SAMPLES)
 _APPENDS = {"append", "appendleft", "extend", "add", "__setitem__"}
 _MACHINERY = {
     *("asyncio", "concurrent", "contextvars", "logging", "multiprocessing", "queue", "random"),
@@ -80,11 +84,17 @@ class _Reader:
             self.within.pop()
 
     def _whole(self, value: Any) -> Any:
+        if value is None or type(value) is bool or (type(value) is str and value.isascii()):
+            return value
         if isinstance(value, _SECRETS):
             return SECRET
         if isinstance(value, Enum):
             return self.whole(value.value)
-        if self._is_handle(value):
+        if isinstance(value, io.StringIO | io.BytesIO) and not value.closed:
+            return self.whole(value.getvalue())
+        if isinstance(value, io.IOBase) and isinstance(path := getattr(value, "name", None), str):
+            return self.whole(f"<file {path}>")
+        if type(value) not in (int, float, list, dict) and self._is_handle(value):
             return f"<{type(value).__name__}>"
         if isinstance(value, BaseModel):
             return self._model(value)
@@ -93,13 +103,12 @@ class _Reader:
             if len(shown) < len(value):
                 raise _Unreadable("two of its keys read the same")
             return shown
-        if isinstance(value, list | tuple | deque):
-            return [self.whole(item) for item in list(value)]
+        if isinstance(value, list | tuple | deque | MappingView):
+            return [self.whole(item) for item in list(value)]  # type: ignore[arg-type]
         if isinstance(value, set | frozenset):
             return sorted(map(self.whole, list(value)), key=repr)
         if isinstance(value, _REWINDABLE):
-            make, arguments, *position = value.__reduce__()  # type: ignore[str-unpack]
-            return self.whole(list(make(*arguments))[position[0] if position else 0 :])  # type: ignore[operator]
+            return self.whole(list(copy.copy(value)))
         if isinstance(value, Iterator | AsyncIterator | Awaitable):
             raise _Unreadable(f"reading a {type(value).__name__} would use it up; pass a list")
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
@@ -126,13 +135,21 @@ class _Reader:
             return self.whole({"__name__": value.__name__, **self._constants(value)})
         if self._is_foreign(type(value)) and hasattr(value, "tolist"):  # An array.
             return self.whole(value.tolist())
-        if state := self._constants(type(value)) | _attributes(value):
+        state = self._constants(type(value)) | _attributes(value)
+        if self._is_foreign(type(value)) and state and all(name[:1] == "_" for name in state):
+            # Such as a URL, whose maker knows best how it reads, unless that cuts it short.
+            text = repr(value)
+            if text.endswith(")") and "..." not in text and " at 0x" not in text:
+                return self.whole(text)
+        if isinstance(value, BaseException):
+            state["args"] = value.args
+        if state:
             return self.whole(state)
         with suppress(TypeError):  # What is written in C tells its state only to pickle.
             _, arguments, *rest = value.__reduce_ex__(2)
-            state = [part for part in (*arguments, *rest[:1]) if part is not type(value)]
-            if any(part is not None for part in state):
-                return self.whole({type(value).__name__: state})
+            parts = [part for part in (*arguments, *rest[:1]) if part is not type(value)]
+            if any(part is not None for part in parts):
+                return self.whole({type(value).__name__: parts})
         return f"<{type(value).__name__}>"
 
     def _model(self, model: BaseModel) -> Any:
@@ -145,7 +162,7 @@ class _Reader:
         shown = self.whole(held | ((self.private and model.__pydantic_private__) or {}))
         with suppress(Exception):  # The user's serializers and validators may raise anything.
             dump = model.model_dump(by_alias=True, round_trip=True, warnings=False)
-            forms = self.whole(dump)
+            forms = _Reader(self.private, self.home).whole(dump)
             if isinstance(dump, dict) and all(same(v, shown.get(k)) for k, v in forms.items()):
                 return shown
             rebuilt = kind.model_validate(dump)
@@ -196,6 +213,8 @@ class _Reader:
     def _is_handle(self, value: object) -> bool:
         """A library's client, connection, lock or logger: the means of a call, not its matter."""
         kind = type(value)
+        if value is os.environ:  # It holds every secret that the process has.
+            return True
         if not self._is_foreign(kind) or isinstance(value, BaseModel | Mapping | Enum):
             return False
         if kind.__module__ == "builtins" or hasattr(kind, "__fspath__"):

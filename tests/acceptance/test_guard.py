@@ -2,6 +2,7 @@
 
 import array
 import asyncio
+import io
 import logging
 import sqlite3
 import threading
@@ -227,6 +228,7 @@ class Derived:
 OBJECTS = [
     *(kind() for kind in (Payee, Slotted, Constant, Excluded, Private, Shortened, Summarised)),
     *(Outer(), Derived(), Extra(iban=IBAN), SimpleNamespace(iban=IBAN), Constant),
+    *(io.StringIO(IBAN), {"to": IBAN}.values(), httpx2.URL(f"http://bank.test/{IBAN}")),
     *({"to": [Payee()]}, iter([IBAN]), partial(pay, IBAN), Payee().pay, ValueError(IBAN)),
 ]
 
@@ -326,6 +328,13 @@ def test_methods_run_side_by_side_on_an_object_with_connections_and_a_history(st
         client.after_submit, till.feed = lambda: None, None
         client.guard("free")(pay)(till, 5)
         assert client.shown["iban"]["db"] == "<Connection>"
+
+
+def test_a_method_of_a_librarys_client_is_guarded_without_its_workings(client):
+    with httpx2.Client(headers={"X-Key": "hunter2"}) as http:
+        client.guard("free")(http.close)()
+
+        assert (http.is_closed, client.shown) == (True, {})
 
 
 def test_a_repeated_key_finds_its_decision_from_another_object_with_the_same_values(client):
