@@ -27,7 +27,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from signoff.errors import ConfigError, InvalidAction
-from signoff.policies.bound import unwrap
+from signoff.policies.bound import bound_values, unwrap
 from signoff.policies.showing import SECRET, show
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import dotted, locate
@@ -144,6 +144,11 @@ class Tool:
     def action(self, values: Values) -> Action:
         shown = {name: show(value, name, private=False) for name, value in values.items()}
         return read(Action, {"name": self.option.name, "arguments": shown})
+
+    def bound(self) -> dict[str, Any]:
+        """What the function brings with it, as it is now. It is no part of the planner's option."""
+        home = getattr(unwrap(self.function).function, "__module__", None)
+        return bound_values(self.function, home or "")
 
     def rebuilds(self, name: str, value: Any, shown: Any) -> bool:
         """Whether what is shown of an argument is enough to make it again, as an edit must."""

@@ -127,6 +127,23 @@ def test_a_keyword_bound_by_partial_cannot_be_chosen():
             )
 
 
+def test_bound_values_can_be_shown_but_are_no_part_of_the_planners_option():
+    def read(region, path, tenant):
+        return region, path, tenant
+
+    tool = Tool.of(partial(partial(read, "eu"), tenant="acme"))
+    assert tool.bound() == {"region": "eu", "tenant": "acme"}
+    assert tool.option.parameters["properties"].keys() == {"path"}
+
+
+def test_a_tool_that_returns_a_generator_has_not_run():
+    def export():
+        return (row for row in [1])
+
+    with pytest.raises(ConfigError, match="returned a generator"):
+        Tool.of(export).call({})
+
+
 def test_a_wrong_value_is_refused_by_name_without_being_quoted():
     with pytest.raises(InvalidAction, match=r"^at: ") as refusal:
         Tool.of(ship).read(Action(name="ship", arguments={**SHIPPING, "at": "hunter2"}))
