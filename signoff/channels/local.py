@@ -97,6 +97,8 @@ class StdinApprovalChannel:
 
     def _describe(self, action: Action, space: ActionSpace, mask: Mask) -> None:
         asking, option = ASKING.get(), space.option(action.name)
+        if asking and asking.action and mask.action(asking.action).same_as(action):
+            action = asking.action  # Which defaults apply can depend on a value that is masked.
         lines = list(words.arguments(action, mask, space).values())
         if option and option.description:
             lines.append(f"Does: {words.prose(mask.text(option.description))}")

@@ -124,6 +124,19 @@ def test_the_defaults_that_will_apply_are_shown_and_marked(read):
     assert not any(line.startswith("to:") for line in shown)
 
 
+@everywhere
+def test_a_default_is_marked_at_any_depth(read):
+    force = {"properties": {"force": {"type": "boolean", "default": True}}}
+    parameters = {"properties": {"files": {"items": force}, "how": {**force, "default": {"n": 1}}}}
+    shown = lines(read(ask({"files": [{"force": False}, {"path": "a"}]}, parameters)))
+    start = shown.index('files[0]: {"force":false}')
+    assert shown[start + 1 : start + 4] == [
+        'files[1].path: "a"',
+        "files[1].force: true (default)",
+        'how: {"n":1,"force":true} (default)',
+    ]
+
+
 def test_a_digest_has_the_defaults_and_one_line_for_each_decision():
     [_, section, _] = digest.digest([ask({"n": "a\nb"}, DEFAULTS)])
     assert section["text"]["text"].endswith('n: "a\\nb", all: true (default)')
