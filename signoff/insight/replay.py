@@ -281,7 +281,9 @@ def _difference(
     kind: str, real: Decision, past: Past, tried: Decision, after: Verdict, why: str
 ) -> Difference:
     earlier = (change.before for change in real.changes)
-    mask = Mask(tried.masked, real.request, real.action, *earlier)  # Both policies' masks.
+    # What either policy hides stays hidden: `tried` has the `mask` of both.
+    shown = set(real.unmasked) & set(tried.unmasked)
+    mask = Mask(tried.masked, real.request, real.action, *earlier, unmask=shown)
     return Difference(
         kind=kind,
         id=real.id,
@@ -292,5 +294,5 @@ def _difference(
         action=tried.action and mask.action(tried.action),
         before=past.verdict,
         after=after,
-        reason=mask.text(why),
+        reason=mask.notice(why),
     )

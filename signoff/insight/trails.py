@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
+from signoff.insight.first_masking import FirstMask
 from signoff.policies.masking import Mask
-from signoff.schemas.decision import Decision, Status
+from signoff.schemas.decision import Decision, Outcome, Status
 from signoff.schemas.record import Chain
 from signoff.schemas.values import decode, same
 from signoff.store.chain import first_hash, next_hash, seal
@@ -92,12 +93,8 @@ def _record_fault(decision_id: str, decision: Decision, events: Sequence[Entry])
     if (status := events[-1].get("status")) != decision.status:
         return f"its record's status is {decision.status}, but its trail says {status}"
     if decision.status in (Status.APPROVED, Status.WAITING):
-        shown = next((event["action"] for event in reversed(events) if "action" in event), None)
-        action = decision.action
-        if action is None or not (
-            same(shown, action.model_dump(exclude_defaults=True))
-            or same(shown, Mask.of(decision).action(action).model_dump(exclude_defaults=True))
-        ):
+        shown = next((event for event in reversed(events) if "action" in event), None)
+        if shown is None or not _shows_action(shown, decision):
             which = "approved" if decision.approved else "shown"
             return f"its record's action is not the one that its trail says was {which}"
     if list(decision.decided_by) != [event.get("actor") for event in deciding(events)]:
@@ -105,11 +102,45 @@ def _record_fault(decision_id: str, decision: Decision, events: Sequence[Entry])
     kinds = [event.get("kind") for event in events]
     if bool(decision.claim) != ("claimed" in kinds):
         return "its record and its trail disagree on whether it was claimed"
-    reports = [str(event.get("reason")) for event in events if event.get("kind") == "outcome"]
-    recorded = [decision.outcome.success] if decision.outcome else []
-    if recorded != [reason.startswith("it succeeded") for reason in reports]:
+    reports = [event for event in events if event.get("kind") == "outcome"]
+    if len(reports) != bool(decision.outcome) or (
+        decision.outcome and not _reports(reports[0], decision.outcome, decision)
+    ):
         return "its record and its trail disagree on its outcome"
     return None
+
+
+def _details(event: Entry) -> dict[str, Any]:
+    return details if isinstance(details := event.get("details"), dict) else {}
+
+
+def _shows_action(event: Entry, decision: Decision) -> bool:
+    """Whether the event holds the record's action, as it was masked when the event was written."""
+    shown, action = event["action"], decision.action
+    if action is None or not isinstance(shown, dict):
+        return False
+    real = action.model_dump(exclude_defaults=True)
+    if same(shown, real):
+        return True
+    if not same({**shown, "arguments": None}, {**real, "arguments": None}):
+        return False
+    # From the event, since older clients drop this from the record when they save it.
+    names = _details(event).get("unmasked")
+    unmasked = tuple(map(str, names)) if isinstance(names, list) else decision.unmasked
+    mask = Mask.of(decision.model_copy(update={"unmasked": unmasked}))
+    arguments = shown.get("arguments")
+    return same(arguments, mask.action(action).arguments) or FirstMask(decision).could_show(
+        action.arguments, arguments
+    )
+
+
+def _reports(event: Entry, outcome: Outcome, decision: Decision) -> bool:
+    if "success" in (details := _details(event)):
+        return details["success"] is outcome.success
+    # The first release said it only in words, and masked those.
+    said, reason = "it succeeded" if outcome.success else "it failed", str(event.get("reason"))
+    whole = f"{said}: {outcome.detail}" if outcome.detail else said
+    return reason.startswith(said) or FirstMask(decision).could_show(whole, reason)
 
 
 def deciding(events: Sequence[Entry]) -> list[Entry]:

@@ -8,6 +8,8 @@ from signoff.policies.masking import Mask
 from signoff.schemas.decision import SYSTEM, Decision, Event, Status
 
 _LONGEST_REASON = 8000
+# Details that code reads back: Signoff's own codes, and an action that is already masked.
+_EXACT = ("action", "causes", "repeats", "round", "success", "tried")
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,22 @@ def change(
             updates |= {"ended_at": now, "selection": None}
     changed = decision.model_copy(update=updates)
     mask = Mask.of(changed)
-    why = mask.text(why)[:_LONGEST_REASON]  # In this order: half of a secret would not be found.
+    # A reason is Signoff's own words and, after a colon, whatever it quotes.
+    ours, colon, quoted = why.partition(": ")
+    why = mask.notice(ours) + colon + mask.text(quoted)
+    why = why[:_LONGEST_REASON]  # Only now: half of a secret would not be found.
     if "status" in updates:
         changed = changed.model_copy(update={"reason": why})
     fields = dict(event or {})
     if "details" in fields:
-        fields["details"] = mask.data(fields["details"])
+        details = fields["details"].items()
+        fields["details"] = {k: v if k in _EXACT else mask.data(v) for k, v in details}
     if shown and changed.action:
         fields |= {"action": mask.action(changed.action), "tier": changed.tier}
         fields["fingerprint"] = changed.fingerprint
         fields["rules"] = [r.name for r in changed.evaluation.rules] if changed.evaluation else ()
+        if changed.unmasked:
+            fields["details"] = {**fields.get("details", {}), "unmasked": list(changed.unmasked)}
     entry = Event(
         kind=kind,
         at=now,

@@ -1,0 +1,216 @@
+"""Marks the secrets in a JSON value: by their names, in pairs, and inside its text."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from signoff.policies.masking import in_text, shapes
+from signoff.policies.masking.names import Names, Path, fold
+from signoff.policies.masking.shapes import Span
+from signoff.schemas.values import MAX_DEPTH, STRICT, is_number
+
+MASKED = "[masked]"
+
+_NAME_KEYS = {"name", "key", "header", "field", "variable", "parameterkey", "parametername"}
+_VALUE_KEYS = {"value", "val", "values", "parametervalue"}
+_LABEL_KEYS = {"type", "description", "comment", "enabled", "disabled", "secret", "sensitive"}
+_ONE_NAME = re.compile(r"[\w. -]{1,200}+:?")
+_SUBSTITUTES = re.compile(r"\$[({]|`.*`|^\$[A-Za-z_]\w*+$", re.DOTALL)
+_JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s,:\[\]{}"]++')
+_JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
+_MOST_NESTED = 4  # JSON text inside JSON text. Deeper still, it is searched as any other text.
+
+
+@dataclass(frozen=True, eq=False)
+class Hidden:
+    """Takes the place of a value or a key that is masked, wholly or in `spans`."""
+
+    value: Any
+    spans: Sequence[Span] = ()
+    name: str | None = None
+    """Set if it is hidden for its own name."""
+
+    @property
+    def pieces(self) -> list[Any]:
+        return [self.value[start:stop] for start, stop in self.spans] or [self.value]
+
+    @property
+    def shown(self) -> str:
+        return blank(self.value, self.spans) if self.spans else MASKED
+
+
+def blank(text: str, spans: Sequence[Span]) -> str:
+    edges = [0, *(edge for span in spans for edge in span), len(text)]
+    return MASKED.join(text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that overlap made one."""
+    result: list[Span] = []
+    for start, stop in sorted(spans):
+        if result and start < result[-1][1]:
+            result[-1] = (result[-1][0], max(stop, result[-1][1]))
+        else:
+            result.append((start, stop))
+    return result
+
+
+def show(marked: Any) -> Any:
+    if isinstance(marked, dict):
+        shown = {}
+        for index, (key, item) in enumerate(marked.items()):
+            name = key.shown if isinstance(key, Hidden) else key
+            while name is not key and (name in marked or name in shown):  # Two must stay two.
+                name += str(index)
+            shown[name] = show(item)
+        return shown
+    if isinstance(marked, list):
+        return [show(item) for item in marked]
+    return marked.shown if isinstance(marked, Hidden) else marked
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """Every key, and every value that holds no other, in the order in which JSON writes them."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield key
+            yield from leaves(item)
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from leaves(item)
+    else:
+        yield value
+
+
+def _nowhere(_: str) -> Sequence[Span]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Marker:
+    names: Names
+    repeats: Callable[[str], Sequence[Span]] = _nowhere
+    """Finds what else is to be hidden in text."""
+    whole_repeat: Callable[[str], bool] | None = None
+    """Whether a key or a number is to be hidden."""
+    nested: int = 0
+
+    def mark(self, value: Any, path: Path = (), *, in_list: bool = False) -> Any:
+        """A copy with `Hidden` in place of whatever is masked."""
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, dict):
+            paired = self._paired_key(value)
+            marked = {}
+            for key, item in value.items():
+                if self.names.conceals(key, item, path):
+                    marked[key] = Hidden(item, name=key)
+                else:
+                    inner = Hidden(item) if key == paired else self.mark(item, (*path, key))
+                    marked[self._key(key)] = inner
+            return marked
+        if isinstance(value, list | tuple):
+            return [
+                self._item(value, index, in_list)
+                if isinstance(item, str) or is_number(item)
+                else self.mark(item, path, in_list=True)
+                for index, item in enumerate(value)
+            ]
+        repeated = self.whole_repeat and is_number(value) and self.whole_repeat(str(value))
+        return Hidden(value) if repeated else value
+
+    def spans(self, text: str) -> list[Span]:
+        return joined([*self._named(text), *self.repeats(text)])
+
+    def _text(self, text: str, *more: Span) -> str | Hidden:
+        spans = [*self._named(text), *self.repeats(text), *more]
+        return Hidden(text, joined(spans)) if spans else text
+
+    def _key(self, key: str) -> str | Hidden:
+        if self.whole_repeat and self.whole_repeat(key):
+            return Hidden(key)
+        spans = self._named(key) if "=" in key or ":" in key else ()
+        return Hidden(key, joined(spans)) if spans else key
+
+    def _named(self, text: str) -> Sequence[Span]:
+        if len(text) < 5 or not in_text.may_hold_secret(text, self.names):
+            return ()
+        if self.nested < _MOST_NESTED and text.lstrip()[:1] in '{["':
+            try:
+                return list(self._in_json(text))
+            except (ValueError, RecursionError):
+                pass
+        return in_text.find(text, self.names)
+
+    def _in_json(self, text: str) -> Iterator[Span]:
+        """Raises ValueError if it is not JSON."""
+        level = [data := STRICT.decode(text)]
+        for _ in range(MAX_DEPTH):  # Or the result would depend on the room left on the stack.
+            parts = (part.values() if isinstance(part, dict) else part for part in level)
+            level = [i for p in parts if not isinstance(p, str) for i in p if _holds_more(i)]
+        if level:
+            raise ValueError("too deep")
+        tokens = _JSON_SCALAR.finditer(text)
+        for leaf in leaves(Marker(self.names, nested=self.nested + 1).mark(data)):
+            if not isinstance(leaf, Hidden):
+                next(tokens)
+                continue
+            for part in leaves(leaf.value):
+                start, stop = (token := next(tokens)).span()
+                if not isinstance(part, str):
+                    yield from [(start, stop)] if is_number(part) else []
+                elif leaf.spans:
+                    places = [c.start() for c in _JSON_CHARACTER.finditer(text, start + 1, stop)]
+                    yield from ((places[a], places[b]) for a, b in leaf.spans)
+                elif part and not _SUBSTITUTES.search(token[0][1:-1]):  # A shell may get this text.
+                    yield start + 1, stop - 1
+
+    def _paired_key(self, pair: dict[str, Any]) -> str | None:
+        """`value`, in {"name": "Authorization", "value": …}."""
+        keys = {fold(key): key for key in pair if len(key) < 20}
+        if keys.keys().isdisjoint(_VALUE_KEYS):
+            return None
+        names = [pair[keys[key]] for key in sorted(keys.keys() & _NAME_KEYS)]
+        key = keys[min(keys.keys() & _VALUE_KEYS)]
+        # Beside other fields, `name` may have been added only to hide the amount in `value`.
+        alone = len(pair) - len(keys.keys() & _LABEL_KEYS) == 2
+        return key if any(self._pairs(name, pair[key], alone) for name in names) else None
+
+    def _pairs(self, name: object, value: object, surely: bool) -> bool:
+        if not (isinstance(name, str) and self.names.hides(name) and _ONE_NAME.fullmatch(name)):
+            return False
+        if isinstance(value, list):
+            return bool(value) and all(self._pairs(name, item, surely) for item in value)
+        if not isinstance(value, str):
+            return is_number(value) and (surely or self.names.listed(name))
+        if not value or _SUBSTITUTES.search(value):
+            return False
+        scheme = in_text.SCHEME.match(value)
+        word = value[scheme.end() :] if scheme else value
+        if self.names.listed(name) and shapes.is_account(word):
+            return True
+        return surely or shapes.may_be_credential(word) or bool(scheme and shapes.is_plain(word))
+
+    def _item(self, items: Sequence[Any], index: int, in_list: bool) -> Any:
+        """An item of a list may be the second of a pair, or a word of a command."""
+        item, program = items[index], items[0]
+        before = items[index - 1] if index else None
+        flag = before if isinstance(before, str) and before[:1] == "-" and len(before) < 99 else ""
+        command = program == "passwd"
+        if not (flag or command) and self._pairs(before, item, in_list and len(items) == 2):
+            return Hidden(item)
+        if not (isinstance(program, str) and (flag or str(item)[:2] == "-p")):
+            return self.mark(item)
+        word = str(item)
+        lead = f"{'docker login' if 'login' in items[:2] else program[-40:]} {flag}"
+        lead, end = (f'{lead} "', '"') if flag and word[:1] != "-" else (f"{lead} ", "")
+        spans = [(a - len(lead), b - len(lead)) for a, b in self._named(lead + word + end)]
+        spans = [(a, b) for a, b in spans if a >= 0 and b <= len(word)]
+        if isinstance(item, str):
+            return self._text(item, *spans)
+        return Hidden(item) if spans else self.mark(item)
+
+
+def _holds_more(value: object) -> bool:
+    return isinstance(value, dict | list)

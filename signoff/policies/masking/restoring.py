@@ -1,0 +1,199 @@
+"""Puts the secrets back into arguments that were written from a masked view."""
+
+import re
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from signoff.errors import InvalidAction
+from signoff.policies.masking.marking import MASKED, Hidden, Marker, leaves, show
+from signoff.policies.masking.shapes import Span
+from signoff.schemas.parameters import walk
+from signoff.schemas.values import canonical, dumps, same
+
+_URL_HOST = r"(?<![\w+.-])[\w+.-]++://[^\s/?#\"']*+"
+_HOST_NAME = r"(?:host|hostname|server|proxy|endpoint|url|port)"
+_FILE = r"(?:json|ya?ml|txt|csv|sql|log|html?|xml|toml|pdf|png|tar|gz)\b(?!\.)"
+_HOSTS = re.compile(
+    rf"({_URL_HOST})[^\s\"';|]*+"
+    rf"|(?<![\w./-])(?![\w-]++\.{_FILE})"
+    r"((?:[\w-]++\.)++[A-Za-z]{2,}+(?::\d++)?|\d++(?:\.\d++){3}(?::\d++)?)"
+    rf"|((?:(?<!\S)(?:-[hx]|--resolve|--connect-to|ssh|nc) ++|{_HOST_NAME}[\"']?+[ =:]++[\"']?+|@)"
+    r"(?![\w+.-]++://)\w[\w.:-]*+)",
+    re.IGNORECASE,
+)
+_HOST_KEY = re.compile(rf"{_HOST_NAME}$", re.IGNORECASE)
+# What else could pass a secret on: a program, a variable, or a file that is written.
+_CARRIERS = re.compile(
+    r"(?:^|[\n;|&(`])[ \t]*+(?:\w++=\S{0,200}+ ++){0,20}+([a-z./~][\w./-]*+)(?![=:]| =)"
+    r"|(\$\{?+\w++|>++ ?+[\w./~-]++)"
+)
+_LABEL = re.compile(r"(?<![\w-])[\w-]++\W*+(?:(?i:bearer|basic|token) ++)?$")
+
+
+class _Unclear(Exception):
+    """Why a secret cannot be put back."""
+
+
+def restore(new: dict[str, Any], old: dict[str, Any], marker: Marker) -> dict[str, Any]:
+    """`new` was written from what `marker` shows of `old`. Raises InvalidAction."""
+    marked = marker.mark(old)
+    restored = _merge_object(new, marked, top=True)
+    for name, value in restored.items():
+        if MASKED in dumps(value) and not same(value, old.get(name)):
+            raise InvalidAction(
+                f"{name} holds {MASKED} where the real value is not known", field=name
+            )
+    before, after = _unnamed(marked), _unnamed(marker.mark(restored))
+    for name in (name for name in restored if name in before):
+        # Only those that came back count: the others were taken out, or typed anew.
+        kept = dumps(new.get(name)).count(MASKED) - dumps(show(_named(marked[name]))).count(MASKED)
+        if kept <= 0:
+            continue
+        if after.get(name, Counter()).total() < min(kept, before[name].total()):
+            raise _refusal(name, "the edit would reveal the secret")
+        if not _hosts_of(restored) <= _hosts_of(old):
+            raise _refusal(name, "the edit would send the secret to another host")
+    return restored
+
+
+def _refusal(name: str, why: str) -> InvalidAction:
+    return InvalidAction(
+        f"{name} holds {MASKED}, and {why}; undo that change, or take {MASKED} out", field=name
+    )
+
+
+def _unnamed(marked: dict[Any, Any]) -> dict[str, Counter[str]]:
+    """For each argument, the secrets in it that have no name of their own."""
+    found = {
+        name: Counter(
+            dumps(piece)
+            for leaf in leaves(value)
+            if isinstance(leaf, Hidden) and leaf.name is None
+            for piece in leaf.pieces
+        )
+        for name, value in marked.items()
+    }
+    return {name: pieces for name, pieces in found.items() if pieces}
+
+
+def _named(marked: Any) -> list[Hidden]:
+    return [leaf for leaf in leaves(marked) if isinstance(leaf, Hidden) and leaf.name]
+
+
+def _hosts_of(arguments: dict[str, Any]) -> set[str]:
+    texts = (leaf for leaf in leaves(arguments) if isinstance(leaf, str))
+    urls = {url.rpartition("@")[2] for text in texts for url in re.findall(_URL_HOST, text)}
+    return urls | {
+        str(value)
+        for part in walk(arguments)
+        for key, value in part.items()
+        if _HOST_KEY.search(key) and "://" not in str(value)
+    }
+
+
+def _real(marked: Any) -> Any:
+    if isinstance(marked, dict):
+        return {_real(key): _real(item) for key, item in marked.items()}
+    if isinstance(marked, list):
+        return [_real(item) for item in marked]
+    return marked.value if isinstance(marked, Hidden) else marked
+
+
+def _merge(new: Any, marked: Any) -> Any:
+    if not any(isinstance(leaf, Hidden) for leaf in leaves(marked)):
+        return new
+    if same(new, show(marked)):
+        return _real(marked)
+    if isinstance(new, dict) and isinstance(marked, dict):
+        return _merge_object(new, marked)
+    if isinstance(new, list) and isinstance(marked, list):
+        return _merge_items(new, marked)
+    if isinstance(new, str) and isinstance(marked, Hidden) and marked.spans and MASKED in new:
+        return _merge_text(new, marked)
+    return new
+
+
+def _merge_object(new: dict[str, Any], marked: dict[Any, Any], top: bool = False) -> dict[str, Any]:
+    keys = dict(zip(show(marked), marked, strict=True))
+    merged = {}
+    for name, value in new.items():
+        key = keys.get(name, name)
+        try:
+            merged[_real(key)] = _merge(value, marked[key]) if key in marked else value
+        except _Unclear as why:
+            raise _refusal(name, str(why)) if top else why from None
+    named = (item for item in marked.values() if isinstance(item, Hidden))
+    return merged | {item.name: item.value for item in named if item.name is not None}
+
+
+def _merge_items(new: list[Any], marked: list[Any]) -> list[Any]:
+    """Items may have moved, and one item's secret must never end up in another."""
+    seen = show(marked)
+    was, now = _identities(seen), _identities(new)
+    places = defaultdict(list)
+    for place, identity in enumerate(was):
+        places[identity].append(place)
+    pairs = {}
+    for index, identity in enumerate(now):
+        if len(now) == len(was) and identity == was[index]:
+            pairs[index] = index
+        elif len(places[identity]) == 1:
+            pairs[index] = places[identity][0]
+    edited = set(range(len(new))) - pairs.keys()
+    unpaired = set(range(len(seen))) - set(pairs.values())
+    if len(edited) == len(unpaired) == 1 and new[min(edited)] != MASKED:
+        pairs[edited.pop()] = unpaired.pop()
+    if all(isinstance(item, str) for item in (*seen, *new)) and MASKED in (line := " ".join(new)):
+        _require_same_way(line, " ".join(seen), programs=any(w.startswith("-") for w in seen))
+    return [_merge(item, marked[pairs[i]]) if i in pairs else item for i, item in enumerate(new)]
+
+
+def _identities(items: list[Any]) -> list[str]:
+    """A bare marker is known by the item before it, such as its flag."""
+    return [
+        dumps(canonical([items[index - 1] if index and item == MASKED else None, item]))
+        for index, item in enumerate(items)
+    ]
+
+
+def _merge_text(new: str, old: Hidden) -> str:
+    """Each marker gets the secret that stood after the same name, and among the same hosts."""
+    seen = old.shown
+    if seen.count(MASKED) != len(old.spans):
+        return new  # The text itself says [masked].
+    _require_same_way(new, seen)
+    before, after = _anchors(seen), _anchors(new)
+    secrets = defaultdict(set)
+    for anchor, secret in zip(before, old.pieces, strict=True):
+        secrets[anchor].add(secret)
+    if Counter(after) - Counter(before):
+        raise _Unclear("it is not where the secret was")
+    if any(len(secrets[anchor]) > 1 for anchor in after):
+        raise _Unclear("it is not clear which secret belongs there")
+    first, *rest = new.split(MASKED)
+    return first + "".join(min(secrets[a]) + text for a, text in zip(after, rest, strict=True))
+
+
+def _anchors(text: str) -> list[tuple[str, int, bool]]:
+    hosts = [start for start, _ in _host_spans(text)]
+    anchors = []
+    for marker in re.finditer(re.escape(MASKED), text):
+        start, stop = marker.span()
+        label = _LABEL.search(text[max(0, start - 80) : start])
+        name = "".join(label[0].split()) if label else ""
+        anchors.append((name, bisect_left(hosts, start), text[stop : stop + 1].isalnum()))
+    return anchors
+
+
+def _host_spans(text: str) -> Sequence[Span]:
+    return [found.span(found.lastindex or 0) for found in _HOSTS.finditer(text)]
+
+
+def _require_same_way(new: str, seen: str, *, programs: bool = True) -> None:
+    was, now = ([text[a:b] for a, b in _host_spans(text)] for text in (seen, new))
+    if was != now:
+        raise _Unclear("the edit would send the secret to another host")
+    if programs and set(_CARRIERS.findall(new)) - set(_CARRIERS.findall(seen)):
+        raise _Unclear("the edit would hand the secret to another program or file")
