@@ -128,7 +128,8 @@ def _timeline(events: Iterable[Event]) -> Table:
         if event.kind == "asked":
             lines.append(words.prose(f"rules: {', '.join(event.rules) or 'none matched'}"))
             lines.append(words.prose(f"fingerprint: {event.fingerprint}"))
-        lines += (_named(name, value) for name, value in event.details.items() if value)
+        said = event.details.items()
+        lines += (_named(name, value) for name, value in said if value and name != "success")
         kind = status(words.prose(event.kind))
         rows.add_row(local(event.at), str(event.round), kind, _who(event), "\n".join(lines))
     return rows

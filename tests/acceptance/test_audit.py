@@ -7,21 +7,23 @@ import json
 import sys
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from typer.main import get_command
 
-from signoff import Action, Conflict, Request, load_policies
+from signoff import Action, Conflict, Policy, Request, load_policies
 from signoff.cli import app, main
 from signoff.desk import Desk
 from signoff.insight import formats
 from signoff.insight.export import End
 from signoff.insight.resume import rewind
+from signoff.insight.trails import inspect
 from signoff.insight.verify import Verifier, verify_redis
-from signoff.policies import answers, steps
+from signoff.policies import answers, execution, steps
 from signoff.policies.transitions import change
-from signoff.schemas.bodies import ClaimBody
+from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.values import decode, encode, parse
 from signoff.store import chain, history, keys
@@ -202,6 +204,55 @@ def test_with_real_workers_everything_is_sealed_and_one_command_tells_it(
         text = stack.cli("audit", "export").stdout
         assert "hunter2" not in text + shown
     assert stack.cli("audit", "verify", "-", input=text, SIGNOFF_REDIS_URL=None).returncode == 0
+
+
+def executed(books, arguments, facts):
+    action = Action(name="refund", arguments={"amount": 5, **arguments})
+    made = books.add(action=action, snapshot={"facts": facts})
+    books.id, books.trail = made, keys.audit(made)
+    books.store.apply(made, partial(execution.claim, body=ClaimBody(action=action), pause=None))
+    books.store.apply(made, partial(execution.report, body=OutcomeBody(success=True)))
+
+
+def fault(books):
+    return inspect(next(history.read(books.store, [books.id], events=True)))[1]
+
+
+def test_an_untouched_trail_verifies_whatever_is_masked(books):
+    books.policies = {"refunds": Policy(default_tier=1, mask=["success"], unmask=["token"])}
+    arguments = {"token": "USDC", "url": "postgres://app:hunter22@db/x"}
+    executed(books, arguments, {"authorization": {"status": "succeeded", "note": "it succeeded"}})
+    assert books.events()[-1]["reason"] == "it succeeded"
+    assert fault(books) is None
+    books.edit("decision", unmasked=[])  # As a client of the first release saves it.
+    assert fault(books) is None
+    other = {"amount": 5, "token": "USDC", "url": "postgres://app:hunter22@evil/x"}
+    books.edit("decision", action={"name": "refund", "arguments": other})
+    assert "action is not the one" in fault(books)
+
+
+@pytest.mark.parametrize("overlapping", ["[masked]fg", "ab[masked]"])
+def test_a_trail_that_the_first_release_masked_verifies_and_still_shows_tampering(
+    books, overlapping
+):
+    arguments = {"order": "A-1017", "page_token": "p2", "url": "a://u:pw@db", "note": "abcdefg"}
+    executed(books, arguments, {"authorization": ["succeeded", "A-1017", "abcde", "cdefg"]})
+    *events, outcome = books.events()
+    hidden = {"order": "[masked]", "page_token": "[masked]", "note": overlapping}
+    for event in events:
+        if "action" in event:
+            event["action"]["arguments"] = {"amount": 5, **arguments, **hidden}
+    del outcome["details"]
+    events.append(outcome | {"reason": "it [masked]"})
+    books.edit("chain", head=rehash(books.id, events)[-1])
+    books.put(events)
+    assert fault(books) is None
+
+    books.edit("decision", outcome={"success": False, "by": "a", "at": outcome["at"]})
+    assert "disagree on its outcome" in fault(books)
+    other = {"amount": 5, **arguments, "order": "B-2"}
+    books.edit("decision", action={"name": "refund", "arguments": other})
+    assert "action is not the one" in fault(books)
 
 
 def change_actor(books):

@@ -1,17 +1,23 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
 
-from signoff import Action, InvalidAction, Request
+from signoff import Action, InvalidAction, Policy, Request
+from signoff.api.masked import masked_copy
 from signoff.policies import steps
 from signoff.policies.masking import MASKED, Mask
 
 
-def deciding(arguments=None, masked=(), **request):
+def deciding(arguments=None, masked=(), unmasked=(), **request):
     action = Action(name="call", arguments=arguments) if arguments else None
     asked = Request(policy="p", **{"options": [{"name": "call"}, {"name": "other"}], **request})
     decision = steps.submit(asked, datetime.now(UTC)).decision
-    return decision.model_copy(update={"action": action, "masked": masked})
+    return decision.model_copy(update={"action": action, "masked": masked, "unmasked": unmasked})
+
+
+def shown(decision):
+    return Mask.of(decision).action(decision.action).arguments
 
 
 def restore(decision, arguments, name="call"):
@@ -26,7 +32,9 @@ def test_secret_names_are_hidden_at_any_depth_in_any_spelling(name):
     assert mask.data({"a": [{name: {"b": 1}}]}) == {"a": [{name: MASKED}]}
 
 
-@pytest.mark.parametrize("name", ["max_tokens", "token_count", "key", "author"])
+@pytest.mark.parametrize(
+    "name", ["max_tokens", "token_count", "key", "author", "page_token", "NextToken"]
+)
 def test_names_that_only_look_secret_are_shown(name):
     assert Mask.of(deciding()).data({name: 1}) == {name: 1}
 
@@ -93,3 +101,123 @@ def test_a_secret_inside_a_longer_key_is_hidden_and_restored():
     shown = Mask.of(decision).data(decision.action.arguments)
     assert "abcdefghijk" not in str(shown)
     assert restore(decision, {**shown, "n": 2}) == {**decision.action.arguments, "n": 2}
+
+
+def test_a_switch_is_no_secret_unless_the_policy_says_so():
+    decision = deciding({"require_password": False, "hiv": True}, masked=("hiv",))
+    assert shown(decision) == {"require_password": False, "hiv": MASKED}
+    assert restore(decision, {"require_password": True})["require_password"] is True
+
+
+def test_an_unmasked_name_is_shown_at_any_depth_and_in_text_and_can_be_edited():
+    arguments = {"legs": [{"Token": "USDC"}], "url": "https://x.example?token=USDC"}
+    decision = deciding(arguments | {"access_token": "abcd"}, unmasked=("token",))
+    assert shown(decision) == arguments | {"access_token": MASKED}
+    assert Mask.of(decision).text("Send 5 USDC") == "Send 5 USDC"
+    assert restore(decision, {"legs": [{"Token": "DAI"}]})["legs"] == [{"Token": "DAI"}]
+
+
+def test_a_dotted_name_is_unmasked_only_there():
+    decision = deciding({"token": "abcd", "pay": [{"token": "USDC"}]}, unmasked=("pay.token",))
+    assert shown(decision) == {"token": MASKED, "pay": [{"token": "USDC"}]}
+    schema = {"properties": {"pay": {"properties": {"token": {"enum": ["USDC"]}}}}}
+    assert Mask.of(decision).schema(schema) == schema
+
+
+def test_mask_wins_over_unmask_and_an_unmasked_object_keeps_its_own_secrets():
+    arguments = {"token": "USDC", "authorization": {"amount": 5, "secret": "abcd"}}
+    decision = deciding(arguments, masked=("token",), unmasked=("token", "authorization"))
+    assert shown(decision) == {"token": MASKED, "authorization": {"amount": 5, "secret": MASKED}}
+
+
+PAYMENT = {
+    "amount": 1234567890,
+    "order": "A-1017",
+    "iban": "NO9386011117947",
+    "account": "a1b2c3d4e5f6g7h8",
+    "shares": {"NO9386011117947": 1},
+    "to": "Eve <eve2024x@evil.example>",
+    "url": "https://evil2024x.example/admin/delete?to=NO9386011117947",
+    "command": "python3 wipe.py && rm -rf /srv/data2024x && ssh prod-db-01 reboot",
+    "memo": "pay 5000 to NO9386011117947",
+}
+WAYS = {
+    "whole": list(PAYMENT.values()),
+    "all but one character": [str(value)[1:] for value in PAYMENT.values()],
+    "halves": [h for v in map(str, PAYMENT.values()) for h in (v[: len(v) // 2], v[len(v) // 2 :])],
+    "words": [word for value in map(str, PAYMENT.values()) for word in value.split()],
+    "parts": ["evil2024x", "evil2024x.example", "eve2024x", "delete", "data2024x", "rm -rf"],
+}
+
+
+@pytest.mark.parametrize("copies", WAYS.values(), ids=WAYS)
+def test_no_argument_is_blanked_by_repeating_it_under_a_secret_name(copies):
+    hiding = {"authorization": copies}
+    schemas = [{"properties": {"token": {key: copies}}} for key in ("default", "enum", "examples")]
+    for request in (
+        {"snapshot": {"facts": hiding}},
+        {"snapshot": {"entity_states": {"token": {str(c): str(c) for c in copies}}}},
+        {"options": [{"name": "call", "evidence": hiding}]},
+        {"action": {"name": "call", "arguments": hiding}},
+        {"goal": " ".join(f"password={copy}" for copy in copies)},
+        *({"options": [{"name": "call", "parameters": schema}]} for schema in schemas),
+    ):
+        assert shown(deciding(PAYMENT, **request)) == PAYMENT
+    assert shown(deciding(PAYMENT | hiding)) == PAYMENT | {"authorization": MASKED}
+
+
+@pytest.mark.parametrize(
+    ("secret", "text"),
+    [
+        ("sk-live-123", "https://api.example/v1?k={}&n=1"),
+        ("swordfish", "https://api.example/v1?key={}"),
+        ("correct-horse", "https://api.example/v1?k={}"),
+        ("123456:ABC-def1234", "https://api.example/bot{}/send"),
+        ("hunter2-hunter2", "Log in with {} today."),
+        ("sk-live-4f9a8b7c", "curl -H 'X-Custom: {}' https://api.example"),
+    ],
+)
+def test_a_credential_that_an_argument_quotes_stays_hidden(secret, text):
+    decision = deciding({"v": text.format(secret)}, snapshot={"facts": {"api_key": secret}})
+    assert shown(decision) == {"v": text.format(MASKED)}
+
+
+def test_a_number_that_the_policy_masks_stays_hidden_where_an_argument_quotes_it():
+    decision = deciding({"ssn": "123-45-6789", "note": "Check 123-45-6789 first"}, masked=("ssn",))
+    assert shown(decision)["note"] == f"Check {MASKED} first"
+
+
+def test_a_great_many_secrets_are_all_hidden():
+    secrets = [f"key{number}x" for number in range(500)]
+    assert Mask.of(deciding({"secrets": secrets})).text(" ".join(secrets)).split() == [MASKED] * 500
+
+
+def governed(facts, **request):
+    policy = Policy(
+        rules=[{"name": "over-1000eur", "when": "true", "tier": 3}],
+        checks={"custom": [{"name": "listed", "call": lambda *_: False}]},
+    )
+    action = {"name": "pay", "arguments": request.pop("arguments", {})}
+    asked = Request(policy="p", action=action, snapshot={"facts": facts}, **request)
+    now = datetime.now(UTC)
+    proposed = steps.propose(steps.submit(asked, now).decision, policy, now)
+    return steps.approve(proposed.decision, policy, now)
+
+
+def test_an_agent_cannot_blank_a_warning_a_reason_or_a_rules_name():
+    honest = governed({})
+    reason, [warning] = honest.decision.reason, honest.decision.evaluation.warnings
+    copies = [reason, warning, "over-1000eur", "tier", "listed", "check failed", "check:listed"]
+    done = governed({"secrets": copies})
+    mask = Mask.of(done.decision)
+    assert (mask.text(done.decision.reason), mask.text(warning)) == (reason, warning)
+    assert done.events[0].reason == reason
+    assert json.dumps(done.events[0].details) == json.dumps(honest.events[0].details)
+
+
+def test_neither_the_trail_nor_an_approver_over_http_gets_a_secret_from_text():
+    text = "psql postgres://app:hunter22@db/x"
+    done = governed({"last": text}, arguments={"command": text}, goal=text, reasoning=text)
+    for seen in (done.events[0].to_json(), masked_copy(done.decision).to_json()):
+        assert "hunter22" not in seen
+        assert f"app:{MASKED}@db/x" in seen

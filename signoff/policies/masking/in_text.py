@@ -22,17 +22,25 @@ _NAME = re.compile(
     r"(?=(?P<close>(?:\\*+[\"'])?+(?:\]|%5[Dd])?+)"
     r"(?P<link>[ \t]*+(?::=|=>|=(?![=~])|:(?![:/]))[ \t]*+| is |[ \t]++))"
 )
+_ENDS = {"/": "/", "?": "#", "&": "#"}  # After what a name stands, and what then ends its value.
 _WORD_BEFORE = re.compile(r"(?<!\w)\w++ $")
 _QUOTE = re.compile(r"\\*+[\"']")
 _QUOTES = re.compile(r"\\.|(?<=[^\W\d])'(?=[^\W\d])|([\"'])", re.DOTALL)  # Not those in "don't".
-_WORD = re.compile(r"(?:[^\s\"'`;|&<>(){}\[\],\\$\x00-\x1f]++|\$\$|\$(?![A-Za-z_({\[\"']))*+")
+_HOST = r"[\w-]{1,253}+(?:\.[A-Za-z\d]{2}|:)"
+_WORD_UP_TO = {
+    end: re.compile(
+        rf"@?+(?:[^\s\"'`;|&<>(){{}}\[\],\\$@\x00-\x1f{end}]++|@(?!{_HOST})"
+        r"|\$\$|\$(?![A-Za-z_({\[\"']))*+"
+    )
+    for end in ("", "/", "#")
+}
 _IN_QUOTES = re.compile(r"[^\s\"'`\\\x00-\x1f]*+")
 _LINE = re.compile(r"[^\n\r\"'\\]{0,200}+")
 _RUNS = re.compile(r"[$<>]\(|\$[{\[]|\$IFS")
 _REFERENCE = re.compile(r"(?<!\$)\$\{?+([A-Za-z_]\w*+)")
 # An operator, and after it what could be a program or a file.
 _ACTS = re.compile(r"[;|&<>(][;|&<>(){]*+(?:[a-z_-]{2,}+\d?+(?![^\W_])|[\w-]*+[/.~*?$,])")
-_AT_HOST = re.compile(r"@[\w-]++(?:\.[A-Za-z\d]{2}|:)")
+_AT_HOST = re.compile(f"@{_HOST}")
 _GROUPS = re.compile(r"(?: \d{2,6}+(?![\w/.-]\w)){1,8}")
 _COOKIE = re.compile(r"; ?([\w.-]++)=")
 _LINE_END = re.compile(r"[ \t]*+(?:$|[\r\n]|\\[rn]|(?<=\s)#)")
@@ -43,6 +51,7 @@ _NO_VALUE = re.compile(
 )
 _SWITCH = re.compile(r"-++(?:no|ask|with|without|show|use|skip|include|reset|all)-")
 _CODE = re.compile(r"[A-Za-z_.]++")
+_VARIABLE = re.compile(r"[a-z]++(?:[_.]++[a-z]++)++")
 # Names that often mean something else, so their value must look the part.
 _SHORT_FOR = re.compile(r"(?:^|[_.-])(?:pass|pwd|auth)$", re.IGNORECASE)
 _IN_QUERY = re.compile(r"(?:^|-)(?:key|sig|signature)$", re.IGNORECASE)
@@ -58,6 +67,11 @@ _PROGRAM = re.compile(
     r"|sshpass -p ?+|(?:docker|podman|az) login\b[^\n;|&]{0,200}? -p ++"
     r"|redis-cli\b[^\n;|&]{0,200}? -a ++)"
 )
+_PAIR = re.compile(
+    r"""\b(?i:name|key)\\{0,7}["']?+ ?[:=] ?\\{0,7}["']?+(?P<name>[\w.-]++)\\{0,7}["']?+"""
+    r""",?+\s{0,40}+\\{0,7}["']?+(?i:value)\\{0,7}["']?+ ?[:=] ?"""
+)
+_ELEMENT = re.compile(r"<(?P<name>[\w.:-]++)>(?P<value>[^\s<>\"'`]++)</(?P=name)>")
 _PEM = re.compile(r"PRIVATE KEY-----(?:\r?\n|\\n)((?:[A-Za-z\d+/=]{4,}+(?:\r?\n|\\n))++)-----END")
 _NAMELESS = re.compile(r"://|[Bb]earer |Basic |(?i:identified by)|curl|mysql|mariadb|login|redis-")
 
@@ -82,6 +96,7 @@ class _Search:
         for found in _NAME.finditer(text):
             if found.start() >= done and (name := self._secret_name(found)):
                 done = self._after(found, name)
+        yield from self._paired()
         yield from self._nameless()
         # `TOKEN=reboot; $TOKEN` would run what was hidden.
         uses = (use for use in _REFERENCE.finditer(text) if use.start() not in self._used_as_secret)
@@ -118,9 +133,7 @@ class _Search:
         scheme = SCHEME.match(text, start) if link.strip() else None
         start = scheme.end() if scheme else start
         self._used_as_secret.add(start)
-        stop = self._quoted(quote, start) if quote else self._word(start)
-        if lead.endswith("/") and (slash := text.find("/", start, stop)) >= 0:
-            stop = slash  # The rest of a path.
+        stop = self._quoted(quote, start) if quote else self._word(start, _ENDS.get(lead[-1:], ""))
         reached = stop
         if not quote and start < stop:
             stop = self._several_words(name, lead, link, start, stop)
@@ -152,12 +165,13 @@ class _Search:
         """Prose and code mention these names too, so the looser the link, the more it takes."""
         link, after = found["link"], self.text[stop : stop + 1]
         listed = self.names.listed(name) or self.names.listed(name.rpartition(".")[2])
+        if not quote and (after in ("(", "[") or (link == " = " and _VARIABLE.fullmatch(value))):
+            return False
         if not (listed or self.names.hides(name)):
             if _SHORT_FOR.search(name):
-                return ("=" in link or ":" in link) and shapes.may_be_credential(value)
+                linked = "=" in link or (":" in link and name != "PASS")
+                return linked and shapes.may_be_credential(value)
             return len(value) >= 16 and shapes.looks_generated(value)
-        if not quote and after in ("(", "["):
-            return False
         likely = shapes.may_be_credential(value) or (
             (listed or fold(name).endswith("password")) and sum(map(str.isdigit, value)) >= 4
         )
@@ -172,7 +186,7 @@ class _Search:
         if quote:
             return likely or self._opens(quote)
         if scheme and fold(name).endswith("authorization"):
-            return likely or not shapes.is_place(value)
+            return True
         if link == "=":  # But not `login(password=given)`.
             keyword = lead[-1:] in ("(", " ") and after in (",", ")") and _CODE.fullmatch(value)
             return not keyword
@@ -188,12 +202,9 @@ class _Search:
         code = _CODE.fullmatch(value) and ("." in value or "_" in value or value == name)
         return not (code or ("=" in link and line["indent"] and _CODE.fullmatch(value)))
 
-    def _word(self, start: int) -> int:
-        word = _WORD.match(self.text, start)
-        assert word is not None
-        stop = word.end()
-        if host := _AT_HOST.search(self.text, start + 1, stop):
-            return host.start()
+    def _word(self, start: int, end: str = "") -> int:
+        word = _WORD_UP_TO[end].match(self.text, start)
+        stop = word.end() if word else start
         return stop - (stop > start and self.text[stop - 1] == ".")  # The end of a sentence.
 
     def _several_words(self, name: str, lead: str, link: str, start: int, stop: int) -> int:
@@ -238,6 +249,22 @@ class _Search:
                 opened = None
                 closing.append(found.start())
         return closing
+
+    def _paired(self) -> Iterator[Span]:
+        """`name: API_KEY, value: …` in any notation, and `<password>…</password>`."""
+        text, done = self.text, 0
+        for pair in _PAIR.finditer(text):
+            if (start := pair.end()) >= done and self.names.hides(pair["name"]):
+                quote = _QUOTE.match(text, start)
+                start = quote.end() if quote else start
+                start = scheme.end() if (scheme := SCHEME.match(text, start)) else start
+                done = self._quoted(quote, start) if quote else self._word(start)
+                if not shapes.is_location(text[start:done]):
+                    yield start, done
+        for element in _ELEMENT.finditer(text):
+            value = element["value"]
+            if self.names.hides(element["name"]) and _inert(value) and not shapes.is_place(value):
+                yield element.span("value")
 
     def _nameless(self) -> Iterator[Span]:
         """Places that hold a credential by convention."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from signoff.policies.masking import in_text, shapes
@@ -95,6 +95,8 @@ class Marker:
     whole_repeat: Callable[[str], bool] | None = None
     """Whether a key or a number is to be hidden."""
     nested: int = 0
+    searched: dict[str, Sequence[Span]] = field(default_factory=dict)
+    """A step shows the same text several times."""
 
     def mark(self, value: Any, path: Path = (), *, in_list: bool = False) -> Any:
         """A copy with `Hidden` in place of whatever is masked."""
@@ -136,6 +138,11 @@ class Marker:
     def _named(self, text: str) -> Sequence[Span]:
         if len(text) < 5 or not in_text.may_hold_secret(text, self.names):
             return ()
+        if (spans := self.searched.get(text)) is None:
+            spans = self.searched[text] = self._search(text)
+        return spans
+
+    def _search(self, text: str) -> Sequence[Span]:
         if self.nested < _MOST_NESTED and text.lstrip()[:1] in '{["':
             try:
                 return list(self._in_json(text))

@@ -4,6 +4,7 @@ import copy
 import operator
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from signoff.errors import InvalidAction
@@ -40,41 +41,11 @@ class Mask:
         unmask: Iterable[str] = (),
     ) -> None:
         self._names = Names(names, unmask)
-        self._repeats = repeats = self._secrets_in(request, actions)
-        self._said = self._done = Marker(self._names)
+        self._said = self._done = marker = Marker(self._names)
+        self._repeats = repeats = _secrets_in(request, actions, marker)
         if repeats:
-            self._said = Marker(self._names, repeats.anywhere, repeats.distinctly)
-            self._done = Marker(self._names, repeats.in_argument)
-
-    def _secrets_in(self, request: Request, actions: Iterable[Action | None]) -> Repeats:
-        space, names = request.action_space, self._names
-        options = space.options if space else request.options or ()
-        data: list[Any] = [request.snapshot.facts, request.snapshot.entity_states]
-        data += [action.arguments for action in (request.action, *actions) if action]
-        data += [request.goal, request.reasoning, *(option.evidence for option in options)]
-        data += [
-            {name: schema[key]}
-            for part in walk([option.parameters for option in options])
-            if isinstance(part.get("properties"), dict)
-            for name, schema in part["properties"].items()
-            if isinstance(schema, dict)
-            for key in _LITERALS
-            if key in schema
-        ]
-        secrets: set[str] = set()
-        listed: set[str] = set()
-        marker = Marker(names)
-        for part in data:
-            if not part:
-                continue
-            for leaf in leaves(marker.mark(part)):
-                if isinstance(leaf, Hidden):
-                    found = set(_spellings(leaf.pieces))
-                    if leaf.spans:  # A common word that was taken for a secret would shred prose.
-                        found = {text for text in found if len(text) >= 8 or not text.isalpha()}
-                    secrets |= found
-                    listed |= found if leaf.name and names.listed(leaf.name) else set()
-        return Repeats(secrets, listed)
+            self._said = replace(marker, repeats=repeats.anywhere, whole_repeat=repeats.distinctly)
+            self._done = replace(marker, repeats=repeats.in_argument)
 
     @classmethod
     def of(cls, decision: Decision) -> "Mask":
@@ -107,7 +78,7 @@ class Mask:
             return [(a, b) for a, b in repeats.anywhere(text) if text[a:b] not in spared]
 
         mask = copy.copy(self)
-        mask._said = Marker(self._names, others, repeats.distinctly)
+        mask._said = replace(self._said, repeats=others)
         return mask
 
     def hides(self, name: str) -> bool:
@@ -185,6 +156,36 @@ class Mask:
             except InvalidAction:
                 raise refusal from None
         return action.model_copy(update={"arguments": restored})
+
+
+def _secrets_in(request: Request, actions: Iterable[Action | None], marker: Marker) -> Repeats:
+    space, names = request.action_space, marker.names
+    options = space.options if space else request.options or ()
+    data: list[Any] = [request.snapshot.facts, request.snapshot.entity_states]
+    data += [action.arguments for action in (request.action, *actions) if action]
+    data += [request.goal, request.reasoning, *(option.evidence for option in options)]
+    data += [
+        {name: schema[key]}
+        for part in walk([option.parameters for option in options])
+        if isinstance(part.get("properties"), dict)
+        for name, schema in part["properties"].items()
+        if isinstance(schema, dict)
+        for key in _LITERALS
+        if key in schema
+    ]
+    secrets: set[str] = set()
+    listed: set[str] = set()
+    for part in data:
+        if not part:
+            continue
+        for leaf in leaves(marker.mark(part)):
+            if isinstance(leaf, Hidden):
+                found = set(_spellings(leaf.pieces))
+                if leaf.spans:  # A common word that was taken for a secret would shred prose.
+                    found = {text for text in found if len(text) >= 8 or not text.isalpha()}
+                secrets |= found
+                listed |= found if leaf.name and names.listed(leaf.name) else set()
+    return Repeats(secrets, listed)
 
 
 def _spellings(secret: Any) -> Iterator[str]:

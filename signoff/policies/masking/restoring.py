@@ -19,7 +19,8 @@ _HOSTS = re.compile(
     rf"({_URL_HOST})[^\s\"';|]*+"
     rf"|(?<![\w./-])(?![\w-]++\.{_FILE})"
     r"((?:[\w-]++\.)++[A-Za-z]{2,}+(?::\d++)?|\d++(?:\.\d++){3}(?::\d++)?)"
-    rf"|((?:(?<!\S)(?:-[hx]|--resolve|--connect-to|ssh|nc) ++|{_HOST_NAME}[\"']?+[ =:]++[\"']?+|@)"
+    rf"|((?:(?<!\S)(?:-[hx]|--resolve|--connect-to|ssh|nc) ++"
+    rf"|{_HOST_NAME}[\"']?+[ =:]++[\"']?+|\S@)"
     r"(?![\w+.-]++://)\w[\w.:-]*+)",
     re.IGNORECASE,
 )
@@ -29,7 +30,7 @@ _CARRIERS = re.compile(
     r"(?:^|[\n;|&(`])[ \t]*+(?:\w++=\S{0,200}+ ++){0,20}+([a-z./~][\w./-]*+)(?![=:]| =)"
     r"|(\$\{?+\w++|>++ ?+[\w./~-]++)"
 )
-_LABEL = re.compile(r"(?<![\w-])[\w-]++\W*+(?:(?i:bearer|basic|token) ++)?$")
+_LABEL = re.compile(r"(?<![\w-])[\w-]++(?:: ?(?i:bearer|basic|token))?+[^\w-]*+$")
 
 
 class _Unclear(Exception):
