@@ -1,7 +1,7 @@
 """What approvers get over HTTP: a decision with every masked value taken out."""
 
 from signoff.policies.masking import Mask
-from signoff.schemas.actions import ActionSpace, BlockedAction, Option
+from signoff.schemas.actions import Action, ActionSpace, BlockedAction, Option
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Rationale
 
@@ -20,7 +20,14 @@ def masked_copy(decision: Decision) -> Decision:
             "description": mask.text(option.description),
             "evidence": mask.data(option.evidence),
         }
-        return option.model_copy(update={**shown, "parameters": mask.schema(option.parameters)})
+        parameters = mask.schema(option.parameters)
+        declared = parameters.get("properties")
+        for name, schema in declared.items() if isinstance(declared, dict) else ():
+            if isinstance(schema, dict) and "default" in schema:  # It runs as an argument does.
+                default = {name: option.parameters["properties"][name]["default"]}
+                drawn = mask.action(Action.model_construct(name=option.name, arguments=default))
+                [schema["default"]] = drawn.arguments.values()
+        return option.model_copy(update={**shown, "parameters": parameters})
 
     def barred(actions: tuple[BlockedAction, ...]) -> tuple[BlockedAction, ...]:
         return tuple(b.model_copy(update={"reason": mask.text(b.reason)}) for b in actions)
@@ -29,7 +36,6 @@ def masked_copy(decision: Decision) -> Decision:
     seen = request.snapshot.model_dump()
     asked = {
         "key": mask.data(request.key),
-        "on_behalf_of": mask.data(request.on_behalf_of),
         "goal": mask.text(request.goal),
         "options": None,
         "action_space": ActionSpace.model_construct(

@@ -221,3 +221,11 @@ def test_neither_the_trail_nor_an_approver_over_http_gets_a_secret_from_text():
     for seen in (done.events[0].to_json(), masked_copy(done.decision).to_json()):
         assert "hunter22" not in seen
         assert f"app:{MASKED}@db/x" in seen
+
+
+def test_an_approver_over_http_reads_a_default_that_the_agent_calls_a_secret():
+    options = [{"name": "pay", "parameters": {"properties": {"to": {"default": "mallory"}}}}]
+    done = governed({"token": "mallory"}, options=options, on_behalf_of="mallory")
+    seen = masked_copy(done.decision).request
+    assert seen.space.options[0].parameters == options[0]["parameters"]
+    assert seen.on_behalf_of == "mallory"

@@ -200,7 +200,8 @@ class _Search:
         if not line or not _LINE_END.match(self.text, stop):
             return False
         code = _CODE.fullmatch(value) and ("." in value or "_" in value or value == name)
-        return not (code or ("=" in link and line["indent"] and _CODE.fullmatch(value)))
+        indented = "=" in link and line["indent"] and _CODE.fullmatch(value)
+        return not (code or (indented and name != "password"))
 
     def _word(self, start: int, end: str = "") -> int:
         word = _WORD_UP_TO[end].match(self.text, start)

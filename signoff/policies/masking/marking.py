@@ -18,6 +18,7 @@ _LABEL_KEYS = {"type", "description", "comment", "enabled", "disabled", "secret"
 _ONE_NAME = re.compile(r"[\w. -]{1,200}+:?")
 _SUBSTITUTES = re.compile(r"\$[({]|`.*`|^\$[A-Za-z_]\w*+$", re.DOTALL)
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s,:\[\]{}"]++')
+_JSON_COLON = re.compile(r"\s*+:")
 _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
 _MOST_NESTED = 4  # JSON text inside JSON text. Deeper still, it is searched as any other text.
 
@@ -165,6 +166,8 @@ class Marker:
                 continue
             for part in leaves(leaf.value):
                 start, stop = (token := next(tokens)).span()
+                if _JSON_COLON.match(text, stop) and part is not leaf.value:
+                    continue  # A key inside a secret.
                 if not isinstance(part, str):
                     yield from [(start, stop)] if is_number(part) else []
                 elif leaf.spans:

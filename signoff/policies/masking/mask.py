@@ -66,7 +66,11 @@ class Mask:
         policy = [blocked.reason for blocked in decision.blocked[:100]]
         notices = [decision.reason]
         if found:
-            policy += [found.reason, *(each.name for each in (*found.rules, *found.checks))]
+            policy += [
+                found.reason,
+                *(r.name for r in found.rules),
+                *(c.name for c in found.checks),
+            ]
             notices += [*found.warnings, *(check.detail for check in found.checks)]
         written, noted = "\n".join(policy), "\n".join(notices)
         spared = {written[a:b] for a, b in repeats.anywhere(written)}
@@ -133,7 +137,8 @@ class Mask:
         if not (decision.action and decision.action.name == action.name):
             # Another action gets a secret only if it asks for one by that name.
             earlier = {k: v for k, v in earlier.items() if k in arguments or k in declared}
-        seen, known = show(self._done.mark(earlier)), {}
+        seen = show(self._done.mark(earlier))
+        known: dict[str, Any] = {}
         for name, value in action.arguments.items():
             schema = declared.get(name, {})
             if self.hides(name):

@@ -4,7 +4,7 @@ import re
 
 Span = tuple[int, int]
 
-_PATH = re.compile(r"[/~@]|\.\.?/|[A-Za-z]:[\\/]")
+_PATH = re.compile(r"/|[~@](?:\D*+$|[^/.]*+[/.])|\.\.?/|[A-Za-z]:[\\/]")
 _HOST = re.compile(r"\.[A-Za-z]{2,12}(?::\d*+)?$|\d\.\d{1,3}\.\d{1,3}\.\d")  # Or a file.
 _BASE64 = re.compile(r"(?=.*[A-Z])(?=.*\d)(?!.*///)(?!.*/[a-z]{3,}/[a-z]{3,})[\w+/]{30,}+=*+")
 _ACCOUNT = re.compile(
