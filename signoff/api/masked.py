@@ -36,6 +36,7 @@ def masked_copy(decision: Decision) -> Decision:
     seen = request.snapshot.model_dump()
     asked = {
         "key": mask.data(request.key),
+        "on_behalf_of": request.on_behalf_of and mask.notice(request.on_behalf_of),
         "goal": mask.text(request.goal),
         "options": None,
         "action_space": ActionSpace.model_construct(

@@ -242,7 +242,8 @@ def test_a_secret_that_is_typed_anew_may_go_anywhere():
 
 def test_the_model_can_pass_on_a_url_whose_secret_it_was_not_shown():
     url = "postgres://app:hunter22@db/x"
-    decision, seen = deciding(snapshot={"facts": {"db": url}}), url.replace("hunter22", MASKED)
+    seen = url.replace("hunter22", MASKED)
+    decision = deciding(goal=f"Migrate {seen}", snapshot={"facts": {"db": url}})
     assert restore(decision, {"db": seen, "url": seen}) == {"db": url, "url": url}
     for arguments in ({"body": seen}, {"url": seen.replace("@db", "@evil")}):
         with pytest.raises(InvalidAction, match="not known"):

@@ -223,4 +223,4 @@ def _offered(name: str, request: Request, schema: dict[str, Any]) -> list[Any]:
     if fold(name).endswith(_TAKES_URL):  # A URL takes its secret only to its own host.
         texts = (leaf for leaf in leaves([request.goal, facts]) if isinstance(leaf, str))
         found += [url for text in texts for url in _URL.findall(text)]
-    return found
+    return [value for value in found if MASKED not in dumps(value)]
