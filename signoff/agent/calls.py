@@ -5,7 +5,7 @@ import contextvars
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,6 +44,15 @@ def toolbox(tools: Tools) -> dict[str, Tool]:
     return box
 
 
+def _bound(tools: dict[str, Tool]) -> dict[str, Any]:
+    """Every tool's, since an approver may put another in place of the one proposed."""
+    found = {}
+    for name, tool in tools.items():
+        with suppress(InvalidRequest):
+            found[name] = tool.bound()
+    return {name: values for name, values in found.items() if values}
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
@@ -65,11 +74,14 @@ class Call:
         **case: Any,
     ) -> IterationResult:
         """`case` holds further fields of the request, such as `goal` and `reasoning`."""
-        snapshot = observe()
+        snapshot, bound = observe(), _bound(tools)
+        if bound:  # As facts, since the planner is told the action.
+            snapshot = snapshot.model_copy(update={"facts": {**snapshot.facts, "bound": bound}})
         space = ActionSpace(options=tuple(tool.option for tool in tools.values()))
         asked = {"policy": type(policy).__name__, "action_space": space, "snapshot": snapshot}
         try:
             values = self._complete(tools, space)
+            tools[self.action.name].bound()  # Raises if they cannot be shown.
             request = admit({**asked, "action": self.action, **case})
         except InvalidRequest as error:
             validate(self.action)  # A forbidden call is a violation even if it is malformed too.
@@ -100,6 +112,11 @@ class Call:
             except InvalidRequest as error:
                 return self._ended("failed", reason=f"the edited call is invalid: {error}")
             validate(self.action)
+        try:
+            if tools[self.action.name].bound() != bound.get(self.action.name, {}):
+                raise InvalidRequest("its bound values have changed since they were shown")
+        except InvalidRequest as error:
+            return self._ended("failed", reason=str(error))
         # Observed again, since critical facts may have changed while a person was being asked.
         stored = [claim(observe()) for action, claim in claims if action.same_as(decision.action)]
         return self._execute(tools[self.action.name], values, stored)

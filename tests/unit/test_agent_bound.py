@@ -1,0 +1,36 @@
+"""An agent's approver sees what its tools have bound, and its planner does not."""
+
+from functools import partial
+from types import SimpleNamespace
+
+from signoff import Action, Agent, Approved, FirstAvailablePolicy, HumanInTheLoopPolicy
+from signoff.testing import ScriptedModel
+
+
+def run(payee, answer):
+    def pay(amount: int, payee):
+        return "paid"
+
+    model = ScriptedModel(Action(name="pay", arguments={"amount": 5}), Action(name="finish"))
+    policy = HumanInTheLoopPolicy(FirstAvailablePolicy(), SimpleNamespace(request_approval=answer))
+    Agent(model, policy, [partial(pay, payee=payee)]).run("Pay.")
+    return str(model.calls[-1])
+
+
+def test_bound_values_reach_the_approver_and_not_the_planner():
+    seen = []
+
+    told = run({"iban": "NO93"}, lambda *asked: seen.append(asked[-1].facts) or Approved())
+
+    assert seen[0]["bound"] == {"pay": {"payee": {"iban": "NO93"}}}
+    assert "paid" in told
+    assert "NO93" not in told
+
+
+def test_a_bound_value_that_changes_during_the_wait_stops_the_call():
+    payee = {"iban": "NO93"}
+
+    told = run(payee, lambda *_: payee.update(iban="XX00") or Approved())
+
+    assert "have changed since they were shown" in told
+    assert "paid" not in told
