@@ -15,7 +15,7 @@ from signoff.policies.awaiting import awaited
 from signoff.policies.library import CLAIMS, AgentPolicy, Claims, decide_with
 from signoff.policies.privacy import Privacy
 from signoff.policies.tools import Tool, Values
-from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
+from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import admit
 
@@ -76,7 +76,7 @@ class Call:
         """`case` holds further fields of the request, such as `goal` and `reasoning`."""
         snapshot, bound = observe(), _bound(tools)
         if bound:  # As facts, since the planner is told the action.
-            snapshot = snapshot.model_copy(update={"facts": {**snapshot.facts, "bound": bound}})
+            snapshot = snapshot.model_copy(update={"facts": {**snapshot.facts, BOUND: bound}})
         space = ActionSpace(options=tuple(tool.option for tool in tools.values()))
         asked = {"policy": type(policy).__name__, "action_space": space, "snapshot": snapshot}
         try:

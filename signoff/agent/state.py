@@ -1,5 +1,6 @@
 """What an agent knows. The user's facts and the tools' results are never mixed."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -10,6 +11,7 @@ from signoff.policies.tools import as_json
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.parameters import walk
 from signoff.schemas.request import Request, read
+from signoff.schemas.values import dumps
 
 # In characters. At four bytes each they still leave over half of a request's megabyte.
 ONE_OBSERVATION = 20_000
@@ -31,6 +33,7 @@ class Secrets:
     def __init__(self) -> None:
         self._seen: list[Action] = []
         self._returned: dict[str, Any] = {}
+        self._urls: list[str] = []
 
     def note(self, observation: dict[str, Any], mask: Mask) -> None:
         def inside(value: object) -> list[dict[str, Any]]:
@@ -40,17 +43,20 @@ class Secrets:
             self._seen.append(Action.model_construct(name="seen", arguments={"found": found}))
         for secret in inside(observation.get("result")):
             self._returned.update(secret)
+        urls = re.findall(r"\b\w{2,20}://[^\s\"'\\]{1,2000}", dumps(observation.get("result")))
+        self._urls = [*self._urls, *(url for url in urls if mask.text(url) != url)][-20:]
 
     def mask(self, privacy: Privacy, space: ActionSpace, snapshot: AgentSnapshot) -> Mask:
         request = Request(policy="agent", action_space=space, snapshot=snapshot)
         return Mask(privacy.mask, request, *self._seen, unmask=privacy.unmask)
 
     def lend(self, snapshot: AgentSnapshot) -> AgentSnapshot:
-        """Add what tools returned, such as a page token, so that `Mask.restore` can find it."""
+        """Add what tools returned, such as a session token, so that `Mask.restore` can find it."""
         taken = {name for part in walk(snapshot.facts) for name in part}
         latest = list(self._returned.items())[-20:]
         lent = {k: v for k, v in latest if k not in taken and len(ascii(v)) <= 8000}
         facts = {**snapshot.facts, "returned_secrets": lent} if lent else snapshot.facts
+        facts = {**facts, "returned_urls": self._urls} if self._urls else facts
         return snapshot.model_copy(update={"facts": facts})
 
 

@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import TextIO
 
@@ -31,12 +31,14 @@ _terminal = threading.Lock()
 
 
 class CallbackApprovalChannel:
-    def __init__(self, callback: Callable[[Action, ActionSpace], ApprovalResult]) -> None:
+    def __init__(
+        self, callback: Callable[[Action, ActionSpace], ApprovalResult | Awaitable[ApprovalResult]]
+    ) -> None:
         self._callback = callback
 
     def request_approval(
         self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
-    ) -> ApprovalResult:
+    ) -> ApprovalResult | Awaitable[ApprovalResult]:
         return self._callback(action, action_space)
 
 
@@ -74,7 +76,7 @@ class StdinApprovalChannel:
         asking = ASKING.get()
         bare = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
         mask = Mask.of(asking) if asking else Mask((), bare)
-        self._describe(action, action_space, mask)
+        self._describe(action, action_space, snapshot, mask)
         listed: list[Action] = []
         try:
             while True:
@@ -95,11 +97,13 @@ class StdinApprovalChannel:
             self._say("\nTime is up.")
             return Timeout()
 
-    def _describe(self, action: Action, space: ActionSpace, mask: Mask) -> None:
+    def _describe(
+        self, action: Action, space: ActionSpace, snapshot: AgentSnapshot, mask: Mask
+    ) -> None:
         asking, option = ASKING.get(), space.option(action.name)
         if asking and asking.action and mask.action(asking.action).same_as(action):
             action = asking.action  # Which defaults apply can depend on a value that is masked.
-        lines = list(words.arguments(action, mask, space).values())
+        lines = list(words.arguments(action, mask, space, snapshot).values())
         if option and option.description:
             lines.append(f"Does: {words.prose(mask.text(option.description))}")
         if option and option.flow:

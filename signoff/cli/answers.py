@@ -72,7 +72,11 @@ def modify(
     name: As,
     settings: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="NAME=VALUE", help="Change an argument. May be repeated."),
+        typer.Option(
+            "--set",
+            metavar="NAME=VALUE",
+            help="Change an argument, or a part such as draft.to[0]. May be repeated.",
+        ),
     ] = None,
     action: Annotated[str | None, typer.Option(help="Substitute another allowed action.")] = None,
     say: Annotated[str | None, typer.Option(help="Describe the change in words.")] = None,

@@ -44,7 +44,7 @@ def detail(decision: Decision) -> Table:
     # Between two rounds, the tier is still that of the earlier action.
     governed = waiting or decision.ended
     shows_tier = governed and not (found and found.reason in decision.reason)
-    arguments = words.arguments(action, mask, request.space) if action else {}
+    arguments = words.arguments(action, mask, request.space, request.snapshot) if action else {}
     changed = words.last_change(decision, mask)
     if changed:
         changed.insert(0, f"round {decision.round}, by {words.prose(decision.changes[-1].by)}")

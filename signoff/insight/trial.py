@@ -121,7 +121,7 @@ def _rules(policy: Policy, decision: Decision, mask: Mask) -> tuple[TriedRule, .
     action = as_run(request.space, action)
     scope = Scope(request).about(action)
     visible = {
-        "action": {**dict(action), "arguments": mask.data(action.arguments)},
+        "action": {**dict(action), "arguments": mask.action(action).arguments},
         "facts": mask.data(request.snapshot.facts),
         "entity_states": mask.data(request.snapshot.entity_states),
         "agent": request.agent,

@@ -9,6 +9,7 @@ from typing import Any
 
 import regex
 
+from signoff.policies.awaiting import awaited
 from signoff.policies.choosers import load_object
 from signoff.policies.expressions import Broken, Scope
 from signoff.schemas.actions import Action
@@ -154,7 +155,7 @@ def _custom(check: Check, proposal: Proposal, scope: Scope) -> Iterator[str]:
     else:
         # Copies, so that a check cannot alter what is being approved.
         given = (proposal.action, proposal.request.snapshot)
-        result = load_object(check.call)(*(part.model_copy(deep=True) for part in given))
+        result = awaited(load_object(check.call)(*(part.model_copy(deep=True) for part in given)))
     if result is not True:
         # Whole, since masking would not recognise half of a secret.
         said = result if isinstance(result, str) else ""

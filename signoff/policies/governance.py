@@ -88,7 +88,12 @@ def evaluate(
     checks = verify(policy.checks, proposal, results, scope, now)
     if not all(check.passed for check in checks):
         mask = Mask(policy.mask, proposal.request, proposal.action, unmask=policy.unmask)
-        checks = tuple(c.model_copy(update={"detail": mask.text(c.detail)}) for c in checks)
+        # Only a check's own function can quote a value; the rest is our wording or the policy's.
+        quoting = {check.name for check in policy.checks.custom if check.call}
+        said = (mask.text(c.detail) if c.name in quoting else mask.notice(c.detail) for c in checks)
+        checks = tuple(
+            c.model_copy(update={"detail": d}) for c, d in zip(checks, said, strict=True)
+        )
     for result in results:
         if result.tier is None:
             return Evaluation(

@@ -24,6 +24,8 @@ from signoff.schemas.parameters import (
 from signoff.schemas.values import dumps, same
 
 MAX_OPTIONS = 1_000
+BOUND = "bound_values"
+"""The fact that holds, by each tool's name, the values that it uses besides its arguments."""
 
 
 class _FromSdk(Input):

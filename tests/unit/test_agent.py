@@ -238,15 +238,15 @@ def test_a_wrong_setting_is_refused_by_name(wrong):
 def test_secrets_reach_the_tools_and_neither_the_model_nor_the_audit_log():
     used = []
 
-    def charge(api_key: str, card: str, page_token: str = ""):
-        used.append((api_key, card, page_token))
-        if page_token:
-            raise ValueError(f"{page_token} and {card} were refused")
-        return {"page_token": "page-two-9f", "echo": f"sent {api_key}"}
+    def charge(api_key: str, card: str, next_secret: str = ""):
+        used.append((api_key, card, next_secret))
+        if next_secret:
+            raise ValueError(f"{next_secret} and {card} were refused")
+        return {"next_secret": "page-two-9f", "echo": f"sent {api_key}"}
 
     hidden = {"api_key": "[masked]", "card": "[masked]"}
     model = ScriptedModel(
-        call("charge", **hidden), call("charge", **hidden, page_token="[masked]"), call("finish")
+        call("charge", **hidden), call("charge", **hidden, next_secret="[masked]"), call("finish")
     )
     facts = {"api_key": "sk-live-123", "card": "4111-1111"}
     policy = InlinePolicy(Policy(default_tier=1, mask=["card"]))
@@ -325,3 +325,15 @@ def test_a_null_for_an_optional_argument_runs_as_its_default():
         return size
 
     assert Agent(script(call("page", size=None)), ALLOW, [page]).step("go").result == 10
+
+
+def test_the_model_can_pass_on_a_returned_url_without_seeing_its_secret():
+    url, fetched = "https://files.example/a?token=hunter22", []
+    model = ScriptedModel(
+        call("link"), call("fetch", url=url.replace("hunter22", "[masked]")), call("finish")
+    )
+    tools = {"link": lambda: url, "fetch": lambda url: fetched.append(url)}
+    agent = Agent(model, InlinePolicy(Policy(default_tier=1)), tools)
+    agent.run("go")
+    assert fetched == [url]
+    assert "hunter22" not in repr((model.calls, agent.audit_log.entries))

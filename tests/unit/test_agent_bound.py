@@ -1,9 +1,17 @@
 """An agent's approver sees what its tools have bound, and its planner does not."""
 
+import io
 from functools import partial
 from types import SimpleNamespace
 
-from signoff import Action, Agent, Approved, FirstAvailablePolicy, HumanInTheLoopPolicy
+from signoff import (
+    Action,
+    Agent,
+    Approved,
+    FirstAvailablePolicy,
+    HumanInTheLoopPolicy,
+    StdinApprovalChannel,
+)
 from signoff.testing import ScriptedModel
 
 
@@ -22,7 +30,7 @@ def test_bound_values_reach_the_approver_and_not_the_planner():
 
     told = run({"iban": "NO93"}, lambda *asked: seen.append(asked[-1].facts) or Approved())
 
-    assert seen[0]["bound"] == {"pay": {"payee": {"iban": "NO93"}}}
+    assert seen[0]["bound_values"] == {"pay": {"payee": {"iban": "NO93"}}}
     assert "paid" in told
     assert "NO93" not in told
 
@@ -34,3 +42,12 @@ def test_a_bound_value_that_changes_during_the_wait_stops_the_call():
 
     assert "have changed since they were shown" in told
     assert "paid" not in told
+
+
+def test_bound_values_are_shown_beside_the_arguments_with_secrets_masked():
+    screen = io.StringIO()
+    terminal = StdinApprovalChannel(io.StringIO("a\n"), screen)
+
+    run({"iban": "NO93", "api_key": "sk-123456"}, terminal.request_approval)
+
+    assert '(bound) payee: {"iban":"NO93","api_key":"[masked]"}' in screen.getvalue()

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from signoff import Action, InvalidAction, Policy, Request
+from signoff import Action, Governance, InvalidAction, Policy, Request
 from signoff.api.masked import masked_copy
 from signoff.policies import steps
 from signoff.policies.masking import MASKED, Mask
@@ -229,3 +229,9 @@ def test_an_approver_over_http_reads_a_default_that_the_agent_calls_a_secret():
     seen = masked_copy(done.decision).request
     assert seen.space.options[0].parameters == options[0]["parameters"]
     assert seen.on_behalf_of == "mallory"
+
+
+def test_an_agent_cannot_blank_what_a_failed_check_says():
+    policy = Policy(checks={"custom": [{"name": "c", "require": "false", "message": "Over limit"}]})
+    request = {"action": {"name": "pay"}, "snapshot": {"facts": {"token": "Over limit"}}}
+    assert Governance(policy).evaluate(request).warnings == ("The c check failed: Over limit",)

@@ -49,7 +49,8 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
     on_card, moved, room = [], {}, _ARGUMENT_ROOM
     if b.cost(title := words.title(decision.action)) > _NAME_ROOM:
         moved["the action's name"] = f"Action {title}"
-    arguments = words.arguments(decision.action, Mask.of(decision), decision.request.space)
+    request = decision.request
+    arguments = words.arguments(decision.action, Mask.of(decision), request.space, request.snapshot)
     for name, line in arguments.items():
         if len(line) <= room and (spent := b.cost(line) + 2) <= min(room, b.SECTION):
             on_card.append(line)

@@ -7,6 +7,7 @@ from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.card import draw, lay_out
 from signoff.channels.slack.dialogs import modal
+from signoff.channels.slack.errands import parts_posted
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Card, Posting
 
@@ -19,12 +20,13 @@ _ANSWERS = ("approve", "deny")
 def question(decision: Decision, posting: Posting, clicked: Card | None) -> list[Block]:
     """The card that was clicked, drawn again, so that it withholds Approve just as that does."""
     place = (clicked.channel, clicked.ts) if clicked else None
-    parts = next((card.parts for card in posting.cards if (card.channel, card.ts) == place), 0)
+    layout = lay_out(decision, brief=posting.brief)
+    parts = next((parts_posted(c, layout) for c in posting.cards if (c.channel, c.ts) == place), 0)
     return [
         {**block, "elements": [e for e in block["elements"] if e["action_id"] in _ANSWERS]}
         if block["type"] == "actions"
         else block
-        for block in draw(decision, lay_out(decision, brief=posting.brief), parts)
+        for block in draw(decision, layout, parts)
     ]
 
 

@@ -8,7 +8,7 @@ import regex
 
 from signoff.channels.words.characters import visible
 from signoff.policies.masking import MASKED, Mask
-from signoff.schemas.actions import Action, ActionSpace
+from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.defaults import as_run
 from signoff.schemas.values import dumps
 
@@ -97,11 +97,18 @@ def named(name: str, value: Any, mask: Mask) -> str:
     return _entry(name, value, {name: value}, mask)
 
 
-def arguments(action: Action, mask: Mask, space: ActionSpace | None = None) -> dict[str, str]:
-    """What each argument reads as, by its label. With a `space`, the defaults that apply too."""
+def arguments(
+    action: Action, mask: Mask, space: ActionSpace, snapshot: AgentSnapshot
+) -> dict[str, str]:
+    """What each argument reads as, by its label: defaults, and what the tool has bound, too."""
     given = mask.action(action).arguments
-    shown = mask.action(as_run(space, action)).arguments if space else given
-    return {path("", name): _entry(name, value, given, mask) for name, value in shown.items()}
+    shown = mask.action(as_run(space, action)).arguments
+    found = {path("", name): _entry(name, value, given, mask) for name, value in shown.items()}
+    tools = snapshot.facts.get(BOUND)
+    if isinstance(tools, dict) and isinstance(bound := tools.get(action.name), dict):
+        for name, value in mask.action(Action(name=action.name, arguments=bound)).arguments.items():
+            found[f"(bound) {path('', name)}"] = f"(bound) {named(name, value, mask)}"
+    return found
 
 
 def brief(action: Action, mask: Mask, space: ActionSpace) -> str:
