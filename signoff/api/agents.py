@@ -73,7 +73,9 @@ def routes(max_open: int) -> APIRouter:
                 found.append(caller.view(decision))
             if len(found) == limit:
                 break
-        return reply(Page(decisions=tuple(found), next=last if next(candidates, None) else None))
+        return reply(
+            Page(decisions=tuple(found), next=last if next(candidates, None) is not None else None)
+        )
 
     @router.get("/{id}", response_model=Decision, responses=documented(404))
     async def get(

@@ -31,7 +31,7 @@ def explain(decision: Decision) -> dict[str, list[str]]:
     sections = {
         words.dated("Justification", decision): [reasoning] if reasoning else [],
         "What the action does": [does] if (does := words.description(decision, mask)) else [],
-        "Tier": [words.tier(decision)] if found else [],
+        "Tier": [words.tier(decision)] if found is not None else [],
         "Rules that applied": [
             say(
                 f"{rule.name}: "
@@ -39,11 +39,11 @@ def explain(decision: Decision) -> dict[str, list[str]]:
                 + (f"tier {rule.tier}" if rule.tier else "denies it")
                 + (f" ({rule.detail})" if rule.detail else "")
             )
-            for rule in (found.rules if found else ())
+            for rule in (found.rules if found is not None else ())
         ],
         "Checks": [
             say(f"{check.name}: {'passed' if check.passed else 'FAILED: ' + check.detail}")
-            for check in (found.checks if found else ())
+            for check in (found.checks if found is not None else ())
         ],
         "Benefits": notes(case.benefits),
         "Risks": notes([*case.risks, *([case.risk.model_dump()] if case.risk else [])]),

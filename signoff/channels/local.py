@@ -60,7 +60,7 @@ class StdinApprovalChannel:
             return self._ask(action, action_space, snapshot)
         # One question at a time, or an answer could go to either. Only half of the time is spent
         # queueing, so that a time-out never approves a question that was barely shown.
-        deadline = asking.expires_at if asking else None
+        deadline = asking.expires_at if asking is not None else None
         patience = max(0, (deadline - datetime.now(UTC)).total_seconds() / 2) if deadline else -1
         if not _terminal.acquire(timeout=patience):
             raise TimeoutError("the terminal is busy with another question")
@@ -75,7 +75,7 @@ class StdinApprovalChannel:
     ) -> ApprovalResult:
         asking = ASKING.get()
         bare = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
-        mask = Mask.of(asking) if asking else Mask((), bare)
+        mask = Mask.of(asking) if asking is not None else Mask((), bare)
         self._describe(action, action_space, snapshot, mask)
         listed: list[Action] = []
         try:
@@ -101,7 +101,7 @@ class StdinApprovalChannel:
         self, action: Action, space: ActionSpace, snapshot: AgentSnapshot, mask: Mask
     ) -> None:
         asking, option = ASKING.get(), space.option(action.name)
-        if asking and asking.action and mask.action(asking.action).same_as(action):
+        if asking is not None and asking.action and mask.action(asking.action).same_as(action):
             action = asking.action  # Which defaults apply can depend on a value that is masked.
         lines = list(words.arguments(action, mask, space, snapshot).values())
         if option and option.description:
@@ -110,7 +110,7 @@ class StdinApprovalChannel:
             verdicts = lookup(option.evidence, "enabling_verdicts") or ()
             names = ", ".join(str(lookup(verdict, "verdict_type")) for verdict in verdicts)
             lines += [f"Enabling verdicts: {words.prose(names) or 'none'}", words.FLOW_NOTE]
-        if asking:
+        if asking is not None:
             for warning in words.warnings(asking, mask):
                 self._say(f"Warning: {warning}")
             lines += _circumstances(asking, mask)
@@ -126,7 +126,7 @@ class StdinApprovalChannel:
 
     def _list(self, action: Action, space: ActionSpace, mask: Mask) -> list[Action]:
         asking = ASKING.get()
-        if asking and asking.requirements and not asking.requirements.can_modify:
+        if asking is not None and asking.requirements and not asking.requirements.can_modify:
             self._say("This one cannot be modified. Approve it or reject it.")
             return []
         listed = _alternatives(action, space)

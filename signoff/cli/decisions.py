@@ -46,7 +46,7 @@ def list_(
         out.print(views.summary(decisions))
     else:
         err.print("No such decisions." if status or unknown else "No decisions yet.")
-    if next(found, None):
+    if next(found, None) is not None:
         err.print(f"These are the newest {limit}; --limit shows more.", style="dim")
 
 

@@ -43,7 +43,7 @@ def detail(decision: Decision) -> Table:
     behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
     # Between two rounds, the tier is still that of the earlier action.
     governed = waiting or decision.ended
-    shows_tier = governed and not (found and found.reason in decision.reason)
+    shows_tier = governed and not (found is not None and found.reason in decision.reason)
     arguments = words.arguments(action, mask, request.space, request.snapshot) if action else {}
     changed = words.last_change(decision, mask)
     if changed:

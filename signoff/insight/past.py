@@ -55,7 +55,7 @@ def first_proposal(
     """None if no action ever reached the rules. `events` is called only for an edited decision."""
     if decision.changes:
         return _before_edits(decision, policy, events(decision.id))
-    if not (decision.action and (decision.evaluation or decision.repeats)):
+    if not (decision.action and (decision.evaluation is not None or decision.repeats)):
         return None
     return _latest(decision, decision.action)
 
@@ -63,7 +63,7 @@ def first_proposal(
 def denied_edit(decision: Decision) -> Past | None:
     """The edited action that a person denied, to be tried as if an agent had proposed it."""
     action, found = decision.action, decision.evaluation
-    if not (action and found and decision.changes and people_denied(decision)):
+    if not (action and found is not None and decision.changes and people_denied(decision)):
         return None
     # Proposed afresh, it would have been approved under the old configuration too.
     return None if found.causes == ("earlier",) else _latest(decision, action)
@@ -77,7 +77,7 @@ def _latest(decision: Decision, action: Action) -> Past:
     at = decision.ended_at or decision.created_at
     if decision.requirements and decision.expires_at:
         at = decision.expires_at - decision.requirements.timeout
-    causes = decision.evaluation.causes if decision.evaluation else ()
+    causes = decision.evaluation.causes if decision.evaluation is not None else ()
     denial = Denial(decision=decision.repeats, reason=decision.reason) if decision.repeats else None
     return Past(
         _rewound(decision, action=action),

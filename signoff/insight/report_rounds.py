@@ -28,7 +28,7 @@ class Round(NamedTuple):
 def rounds(decision: Decision, events: Sequence[bytes]) -> list[Round]:
     """The record holds only the last evaluation, so events are parsed if there were others."""
     found = list(_edited(decision, events)) if decision.changes else []
-    if evaluation := decision.evaluation:
+    if (evaluation := decision.evaluation) is not None:
         last = _round([rule.name for rule in evaluation.rules], evaluation.causes)
         if not (decision.expires_at and evaluation.requirements):
             last = last._replace(asked_by=None)

@@ -93,7 +93,7 @@ def try_request(policy: Policy, request: Request, now: datetime) -> Trial:
             for blocked in decision.space.blocked
         ),
         rules=_rules(policy, decision, mask),
-        checks=found.checks if found else (),
+        checks=found.checks if found is not None else (),
         limits=tuple(
             TriedLimit(
                 name=charge.limit.name,
@@ -103,10 +103,10 @@ def try_request(policy: Policy, request: Request, now: datetime) -> Trial:
                 problem=charge.problem,
             )
             for charge in charged
-            if found
+            if found is not None
         ),
         requirements=decision.requirements,
-        notice_channel=found.notice_channel if found else None,
+        notice_channel=found.notice_channel if found is not None else None,
     )
 
 
@@ -116,7 +116,7 @@ def _secret(argument: str | None, mask: Mask) -> bool:
 
 def _rules(policy: Policy, decision: Decision, mask: Mask) -> tuple[TriedRule, ...]:
     request, action = decision.request, decision.action
-    if not (action and decision.evaluation):
+    if not (action and decision.evaluation is not None):
         return ()
     action = as_run(request.space, action)
     scope = Scope(request).about(action)

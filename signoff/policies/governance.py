@@ -114,7 +114,7 @@ def evaluate(
     floors += troubles
     if claimed:
         floors.append(_Floor(claimed.tier, "claimed", "the risk that its proposer claims"))
-    if earlier:
+    if earlier is not None:
         floors.append(_Floor(earlier.tier, "earlier", "a person was already asked at this tier"))
     tier = max(floor.tier for floor in floors)
 
@@ -132,7 +132,7 @@ def evaluate(
             may_lapse=not (warnings or sensitive),
             steered=tier == 4 and not _escalates_by_itself(policy, fired),
             round=round,
-            earlier=earlier.requirements if earlier else None,
+            earlier=earlier.requirements if earlier is not None else None,
         )
     return Evaluation(
         tier=tier,

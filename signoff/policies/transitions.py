@@ -58,7 +58,9 @@ def change(
     if shown and changed.action:
         fields |= {"action": mask.action(changed.action), "tier": changed.tier}
         fields["fingerprint"] = changed.fingerprint
-        fields["rules"] = [r.name for r in changed.evaluation.rules] if changed.evaluation else ()
+        fields["rules"] = (
+            [r.name for r in changed.evaluation.rules] if changed.evaluation is not None else ()
+        )
         if changed.unmasked:
             fields["details"] = {**fields.get("details", {}), "unmasked": list(changed.unmasked)}
     entry = Event(

@@ -1,6 +1,7 @@
 """What all the models share, and how their errors are worded."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
@@ -71,6 +72,14 @@ class Input(Model):
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
         """Translate another accepted spelling of this model into our own."""
         return data
+
+
+def true_regardless(go_ahead: bool, what: str, instead: str) -> bool:
+    """For `__bool__`. Released programs test these objects against None, so they stay true."""
+    if not go_ahead:
+        advice = f"test {instead} to know whether to go ahead, or `is not None`"
+        warnings.warn(f"always true, though {what}; {advice}", RuntimeWarning, stacklevel=3)
+    return True
 
 
 class Misplaced(ValueError):

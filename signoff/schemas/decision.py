@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import Field, computed_field
 
 from signoff.schemas.actions import Action, ActionSpace, BlockedAction
-from signoff.schemas.base import Model, Output
+from signoff.schemas.base import Model, Output, true_regardless
 from signoff.schemas.evaluation import Evaluation, Requirements, Terms
 from signoff.schemas.request import Rationale, Request
 
@@ -175,13 +175,16 @@ class Decision(Output):
     def approved(self) -> bool:
         return self.status is Status.APPROVED
 
+    def __bool__(self) -> bool:
+        return true_regardless(self.approved, f"this decision is {self.status}", "`.approved`")
+
     @property
     def ended(self) -> bool:
         return self.status.final
 
     @property
     def requirements(self) -> Requirements | None:
-        return self.evaluation.requirements if self.evaluation else None
+        return self.evaluation.requirements if self.evaluation is not None else None
 
     @property
     def space(self) -> ActionSpace:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from signoff.schemas.base import Duration, DurationOrOff, Model
+from signoff.schemas.base import Duration, DurationOrOff, Model, true_regardless
 
 
 class RuleResult(Model):
@@ -19,6 +19,9 @@ class CheckResult(Model):
     name: str
     passed: bool
     detail: str = ""
+
+    def __bool__(self) -> bool:
+        return true_regardless(self.passed, "this check failed", "`.passed`")
 
 
 class Role(Model):
@@ -86,3 +89,8 @@ class Evaluation(Model):
     @property
     def needs_approval(self) -> bool:
         return self.requirements is not None
+
+    def __bool__(self) -> bool:
+        what = "this action is denied" if self.denied else "this action needs approval"
+        clear = not (self.denied or self.needs_approval)
+        return true_regardless(clear, what, "`.denied` and `.needs_approval`")

@@ -33,6 +33,7 @@ def clean_environment(**extra):
     # The discard port: a test that forgets its own server fails instead of going out.
     nowhere = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "SLACK_API_URL": "http://127.0.0.1:9/"}
     kept.pop("PYTHONDONTWRITEBYTECODE", None)  # Each of the many processes would compile afresh.
+    kept["PYTHONWARNINGS"] = "error:always true"  # Signoff's own code never tests a refusal so.
     merged = {**kept, **nowhere, "NO_PROXY": "127.0.0.1", "COLUMNS": "160", **extra}
     return {name: str(value) for name, value in merged.items() if value is not None}
 

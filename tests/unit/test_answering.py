@@ -184,5 +184,6 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
         sections = [*blocks.pack(layout.on_card), *(b for part in layout.parts for b in part[1:])]
         whole = "".join(section["text"]["text"] for section in sections)
         whole = whole.replace("\n", "")
-        entries = words.arguments(second.action, Mask.of(second)).values()
+        seen = second.request.space, second.request.snapshot
+        entries = words.arguments(second.action, Mask.of(second), *seen).values()
         assert all(blocks.escape(entry).replace("\n", "") in whole for entry in entries)

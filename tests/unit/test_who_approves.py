@@ -177,3 +177,20 @@ def test_an_edit_that_breaks_a_format_is_refused():
     with pytest.raises(InvalidAction, match="on must be a date"):
         edit("tomorrow")
     assert edit("2030-01-03").round == 2
+
+
+def test_a_refusal_is_true_as_released_programs_expect_but_testing_it_warns():
+    denied = decide(policy(rules=[{"name": "no", "when": "true", "deny": "Never."}]), action=REFUND)
+    waiting, approved = (decide(policy(default_tier=tier), action=REFUND) for tier in (3, 1))
+
+    for refusal, attribute in (
+        (denied, "approved"),
+        (waiting, "approved"),
+        (denied.evaluation, "denied"),
+        (waiting.evaluation, "needs_approval"),
+        (denied.evaluation.checks[0], "passed"),
+    ):
+        with pytest.warns(RuntimeWarning, match=f"`.{attribute}`") as warned:
+            assert refusal
+        assert warned[0].filename == __file__
+    assert all((approved, approved.evaluation, *approved.evaluation.checks))

@@ -104,7 +104,7 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
             )
 
     found, delivery = decision.evaluation, decision.delivery
-    if not found or not delivery or delivery.state in ("failed", "off") or posting.digested:
+    if found is None or not delivery or delivery.state in ("failed", "off") or posting.digested:
         return
     if not (waiting or (decision.approved and found.notice_channel)):
         return  # It ended before it was posted, so there is nothing to ask.

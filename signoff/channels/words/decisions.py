@@ -28,12 +28,12 @@ def tier(decision: Decision) -> str:
 
 def warnings(decision: Decision, mask: Mask) -> list[str]:
     found = decision.evaluation
-    return [prose(mask.text(warning)) for warning in found.warnings] if found else []
+    return [prose(mask.text(warning)) for warning in found.warnings] if found is not None else []
 
 
 def risks(decision: Decision) -> list[str]:
     """What each rule that matched says of the risk, and then what the proposer claims."""
-    rules = decision.evaluation.rules if decision.evaluation else ()
+    rules = decision.evaluation.rules if decision.evaluation is not None else ()
     found = [
         prose(f"{rule.detail} (rule {rule.name!r})")
         for rule in rules
@@ -47,7 +47,7 @@ def risks(decision: Decision) -> list[str]:
 
 def passed_checks(decision: Decision) -> str:
     """Their names. Those that failed are among the warnings."""
-    checks = decision.evaluation.checks if decision.evaluation else ()
+    checks = decision.evaluation.checks if decision.evaluation is not None else ()
     return prose(", ".join(check.name for check in checks if check.passed))
 
 

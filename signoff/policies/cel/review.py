@@ -66,7 +66,7 @@ def _arguments(node: Node, ranges: Mapping[str, Node]) -> Iterator[str]:
 
 
 def _patterns(given: Node, ranges: Mapping[str, Node]) -> Iterator[str]:
-    origins = [ranges[n.name] for n in given.walk() if n.kind == "name" and n.name in ranges]
+    origins = [ranges[n.name or ""] for n in given.walk() if n.kind == "name" and n.name in ranges]
     pieces = [n.name or "" for o in (given, *origins) for n in o.walk() if n.kind == "literal"]
     whole = [text for text in _candidates(given, ranges) if isinstance(text, str)]
     if any(map(patterns.has_stray_backspace, whole or pieces)):
@@ -87,7 +87,7 @@ def _patterns(given: Node, ranges: Mapping[str, Node]) -> Iterator[str]:
 def _candidates(node: Node, ranges: Mapping[str, Node]) -> list[Any]:
     """The values that it may have, as far as the text alone tells."""
     if node.kind == "name" and node.name in ranges:
-        found = _values(ranges[node.name])
+        found = _values(ranges[node.name or ""])
         return [*found[0]] if found and isinstance(found[0], list | dict) else found
     if node.kind == "call" and node.name == "_?_:_":
         return [value for branch in node.parts[1:] for value in _candidates(branch, ranges)]

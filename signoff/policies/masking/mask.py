@@ -65,7 +65,7 @@ class Mask:
         found, repeats = decision.evaluation, self._repeats
         policy = [blocked.reason for blocked in decision.blocked[:100]]
         notices = [decision.reason]
-        if found:
+        if found is not None:
             policy += [
                 found.reason,
                 *(r.name for r in found.rules),
