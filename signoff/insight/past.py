@@ -14,7 +14,10 @@ from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.store.decisions import Unreadable
 
-_PAUSED = {"pause": "it was paused at the time"}
+_STANDING = {
+    "pause": "it was paused at the time",
+    "denied_before": "a person had lately denied the same action",
+}
 
 
 class Verdict(Model):
@@ -85,7 +88,7 @@ def _latest(decision: Decision, action: Action) -> Past:
         at,
         Verdict.of(decision),
         causes,
-        _first(_PAUSED, causes),
+        _first(_STANDING, causes),
         denial,
     )
 
@@ -99,7 +102,7 @@ def _before_edits(decision: Decision, policy: Policy | None, events: Iterable[Ev
     if not isinstance(codes, list | tuple):
         raise Unreadable(f"the audit trail of decision {decision.id} is damaged")
     causes = tuple(map(str, codes))
-    lasting, request = dict(_PAUSED), decision.request
+    lasting, request = dict(_STANDING), decision.request
     reasoning, rationale = decision.reasoning, decision.rationale
     if request.action:
         reasoning, rationale = request.reasoning, request.rationale

@@ -285,8 +285,7 @@ def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
             yield ("SEND", job.queue, *entry, message(decision.id, job))
     for (key, member), score in added.items():
         yield ("ZADD", key, score, member)
-    if old:
-        yield from precedents.remember(old.decision, decision)
+    yield from precedents.remember(old.decision if old else None, decision)
     if decision.ended and not (old and old.decision.ended):
         yield increment("endings", decision.status.value, decision.tier or "none")
         yield ("PUBLISH", keys.WAKE, decision.id)

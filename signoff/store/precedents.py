@@ -33,14 +33,14 @@ def _denial(decision: Decision) -> str:
     return Denial(decision=decision.id, reason=decision.reason, instead=decision.instead).to_json()
 
 
-def remember(old: Decision, new: Decision) -> Iterator[Command]:
+def remember(old: Decision | None, new: Decision) -> Iterator[Command]:
     """The commands that a change to a decision calls for."""
     keep = new.terms.remember_denials
-    ends = new.ended_at if not old.ended else None
+    ends = None if old is not None and old.ended else new.ended_at
     if ends and keep and new.status is Status.DENIED and new.decided_by:
         for subject in _denied(new):
             yield from _add(keys.precedents(subject)[0], _denial(new), ends, keep)
-    if new.changes and (ends or len(new.changes) > len(old.changes)):
+    if new.changes and (ends or len(new.changes) > len(() if old is None else old.changes)):
         keep = max(keep or _EDITS_AT_LEAST, _EDITS_AT_LEAST)
         for subject in _subjects(new, new.changes[0].before):
             yield from _add(keys.precedents(subject)[1], new.id, ends or new.changes[-1].at, keep)

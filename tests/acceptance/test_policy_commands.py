@@ -17,12 +17,14 @@ from signoff.errors import ConfigError
 from signoff.policies import answers, steps
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.people import Person
+from signoff.policies.precedents import recall
 from signoff.policies.selection import select
 from signoff.schemas.llm import Reply
 from signoff.schemas.record import FORMAT, Record
 from signoff.store import keys
 from signoff.store.decisions import Store, Write
 from signoff.store.jobs import follow
+from signoff.store.precedents import read_precedents
 from signoff.store.shared import Pause, pause, read_shared, resume
 from tests.support import history
 from tests.support.stack import ROOT, RedisServer, Stack, clean_environment, run_cli
@@ -241,7 +243,9 @@ def happen(store, action, minute, *then, config=CONFIG, reviewed=None, pick=None
             done = done.then(select(done.decision, policy, at, model="m", reply=reply))
         if done.decision.status == "reviewing":
             reading = read_shared(store, done.decision, at, charges(policy, done.decision))
-            done = done.then(steps.approve(done.decision, policy, at, reading.shared))
+            earlier, _ = read_precedents(store, done.decision, at, store.find)
+            shared = recall(policy, done.decision, earlier, reading.shared)
+            done = done.then(steps.approve(done.decision, policy, at, shared))
             commands += reading.charge if takes_room(done.decision) else []
         at += timedelta(minutes=2)
     blank = Record(format=FORMAT, version=0, decision=first.decision)
@@ -312,6 +316,7 @@ def test_replaying_the_same_rules_reports_no_change_whatever_happened(store):
     assert add(refund(1), 0).approved
     assert add(refund(2), 1, "deny", reviewed=5).tier == 3
     assert add(refund(2), 10).repeats
+    assert add(refund(2), 10, on_behalf_of="kim").evaluation.causes == ("denied_before",)
     pause(store, Pause(policy="refunds", reason="audit"))
     assert add(refund(3), 11, "deny").decided_by
     assert add(refund(4), 12, refund(5), "deny").changes
@@ -325,8 +330,8 @@ def test_replaying_the_same_rules_reports_no_change_whatever_happened(store):
 
     changes, summary = replay(touched(config))
 
-    assert (changes, summary["replayed"]) == ([], 9)
-    assert summary["load"] == {"finance": {"before": 7, "after": 7}}
+    assert (changes, summary["replayed"]) == ([], 10)
+    assert summary["load"] == {"finance": {"before": 8, "after": 8}}
 
 
 def test_replay_fills_limits_again_in_the_order_of_review(store):

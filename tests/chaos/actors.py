@@ -104,7 +104,8 @@ class Play:
                 status, content = response.status, response.read()
         if status == 503:
             raise Unavailable
-        assert status in (200, 403, 409), f"{path} answered {status}: {content!r}"
+        expected = (404,) if who == STRANGER else (200, 403, 409)
+        assert status in expected, f"{path} answered {status}: {content!r}"
         reply = json.loads(content)
         if status == 200 and reply["ended_at"]:
             self.case.endings_heard.add(reply["status"])

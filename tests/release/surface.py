@@ -55,10 +55,12 @@ def _members(path, cls):
             yield f"base {path} {base.__name__}"
     if issubclass(cls, enum.Enum):
         yield from (f"member {path}.{one.name} {one.value}" for one in cls)
+    elif issubclass(cls, BaseModel):  # Its signature says nothing until it has been used.
+        yield f"call {path}"
+        for name, field in cls.model_fields.items():
+            yield from (f"name {path}.{name}", *[f"needs {path}({name})"] * field.is_required())
     else:
         yield from _parameters(path, cls)
-    if issubclass(cls, BaseModel):
-        yield from (f"name {path}.{field}" for field in cls.model_fields)
     for base in cls.__mro__:
         for name in vars(base) if base.__module__.startswith("signoff") else ():
             if name in _PROTOCOLS or not name.startswith(("_", "model_")):
