@@ -14,8 +14,8 @@ from dbos import DBOS
 
 from benchmarks import job
 from benchmarks.measuring import compare, subfolder, timed
-from signoff.desk import Desk
-from signoff.policies import answers
+from signoff.channels.desk import Desk
+from signoff.machine import answers
 from signoff.store.decisions import Store
 from tests.support.stack import Stack
 from tests.support.waiting import free_port, until

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from signoff import Action, Option, Policy, Request
 from signoff.channels.slack.card import draw, lay_out
-from signoff.policies import answers, steps
+from signoff.machine import answers, steps
 from signoff.policies.people import Person
 
 STYLE = """

@@ -23,7 +23,6 @@ from signoff.agent.journal import AuditLog
 from signoff.agent.programs import CodeExecutor
 from signoff.agent.results import IterationResult, RunResult
 from signoff.agent.state import State
-from signoff.channels.local import CallbackApprovalChannel, StdinApprovalChannel
 from signoff.client.clients import AsyncClient, Client
 from signoff.client.guard import Guard, NotApproved
 from signoff.errors import (
@@ -40,9 +39,9 @@ from signoff.errors import (
     TooManyOpen,
     Unavailable,
 )
-from signoff.policies.config import load_policies
-from signoff.policies.governance import Governance
-from signoff.policies.library import (
+from signoff.inline.approval_channels import CallbackApprovalChannel, StdinApprovalChannel
+from signoff.inline.composite import CompositePolicy, HumanInTheLoopPolicy, TimeoutBehavior
+from signoff.inline.policy_classes import (
     AgentPolicy,
     FirstAvailablePolicy,
     InlinePolicy,
@@ -50,8 +49,7 @@ from signoff.policies.library import (
     PriorityPolicy,
     RandomPolicy,
 )
-from signoff.policies.policy import Policy
-from signoff.policies.predicates import (
+from signoff.inline.predicates import (
     AlwaysAsk,
     ApprovalPredicate,
     EntityStatePredicate,
@@ -59,7 +57,9 @@ from signoff.policies.predicates import (
     NeverAsk,
     ThresholdPredicate,
 )
-from signoff.policies.supervision import CompositePolicy, HumanInTheLoopPolicy, TimeoutBehavior
+from signoff.policies.config import load_policies
+from signoff.policies.governance import Governance
+from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, BlockedAction, Option
 from signoff.schemas.approval import (
     ApprovalChannel,
@@ -75,7 +75,7 @@ from signoff.schemas.llm import LlmClient, Message
 from signoff.schemas.request import Rationale, Request, Risk
 
 if TYPE_CHECKING:
-    from signoff.claude import AnthropicClient
+    from signoff.llm.claude import AnthropicClient
 
 # Tenor's names, which read as the opposite of what they do: "always require approval".
 AlwaysApprove = AlwaysAsk
@@ -169,7 +169,7 @@ if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "AnthropicClient":  # Its SDK takes a second to import, and most never need it.
-            from signoff.claude import AnthropicClient
+            from signoff.llm.claude import AnthropicClient
 
             return AnthropicClient
         raise AttributeError(f"module 'signoff' has no attribute {name!r}")

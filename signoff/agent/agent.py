@@ -23,7 +23,7 @@ from signoff.agent.sandbox import Sandbox
 from signoff.agent.setup import Setup
 from signoff.agent.state import Memory, State
 from signoff.errors import ConfigError, LlmError
-from signoff.policies.library import AgentPolicy, LlmPolicy, privacy_of
+from signoff.inline.policy_classes import AgentPolicy, LlmPolicy, privacy_of
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.llm import LlmClient

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from signoff.agent.results import IterationResult
+from signoff.awaiting import awaited
+from signoff.client.functions.tool import Tool, Values
 from signoff.errors import ConfigError, InvalidRequest, PolicyViolation
-from signoff.policies.awaiting import awaited
-from signoff.policies.library import CLAIMS, AgentPolicy, Claims, decide_with
+from signoff.inline.policy_classes import CLAIMS, AgentPolicy, Claims, decide_with
 from signoff.policies.privacy import Privacy
-from signoff.policies.tools import Tool, Values
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import admit

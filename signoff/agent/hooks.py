@@ -10,10 +10,10 @@ from typing import Any, Literal, Protocol, TypedDict, runtime_checkable
 
 from signoff.agent.results import IterationResult
 from signoff.agent.state import clip
+from signoff.awaiting import awaited
 from signoff.errors import ConfigError
 from signoff.logs import log
-from signoff.policies.awaiting import awaited
-from signoff.policies.selection import ask
+from signoff.machine.selection import ask
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt
 
 AgentMode = Literal["code", "tools"]

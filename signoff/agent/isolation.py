@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from signoff.policies.awaiting import awaited
+from signoff.awaiting import awaited
 
 _FIRST = "_signoff_first_values"  # On the hook, since several agents may share it.
 _ABSENT: Any = Ellipsis

@@ -8,11 +8,11 @@ from typing import Any
 
 from signoff.agent.results import IterationResult
 from signoff.agent.state import ONE_OBSERVATION, Memory, State, clip
-from signoff.policies.awaiting import awaited
-from signoff.policies.inline import now
+from signoff.awaiting import awaited
+from signoff.client.functions.tool import as_json
+from signoff.inline.driver import now
 from signoff.policies.masking import Mask
 from signoff.policies.privacy import Privacy
-from signoff.policies.tools import as_json
 from signoff.schemas.actions import Action, ActionSpace
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import dumps

@@ -22,10 +22,10 @@ from signoff.agent.programs import Program, code_option, read_call
 from signoff.agent.results import IterationResult, RunResult, StopReason
 from signoff.agent.setup import Setup
 from signoff.agent.state import ONE_OBSERVATION, Memory, clip
+from signoff.awaiting import awaited
+from signoff.client.functions.tool import as_json
 from signoff.errors import InvalidRequest, LlmError, MaxIterationsExceeded, PolicyViolation
-from signoff.policies.awaiting import awaited
-from signoff.policies.library import AgentPolicy
-from signoff.policies.tools import as_json
+from signoff.inline.policy_classes import AgentPolicy
 from signoff.schemas.actions import Action
 
 InputBuilder = Callable[[Any, int], Any]

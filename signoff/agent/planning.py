@@ -6,10 +6,10 @@ from typing import Any
 
 from signoff.agent.calls import FINISH, QUERY
 from signoff.agent.results import IterationResult
+from signoff.awaiting import awaited
 from signoff.errors import ConfigError, InvalidRequest, LlmError
-from signoff.policies.awaiting import awaited
-from signoff.policies.library import AgentPolicy, LlmPolicy, decide_with, wants_person
-from signoff.policies.selection import ask
+from signoff.inline.policy_classes import AgentPolicy, LlmPolicy, decide_with, wants_person
+from signoff.machine.selection import ask
 from signoff.schemas.actions import Action, AgentSnapshot, Option
 from signoff.schemas.decision import Status
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt

@@ -8,11 +8,11 @@ from typing import Any, Protocol, runtime_checkable
 from signoff.agent.calls import QUERY, RUN_CODE, describe, on_own_loop
 from signoff.agent.planning import text_option
 from signoff.agent.results import IterationResult
+from signoff.client.functions.tool import Tool
 from signoff.errors import ConfigError, PolicyViolation
-from signoff.policies.inline import now
+from signoff.inline.driver import now
+from signoff.machine.steps import submit
 from signoff.policies.masking import Mask
-from signoff.policies.steps import submit
-from signoff.policies.tools import Tool
 from signoff.schemas.actions import Action, AgentSnapshot, Option
 from signoff.schemas.request import Request
 from signoff.schemas.values import dumps

@@ -17,9 +17,9 @@ from signoff.agent.journal import AuditLog, KnownPrivacy
 from signoff.agent.programs import CodeExecutor, require_python_names
 from signoff.agent.sandbox import Sandbox, require_monty
 from signoff.agent.state import State
+from signoff.client.functions.tool import Tool
 from signoff.errors import ConfigError
-from signoff.policies.library import AgentPolicy, LlmPolicy, require_policy
-from signoff.policies.tools import Tool
+from signoff.inline.policy_classes import AgentPolicy, LlmPolicy, require_policy
 from signoff.schemas.actions import Action, ActionSpace
 from signoff.schemas.base import suggest
 

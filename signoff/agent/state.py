@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from signoff.client.functions.tool import as_json
 from signoff.policies.masking import Mask
 from signoff.policies.privacy import Privacy
-from signoff.policies.tools import as_json
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.parameters import walk
 from signoff.schemas.request import Request, read

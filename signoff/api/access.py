@@ -8,8 +8,8 @@ from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from signoff.api.masked import masked_copy
+from signoff.channels.desk import Desk
 from signoff.client.direct import Direct
-from signoff.desk import Desk
 from signoff.errors import Forbidden, NotFound
 from signoff.schemas.decision import Decision
 from signoff.store import keys, tokens

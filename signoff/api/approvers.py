@@ -9,8 +9,8 @@ from signoff.api.agents import Body
 from signoff.api.bodies import json_of, reply, takes
 from signoff.api.errors import documented
 from signoff.errors import Conflict, Forbidden, InvalidRequest, NotFound
-from signoff.policies import answers
-from signoff.policies.answers import Act
+from signoff.machine import answers
+from signoff.machine.answers import Act
 from signoff.schemas.bodies import ApproveBody, DenyBody, ModifyBody
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.request import read

@@ -9,15 +9,15 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
-from signoff import user_groups
 from signoff.api import agents, approvers, errors, monitoring
 from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route
 from signoff.api.socket_mode import SocketMode
+from signoff.channels.desk import Desk
+from signoff.channels.slack import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
 from signoff.client.direct import Direct
-from signoff.desk import Desk
 from signoff.errors import ConfigError
 from signoff.logs import log
 from signoff.settings import Settings, reveal

@@ -8,10 +8,10 @@ from typing import Any
 
 from signoff.channels.arguments import LEFT_OUT, Argument
 from signoff.errors import InvalidAction
-from signoff.policies import answers
+from signoff.machine import answers
+from signoff.machine.transitions import Transition
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.people import Person
-from signoff.policies.transitions import Transition
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.decision import Decision

@@ -11,8 +11,8 @@ from signoff.cli import views
 from signoff.cli.connect import As, DecisionId, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out
 from signoff.errors import InvalidRequest
-from signoff.policies import answers
-from signoff.policies.answers import Act
+from signoff.machine import answers
+from signoff.machine.answers import Act
 
 Round = Annotated[
     int | None, typer.Option(help="The round that you looked at. Refused if there is a newer one.")

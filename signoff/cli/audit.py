@@ -13,17 +13,17 @@ from typing import Annotated, BinaryIO
 
 import typer
 
+from signoff.audit import export as exports
+from signoff.audit.formats import HEADER, Format
+from signoff.audit.resume import Place, rewind
+from signoff.audit.verify import DECISION_ID, Problem, Tally, Verifier
 from signoff.channels import words
 from signoff.cli.audit_show import show
 from signoff.cli.connect import audit_key, open_store
 from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
 from signoff.cli.output import AsJson, complain, emit, err
 from signoff.errors import InvalidRequest
-from signoff.insight import export as exports
-from signoff.insight.formats import HEADER, Format
-from signoff.insight.report_words import many
-from signoff.insight.resume import Place, rewind
-from signoff.insight.verify import DECISION_ID, Problem, Tally, Verifier
+from signoff.report.words import many
 from signoff.store.history import Filter
 
 app = typer.Typer(no_args_is_help=True, help="Read, verify and export the audit trail.")

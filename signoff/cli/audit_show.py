@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 from rich.table import Table
 from rich.text import Text
 
+from signoff.audit.trails import Entry, deciding, inspect
+from signoff.audit.verify import Verifier
 from signoff.channels import words
 from signoff.cli.connect import DecisionId, audit_key, open_store
 from signoff.cli.output import AsJson, emit, err, local, out, sheet, status, table
 from signoff.errors import NotFound
-from signoff.insight.trails import Entry, deciding, inspect
-from signoff.insight.verify import Verifier
 from signoff.schemas.decision import Event, Usage
 from signoff.schemas.record import Record
 from signoff.store import history

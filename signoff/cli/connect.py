@@ -6,11 +6,11 @@ from typing import Annotated
 
 import typer
 
-from signoff import user_groups
+from signoff.channels.desk import Desk
+from signoff.channels.slack import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.words import prose
 from signoff.cli.output import err
-from signoff.desk import Desk
 from signoff.settings import load_settings, reveal
 from signoff.store.decisions import Store, no_policy
 

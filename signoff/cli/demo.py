@@ -14,13 +14,13 @@ from typing import Annotated, Any
 import typer
 from ruamel.yaml import YAML
 
+from signoff.channels.desk import Desk
 from signoff.channels.words import prose
 from signoff.cli import processes, views
 from signoff.cli.inbox import converse
 from signoff.cli.output import AsJson, emit, err, out
 from signoff.cli.services import PORT
-from signoff.desk import Desk
-from signoff.policies import answers, steps
+from signoff.machine import answers, steps
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.request import admit
 from signoff.schemas.values import encode

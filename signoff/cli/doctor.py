@@ -8,19 +8,19 @@ import typer
 from rich.text import Text
 
 from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.slack.user_groups import is_person
 from signoff.channels.slack.websocket import SocketError, WebSocket
 from signoff.channels.words import prose
 from signoff.cli.output import AsJson, emit, out, table
 from signoff.errors import SignoffError, Unavailable
-from signoff.insight.lint import lint
 from signoff.policies.config import load_policies
+from signoff.policies.lint import lint
 from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import keys
 from signoff.store.connection import Connection
 from signoff.store.status import SILENT_FOR, memory, sockets
-from signoff.user_groups import is_person
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
@@ -173,7 +173,7 @@ def _model(settings: Settings, policies: dict[str, Policy]) -> Findings:
         yield "warning", "ANTHROPIC_API_KEY is not set, so a request without an action will fail"
         return
 
-    from signoff.claude import AnthropicClient
+    from signoff.llm.claude import AnthropicClient
 
     claude = AnthropicClient(
         reveal(settings.anthropic_api_key), base_url=settings.anthropic_base_url

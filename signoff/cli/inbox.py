@@ -8,14 +8,14 @@ from rich.text import Text
 
 from signoff.channels import words
 from signoff.channels.arguments import Argument
+from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft, edit
 from signoff.cli import views
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
-from signoff.desk import Desk
 from signoff.errors import InvalidAction
-from signoff.policies import answers
-from signoff.policies.answers import Act
+from signoff.machine import answers
+from signoff.machine.answers import Act
 from signoff.schemas.decision import Decision, Status
 from signoff.store import keys
 from signoff.store.decisions import Store

@@ -8,9 +8,9 @@ from signoff.channels.words import prose
 from signoff.cli.connect import login, note_unknown, open_store, valid_name
 from signoff.cli.output import AsJson, complain, emit, err, out
 from signoff.errors import InvalidRequest
-from signoff.store import keys, shared
+from signoff.store import keys, pauses_and_limits
 from signoff.store.decisions import Store
-from signoff.store.shared import Pause
+from signoff.store.pauses_and_limits import Pause
 
 Agent = Annotated[str | None, typer.Option(help="Only this agent.", callback=valid_name)]
 Policy = Annotated[str | None, typer.Option(help="Only this policy.", callback=valid_name)]
@@ -32,7 +32,7 @@ def pause(
     store = open_store()
     said = {"by": login(), "reason": reason[:500], "at": store.now()}
     what = _scope(agent, policy).model_copy(update=said)
-    shared.pause(store, what)
+    pauses_and_limits.pause(store, what)
     _report(what, paused=True, json=json)
     # It is paused all the same, but a typo here would leave the real one running.
     if policy:
@@ -44,7 +44,7 @@ def pause(
 def resume(agent: Agent = None, policy: Policy = None, json: AsJson = False) -> None:
     """Lift a pause. Name it as it was paused."""
     store, what = open_store(), _scope(agent, policy)
-    lifted = shared.resume(store, what)
+    lifted = pauses_and_limits.resume(store, what)
     if lifted:
         _report(what, paused=False, json=json)
     else:
@@ -62,5 +62,5 @@ def _report(what: Pause, *, paused: bool, json: bool) -> None:
 
 
 def _remaining(store: Store) -> None:
-    if left := shared.pauses(store):
+    if left := pauses_and_limits.pauses(store):
         err.print(prose(f"Still paused: {', '.join(pause.scope for pause in left)}."))

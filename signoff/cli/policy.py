@@ -16,16 +16,16 @@ from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, wal
 from signoff.cli.output import AsJson, complain, emit
 from signoff.cli.reading import read_requests
 from signoff.errors import InvalidRequest
-from signoff.insight.cases import parse_moment, run_cases
-from signoff.insight.lint import lint
-from signoff.insight.replay import Difference, Replay
-from signoff.insight.schema import config_schema
-from signoff.insight.trial import policy_for, try_request
 from signoff.policies.config import load_policies
+from signoff.policies.config_schema import config_schema
+from signoff.policies.lint import lint
 from signoff.schemas.actions import Action
 from signoff.schemas.request import Request, admit, read
 from signoff.schemas.values import parse
 from signoff.settings import load_settings
+from signoff.simulate.cases import parse_moment, run_cases
+from signoff.simulate.dry_run import policy_for, try_request
+from signoff.simulate.replay import Difference, Replay
 from signoff.store.history import Filter
 
 app = typer.Typer(no_args_is_help=True, help="Try a configuration before you deploy it.")

@@ -10,14 +10,14 @@ from rich.text import Text
 from signoff.channels import words
 from signoff.channels.words import label, literal, prose
 from signoff.cli.output import out, sheet, table
-from signoff.insight.cases import Result
-from signoff.insight.past import Verdict
-from signoff.insight.replay import KINDS, Difference, Tally
-from signoff.insight.report_words import many
-from signoff.insight.trial import Trial, TriedRule
 from signoff.policies.config import Finding
+from signoff.report.words import many
 from signoff.schemas.base import format_duration
 from signoff.schemas.evaluation import Requirements
+from signoff.simulate.cases import Result
+from signoff.simulate.dry_run import Trial, TriedRule
+from signoff.simulate.past_proposals import Verdict
+from signoff.simulate.replay import KINDS, Difference, Tally
 
 _OUTCOMES = {"approve": "green", "ask": "yellow", "deny": "red", "fail": "red"}
 _LONGEST_VALUE = 200

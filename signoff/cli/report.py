@@ -17,9 +17,9 @@ from signoff.channels.words import label, prose
 from signoff.cli.connect import open_store
 from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
 from signoff.cli.output import AsJson, emit, err, out, table
-from signoff.insight import report_words as words
-from signoff.insight.report import ENDINGS, Report, Tally
-from signoff.insight.report_findings import MIN_COUNT, Finding, find, thresholds
+from signoff.report import words
+from signoff.report.findings import MIN_COUNT, Finding, find, thresholds
+from signoff.report.totals import ENDINGS, Report, Tally
 from signoff.store.history import Filter
 
 
@@ -54,7 +54,7 @@ def report(
     # Among approved decisions alone, every rule would seem to be always approved.
     findings = [] if status else find(found, min_count)
     if html:
-        from signoff.insight.report_page import page  # Jinja would slow every command's start.
+        from signoff.report.page import page  # Jinja would slow every command's start.
 
         now = datetime.now(UTC).astimezone()
         html.write_text(page(found, wanted, findings, min_count, now), encoding="utf-8")

@@ -12,7 +12,7 @@ from signoff.cli.output import AsJson, complain, emit, local, out, table
 from signoff.schemas.decision import Decision, Status
 from signoff.settings import load_settings
 from signoff.store import keys
-from signoff.store.shared import pauses
+from signoff.store.pauses_and_limits import pauses
 from signoff.store.status import Overview, overview
 
 _SHOWN = 10

@@ -8,7 +8,7 @@ from signoff.client.backend import connect, steps_on
 from signoff.client.guard import Guard
 from signoff.client.policy import RemotePolicy
 from signoff.errors import InvalidRequest
-from signoff.policies.library import AgentPolicy, Seconds, duration
+from signoff.inline.policy_classes import AgentPolicy, Seconds, duration
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision

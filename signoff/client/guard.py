@@ -9,11 +9,11 @@ from types import MethodType
 from typing import Any, ParamSpec, TypeVar, cast
 
 from signoff.client.backend import steps_on
+from signoff.client.functions.bound import unwrap
+from signoff.client.functions.tool import Tool, finished
 from signoff.client.invocation import Invocation
 from signoff.client.steps import Backend, Execution, NotApproved
 from signoff.errors import ConfigError
-from signoff.policies.bound import unwrap
-from signoff.policies.tools import Tool, finished
 from signoff.schemas.actions import Action
 from signoff.schemas.request import Request, admit
 

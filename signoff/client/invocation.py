@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from signoff.client.functions.bound import bound_values
+from signoff.client.functions.showing import show
+from signoff.client.functions.tool import Tool
 from signoff.errors import Conflict
-from signoff.policies.bound import bound_values
-from signoff.policies.showing import show
-from signoff.policies.tools import Tool
 from signoff.schemas.actions import Action
 from signoff.schemas.request import read
 from signoff.schemas.values import same

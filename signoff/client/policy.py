@@ -4,7 +4,7 @@ from functools import partial
 
 from signoff.client.guard import Guard
 from signoff.client.steps import Execution
-from signoff.policies.library import CLAIMS, BuiltIn
+from signoff.inline.policy_classes import CLAIMS, BuiltIn
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Request
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from signoff.client.functions.tool import as_json
 from signoff.client.guard import Guard
-from signoff.integrations._claude_settings import has_hook
-from signoff.integrations._gate import (
+from signoff.integrations._adapter import (
     NOT_RUN,
     Call,
     Gate,
@@ -21,7 +21,7 @@ from signoff.integrations._gate import (
     forbidden,
     needs,
 )
-from signoff.policies.tools import as_json
+from signoff.integrations._claude_settings import has_hook
 from signoff.schemas.values import dumps, same
 
 with needs("claude-agent-sdk"):

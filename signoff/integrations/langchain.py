@@ -13,7 +13,7 @@ from pydantic import BaseModel, create_model
 
 from signoff.client.guard import Guard
 from signoff.errors import ConfigError
-from signoff.integrations._gate import (
+from signoff.integrations._adapter import (
     Call,
     Gate,
     Json,

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any, TypeVar, cast
 
+from signoff.client.functions.tool import finished
 from signoff.client.guard import Guard
 from signoff.errors import ConfigError, InvalidRequest
-from signoff.integrations._gate import (
+from signoff.integrations._adapter import (
     Call,
     Gate,
     Json,
@@ -23,7 +24,6 @@ from signoff.integrations._gate import (
     needs,
     parser,
 )
-from signoff.policies.tools import finished
 from signoff.schemas.values import dumps, parse
 
 with needs("openai-agents"):

@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from signoff.client.functions.tool import finished
 from signoff.client.guard import Guard
-from signoff.integrations._gate import (
+from signoff.integrations._adapter import (
     Call,
     Gate,
     Json,
@@ -19,7 +20,6 @@ from signoff.integrations._gate import (
     shown,
 )
 from signoff.integrations._rehearsal import rehearsal, stop_if_rehearsed
-from signoff.policies.tools import finished
 from signoff.schemas.values import dumps
 
 with needs("pydantic-ai"):

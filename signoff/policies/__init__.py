@@ -1,1 +1,1 @@
-"""Governance and the state machine: plain functions over plain data, with no I/O of their own."""
+"""What a configuration concludes about one action. Nothing here does I/O or changes a status."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import regex
 
-from signoff.policies.awaiting import awaited
+from signoff.awaiting import awaited
 from signoff.policies.choosers import load_object
 from signoff.policies.expressions import Broken, Scope
 from signoff.schemas.actions import Action

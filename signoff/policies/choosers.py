@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from signoff.policies.awaiting import awaited
+from signoff.awaiting import awaited
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.llm import LlmClient
 

@@ -6,14 +6,13 @@ from decimal import Context, Decimal
 
 from signoff.policies.expressions import Broken, Scope
 from signoff.policies.policy import Policy
-from signoff.policies.predicates import amount_of
 from signoff.schemas.actions import Action
 from signoff.schemas.base import Model, format_duration
 from signoff.schemas.config import Limit
 from signoff.schemas.decision import Decision
 from signoff.schemas.defaults import as_run
 from signoff.schemas.request import Request
-from signoff.schemas.values import lookup
+from signoff.schemas.values import amount_of, lookup
 
 EXACT = Context(prec=2000)
 """Wide enough that a sum of the numbers we accept is never rounded."""

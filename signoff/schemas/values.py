@@ -163,6 +163,16 @@ def is_number(value: object) -> bool:
     return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
 
 
+def amount_of(value: object) -> Decimal | None:
+    """The exact value of a number, of a decimal written as text, or of Tenor's Money."""
+    if isinstance(value, dict):
+        return amount_of(value.get("amount", value.get("value")))
+    if is_number(value) or (isinstance(value, str) and re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", value)):
+        amount = Decimal(str(value))
+        return amount if amount.is_finite() else None
+    return None
+
+
 def same(left: object, right: object) -> bool:
     """JSON equality: 5 is 5.0 and key order is free, but true is not 1."""
     if isinstance(left, dict) and isinstance(right, dict):

@@ -10,8 +10,8 @@ from typing import Any
 
 from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
 from signoff.logs import log
-from signoff.policies import execution, steps
-from signoff.policies.transitions import Transition
+from signoff.machine import execution, steps
+from signoff.machine.transitions import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event
@@ -22,7 +22,7 @@ from signoff.store import chain, keys, precedents
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.jobs import LANES, Ticket, entries, follow, issue
 from signoff.store.messages import message
-from signoff.store.shared import read_shared
+from signoff.store.pauses_and_limits import read_shared
 from signoff.store.status import increment
 
 _LOAD = "return {redis.call('HGET', KEYS[1], 'record'), redis.call('TIME')}"

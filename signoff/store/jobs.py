@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, NamedTuple, get_args
 
-from signoff.policies.clock import next_tick
+from signoff.machine.clock import next_tick
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.record import Job, Lane, Record
 from signoff.store import keys

@@ -24,7 +24,7 @@ from signoff.store.decisions import Store
 from signoff.store.status import Worker
 from signoff.workers.broker import celery_app
 from signoff.workers.handover import Handover
-from signoff.workers.hands import Hands
+from signoff.workers.leases import Hands
 from signoff.workers.notifier import Notifier
 from signoff.workers.stages import Stages
 from signoff.workers.sweeper import Sweeper
@@ -38,7 +38,7 @@ def run_worker(
 
     @cache
     def claude() -> LlmClient:
-        from signoff.claude import AnthropicClient  # A second to import, which most never need.
+        from signoff.llm.claude import AnthropicClient  # A second to import, which most never need.
 
         return AnthropicClient(
             reveal(settings.anthropic_api_key),

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from signoff.schemas.record import Record
 from signoff.store.decisions import Store
 from signoff.store.messages import message_id
-from signoff.workers.hands import Loaded
+from signoff.workers.leases import Loaded
 
 _CARRY_TIME_FOR = 1.0
 

@@ -7,16 +7,16 @@ from typing import Any
 
 from signoff.channels.slack import digest
 from signoff.channels.slack.api import Slack, SlackError
-from signoff.channels.slack.errands import Errand, as_digest, next_errand, shown_in_full
+from signoff.channels.slack.calls import Errand, as_digest, next_errand, shown_in_full
 from signoff.logs import log
-from signoff.policies.clock import card_arrived
-from signoff.policies.transitions import Transition, change
+from signoff.machine.clock import card_arrived
+from signoff.machine.transitions import Transition, change
 from signoff.schemas.decision import Decision, Delivery
 from signoff.schemas.record import Job, Posting, Record
 from signoff.store.decisions import Write
-from signoff.store.gates import Gate, Window
 from signoff.store.jobs import Ticket, issue
-from signoff.workers.hands import Hands, Loaded, persistently
+from signoff.store.rate_limits import Gate, Window
+from signoff.workers.leases import Hands, Loaded, persistently
 
 _NOTICES = 3
 _MAX_BACKOFF = 30

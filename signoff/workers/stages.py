@@ -7,22 +7,22 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from signoff.llm.prompt import build_prompt
 from signoff.logs import log
-from signoff.policies import steps
+from signoff.machine import steps
+from signoff.machine.selection import ask, select
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.policy import Policy
 from signoff.policies.precedents import recall
-from signoff.policies.prompt import build_prompt
-from signoff.policies.selection import ask, select
 from signoff.schemas.llm import CALL_SECONDS, LlmClient
 from signoff.schemas.record import Job, Record
 from signoff.store.decisions import Write
-from signoff.store.gates import Gate, Window
 from signoff.store.jobs import Ticket
+from signoff.store.pauses_and_limits import assume_clear, read_shared
 from signoff.store.precedents import assume_none, read_precedents
-from signoff.store.shared import assume_clear, read_shared
+from signoff.store.rate_limits import Gate, Window
 from signoff.store.status import increment
-from signoff.workers.hands import Hands, Loaded, persistently
+from signoff.workers.leases import Hands, Loaded, persistently
 from signoff.workers.recovery import SUSPECT_AFTER, postponed, stepped, without_policy
 
 

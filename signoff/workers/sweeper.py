@@ -12,7 +12,7 @@ from functools import partial
 
 from signoff.errors import NotFound, Unavailable
 from signoff.logs import log
-from signoff.policies.clock import tick
+from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
 from signoff.store import keys
@@ -20,10 +20,10 @@ from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.messages import stamp_of
+from signoff.store.pauses_and_limits import read_shared
 from signoff.store.precedents import read_precedents
-from signoff.store.shared import read_shared
 from signoff.store.status import SILENT_FOR, Worker
-from signoff.workers.hands import Hands
+from signoff.workers.leases import Hands
 from signoff.workers.recovery import lost, stepped
 
 _EVERY = 0.25

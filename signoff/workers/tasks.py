@@ -15,7 +15,7 @@ from signoff.store.decisions import Unreadable
 from signoff.store.jobs import Ticket
 from signoff.store.messages import task_name
 from signoff.workers.handover import Handover
-from signoff.workers.hands import Hands, Loaded
+from signoff.workers.leases import Hands, Loaded
 from signoff.workers.recovery import lost
 
 Run = Callable[[str, Ticket, Loaded], Record | None]

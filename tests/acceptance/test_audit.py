@@ -14,15 +14,15 @@ import pytest
 from typer.main import get_command
 
 from signoff import Action, Conflict, Policy, Request, load_policies
+from signoff.audit import formats
+from signoff.audit.export import End
+from signoff.audit.resume import rewind
+from signoff.audit.trails import inspect
+from signoff.audit.verify import Verifier, verify_redis
+from signoff.channels.desk import Desk
 from signoff.cli import app, main
-from signoff.desk import Desk
-from signoff.insight import formats
-from signoff.insight.export import End
-from signoff.insight.resume import rewind
-from signoff.insight.trails import inspect
-from signoff.insight.verify import Verifier, verify_redis
-from signoff.policies import answers, execution, steps
-from signoff.policies.transitions import change
+from signoff.machine import answers, execution, steps
+from signoff.machine.transitions import change
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.values import decode, encode, parse

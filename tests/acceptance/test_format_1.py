@@ -12,8 +12,8 @@ from contextlib import closing
 import pytest
 
 from signoff import Client
+from signoff.audit.verify import verify_redis
 from signoff.errors import Conflict
-from signoff.insight.verify import verify_redis
 from signoff.schemas.decision import Status
 from signoff.schemas.record import FORMAT
 from signoff.store import keys

@@ -6,14 +6,14 @@ from datetime import timedelta
 import pytest
 
 from signoff import Policy
-from signoff.policies import steps
+from signoff.machine import steps
 from signoff.schemas.request import admit
 from signoff.schemas.values import decode
 from signoff.store import keys
 from signoff.store.decisions import Store
 from signoff.store.jobs import Ticket
 from signoff.workers.handover import Handover
-from signoff.workers.hands import Hands
+from signoff.workers.leases import Hands
 from signoff.workers.stages import Stages
 from tests.support.stack import RedisServer
 

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from signoff import Conflict
-from signoff.insight.verify import verify_redis
+from signoff.audit.verify import verify_redis
 from tests.support.stack import Stack
 from tests.support.waiting import until
 

@@ -14,18 +14,18 @@ from typer.testing import CliRunner
 from signoff import Action, Request, load_policies
 from signoff.cli import app
 from signoff.errors import ConfigError
-from signoff.policies import answers, steps
+from signoff.machine import answers, steps
+from signoff.machine.selection import select
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.people import Person
 from signoff.policies.precedents import recall
-from signoff.policies.selection import select
 from signoff.schemas.llm import Reply
 from signoff.schemas.record import FORMAT, Record
 from signoff.store import keys
 from signoff.store.decisions import Store, Write
 from signoff.store.jobs import follow
+from signoff.store.pauses_and_limits import Pause, pause, read_shared, resume
 from signoff.store.precedents import read_precedents
-from signoff.store.shared import Pause, pause, read_shared, resume
 from tests.support import history
 from tests.support.stack import ROOT, RedisServer, Stack, clean_environment, run_cli
 

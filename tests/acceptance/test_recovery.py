@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from signoff.insight.verify import verify_redis
+from signoff.audit.verify import verify_redis
 from signoff.store import keys
 from signoff.store.decisions import Store
-from signoff.store.gates import Gate, Window, join_line
+from signoff.store.rate_limits import Gate, Window, join_line
 from signoff.store.status import overview
 from signoff.workers.recovery import without_policy
 from tests.support.stack import Stack

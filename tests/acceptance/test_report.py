@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 
 from signoff import Action, load_policies
 from signoff.cli import app, output
-from signoff.insight.report_sketches import Busiest, Durations
-from signoff.insight.report_words import duration
-from signoff.policies import steps
-from signoff.policies.clock import tick
+from signoff.machine import steps
+from signoff.machine.clock import tick
+from signoff.report.sketches import Busiest, Durations
+from signoff.report.words import duration
 from signoff.schemas.decision import Delivery
 from signoff.store import keys
 from signoff.store.decisions import Store

@@ -9,8 +9,8 @@ from signoff.channels.editing import Draft, edit
 from signoff.channels.slack import card, dialogs
 from signoff.channels.slack.modifying import KeepOpen, modify
 from signoff.cli import views
-from signoff.policies import steps
-from signoff.policies.inline import drive
+from signoff.inline.driver import drive
+from signoff.machine import steps
 from signoff.policies.people import Person
 from signoff.schemas.request import admit
 from tests.support.deciding import NOW, decide

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from signoff.policies import steps
+from signoff.machine import steps
 from signoff.schemas.request import admit
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)

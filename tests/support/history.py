@@ -5,10 +5,10 @@ from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
 from signoff import Action, Request, load_policies
-from signoff.policies import answers, steps
-from signoff.policies.clock import tick
+from signoff.machine import answers, steps
+from signoff.machine.clock import tick
+from signoff.machine.selection import select
 from signoff.policies.people import Person
-from signoff.policies.selection import select
 from signoff.schemas.decision import Usage
 from signoff.schemas.llm import Reply
 from signoff.schemas.record import FORMAT, Record

@@ -9,7 +9,7 @@ import pytest
 from pydantic import BaseModel, Field
 
 from signoff import Action, ActionSpace, ConfigError, InvalidAction
-from signoff.policies.tools import Tool
+from signoff.client.functions.tool import Tool
 
 
 class Speed(Enum):

@@ -11,9 +11,9 @@ from signoff.channels import words
 from signoff.channels.editing import Draft, edit
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
-from signoff.channels.slack.errands import next_errand
+from signoff.channels.slack.calls import next_errand
 from signoff.channels.slack.explain import explanation
-from signoff.policies import answers, clock, steps
+from signoff.machine import answers, clock, steps
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.schemas.decision import Delivery

@@ -9,7 +9,7 @@ from signoff import Policy
 from signoff.channels import words
 from signoff.channels.explanation import explain
 from signoff.channels.slack import card, digest
-from signoff.channels.slack.errands import next_errand, shown_in_full
+from signoff.channels.slack.calls import next_errand, shown_in_full
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Delivery
 from signoff.schemas.record import Card, Posting

@@ -5,7 +5,7 @@ import pytest
 
 from signoff import Action, Governance, InvalidAction, Policy, Request
 from signoff.api.masked import masked_copy
-from signoff.policies import steps
+from signoff.machine import steps
 from signoff.policies.masking import MASKED, Mask
 
 

@@ -9,8 +9,8 @@ import pytest
 from ruamel.yaml import YAML
 
 from signoff import load_policies
-from signoff.insight.lint import lint
-from signoff.insight.schema import config_schema
+from signoff.policies.config_schema import config_schema
+from signoff.policies.lint import lint
 from tests.support.stack import ROOT
 
 STARTER = ROOT / "signoff/cli/files/signoff.yaml"

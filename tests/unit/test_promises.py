@@ -24,11 +24,11 @@ from hypothesis.stateful import (
 
 from signoff.channels.slack import card
 from signoff.errors import InvalidAction, LlmError
-from signoff.policies import answers, steps
-from signoff.policies.clock import tick
+from signoff.machine import answers, steps
+from signoff.machine.clock import tick
+from signoff.machine.selection import select
 from signoff.policies.people import Person
 from signoff.policies.policy import Policy
-from signoff.policies.selection import select
 from signoff.schemas.actions import Action
 from signoff.schemas.llm import Reply
 from signoff.schemas.request import admit

@@ -7,9 +7,9 @@ import pytest
 from jsonschema import Draft202012Validator
 from pydantic import BaseModel, Field
 
+from signoff.llm.prompt import build_prompt
+from signoff.machine.selection import select
 from signoff.policies.policy import Policy
-from signoff.policies.prompt import build_prompt
-from signoff.policies.selection import select
 from signoff.schemas.llm import Reply
 from tests.support.claude_limits import schema_problems
 from tests.support.deciding import NOW, decide, requiring

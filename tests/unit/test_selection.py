@@ -6,11 +6,11 @@ from datetime import timedelta
 import pytest
 
 from signoff import Agent, AlwaysAsk, CompositePolicy, ConfigError, InlinePolicy, LlmPolicy
-from signoff.claude import AnthropicClient
 from signoff.errors import LlmError
-from signoff.policies import steps
+from signoff.llm.claude import AnthropicClient
+from signoff.machine import steps
+from signoff.machine.selection import ask, select
 from signoff.policies.policy import Policy
-from signoff.policies.selection import ask, select
 from signoff.schemas.llm import Message, Prompt, Reply
 from tests.support.claude_server import ClaudeServer, error, garbage, message
 from tests.support.deciding import NOW, decide, requiring

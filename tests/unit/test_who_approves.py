@@ -3,7 +3,7 @@
 import pytest
 
 from signoff import Action, Governance, InvalidAction, Policy
-from signoff.policies import answers, execution, steps
+from signoff.machine import answers, execution, steps
 from signoff.policies.people import Person
 from signoff.schemas.base import parse_duration
 from signoff.schemas.bodies import ClaimBody

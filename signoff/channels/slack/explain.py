@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
+from signoff.channels.slack.calls import parts_posted
 from signoff.channels.slack.card import draw, lay_out
 from signoff.channels.slack.dialogs import modal
-from signoff.channels.slack.errands import parts_posted
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Card, Posting
 

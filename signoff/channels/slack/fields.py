@@ -12,7 +12,7 @@ from signoff.channels.arguments import Argument
 from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
-from signoff.policies.answers import MAX_TEXT
+from signoff.machine.answers import MAX_TEXT
 from signoff.schemas.values import encode
 
 _MAX_FIELDS = 90  # A dialog holds 100 blocks,

@@ -21,10 +21,10 @@ from signoff.channels.slack.modifying import KeepOpen, modify
 from signoff.channels.slack.replies import Clicker, Payload, in_time
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
-from signoff.policies import answers
-from signoff.policies.answers import Act
+from signoff.machine import answers
+from signoff.machine.answers import Act
+from signoff.machine.transitions import Transition
 from signoff.policies.people import Person
-from signoff.policies.transitions import Transition
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Card, Posting
 from signoff.schemas.values import decode

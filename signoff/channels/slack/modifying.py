@@ -9,9 +9,9 @@ from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack import dialogs, fields
 from signoff.errors import InvalidAction
-from signoff.policies import answers
+from signoff.machine import answers
+from signoff.machine.transitions import Transition
 from signoff.policies.people import Person
-from signoff.policies.transitions import Transition
 from signoff.schemas.decision import Decision
 
 

@@ -1,0 +1,1 @@
+"""Verifying and exporting audit trails. Nothing here writes to Redis."""

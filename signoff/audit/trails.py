@@ -1,0 +1,193 @@
+"""Whether one decision's trail is as it was written. Each check returns its first fault."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from itertools import count
+from typing import Any
+
+from signoff.audit.first_masking import FirstMask
+from signoff.policies.masking import Mask
+from signoff.schemas.decision import Decision, Outcome, Status
+from signoff.schemas.record import Chain
+from signoff.schemas.values import decode, same
+from signoff.store.chain import first_hash, next_hash, seal
+from signoff.store.history import Stored
+
+Entry = dict[str, Any]
+"""An event as it is stored, with its `seq` and `hash`. Nothing in it can be taken on trust."""
+
+GRACE = timedelta(minutes=5)
+"""How long an event may wait for a worker to seal it."""
+_CLOCK_SLIP = timedelta(seconds=5)  # Redis's clock may have been set back a little.
+
+# What can be written without the key: by an agent, and by taking an answer, which may also be the
+# first to notice what the clock has done. Everything else is sealed as it is written.
+_BY_AGENTS = ("submitted", "cancelled", "claimed", "outcome", "refused")
+_WITH_ANSWERS = ("expired", "escalated", "reminded")
+_ENDINGS = tuple(status for status in Status if status.final)
+
+
+def inspect(stored: Stored) -> tuple[list[Entry], str | None]:
+    """The events that can be read, and the first fault that shows without the key."""
+    parsed = [_entry(line) for line in stored.events]
+    events = [event for event in parsed if event]
+    if isinstance(stored.record, Exception):
+        return events, str(stored.record)
+    if not parsed:
+        return events, "its trail is missing"
+    if None in parsed:
+        return events, f"event {parsed.index(None) + 1} is damaged"
+    decision = stored.record.decision
+    fault = chain_fault(stored.id, decision.policy, decision.agent, events, stored.record.chain)
+    return events, fault or _record_fault(stored.id, decision, events)
+
+
+def _entry(line: bytes) -> Entry | None:
+    try:
+        event = decode(line)
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) and event else None
+
+
+def chain_fault(
+    decision_id: str, policy: str, agent: str, events: Sequence[Entry], chain: Chain
+) -> str | None:
+    if fault := _order_fault([event.get("seq") for event in events], chain.length):
+        return fault
+    head = first_hash(decision_id, policy, agent)
+    for number, event in enumerate(events, 1):
+        body = dict(event)
+        if body.pop("hash", None) != (head := next_hash(head, body)):
+            also = ", or the decision's id, policy or agent was" if number == 1 else ""
+            return f"event {number} was changed{also}"
+    if head != chain.head:
+        return "its events were rewritten: the last hash is not the one on record"
+    return None
+
+
+def _order_fault(numbers: list[Any], length: int) -> str | None:
+    if len(numbers) == length and numbers == list(range(1, length + 1)):
+        return None
+    for place, number in enumerate(numbers, 1):
+        if not isinstance(number, int) or number < 1:
+            return f"event {place} was changed"
+    seen = Counter(numbers)
+    if twice := [number for number, times in seen.items() if times > 1]:
+        return f"event {twice[0]} is duplicated"
+    if (top := max(seen, default=0)) > length:
+        return f"event {top} was added: there should be only {length}"
+    if (absent := next(number for number in count(1) if number not in seen)) > length:
+        place = next(place for place, number in enumerate(numbers, 1) if number != place)
+        return f"its events were reordered: event {numbers[place - 1]} is in place {place}"
+    if absent > top:
+        return f"its trail is cut off after event {top} of {length}"
+    return f"event {absent} was removed"
+
+
+def _record_fault(decision_id: str, decision: Decision, events: Sequence[Entry]) -> str | None:
+    """Agents act on the record, so a sound trail is no use if the record says otherwise."""
+    if decision.id != decision_id:
+        return "its record is that of another decision"
+    if (status := events[-1].get("status")) != decision.status:
+        return f"its record's status is {decision.status}, but its trail says {status}"
+    if decision.status in (Status.APPROVED, Status.WAITING):
+        shown = next((event for event in reversed(events) if "action" in event), None)
+        if shown is None or not _shows_action(shown, decision):
+            which = "approved" if decision.approved else "shown"
+            return f"its record's action is not the one that its trail says was {which}"
+    if list(decision.decided_by) != [event.get("actor") for event in deciding(events)]:
+        return "its record and its trail disagree on who decided it"
+    kinds = [event.get("kind") for event in events]
+    if bool(decision.claim) != ("claimed" in kinds):
+        return "its record and its trail disagree on whether it was claimed"
+    reports = [event for event in events if event.get("kind") == "outcome"]
+    if len(reports) != bool(decision.outcome) or (
+        decision.outcome and not _reports(reports[0], decision.outcome, decision)
+    ):
+        return "its record and its trail disagree on its outcome"
+    return None
+
+
+def _details(event: Entry) -> dict[str, Any]:
+    return details if isinstance(details := event.get("details"), dict) else {}
+
+
+def _shows_action(event: Entry, decision: Decision) -> bool:
+    """Whether the event holds the record's action, as it was masked when the event was written."""
+    shown, action = event["action"], decision.action
+    if action is None or not isinstance(shown, dict):
+        return False
+    real = action.model_dump(exclude_defaults=True)
+    if same(shown, real):
+        return True
+    if not same({**shown, "arguments": None}, {**real, "arguments": None}):
+        return False
+    # From the event, since older clients drop this from the record when they save it.
+    names = _details(event).get("unmasked")
+    unmasked = tuple(map(str, names)) if isinstance(names, list) else decision.unmasked
+    mask = Mask.of(decision.model_copy(update={"unmasked": unmasked}))
+    arguments = shown.get("arguments")
+    return same(arguments, mask.action(action).arguments) or FirstMask(decision).could_show(
+        action.arguments, arguments
+    )
+
+
+def _reports(event: Entry, outcome: Outcome, decision: Decision) -> bool:
+    if "success" in (details := _details(event)):
+        return details["success"] is outcome.success
+    # The first release said it only in words, and masked those.
+    said, reason = "it succeeded" if outcome.success else "it failed", str(event.get("reason"))
+    whole = f"{said}: {outcome.detail}" if outcome.detail else said
+    return reason.startswith(said) or FirstMask(decision).could_show(whole, reason)
+
+
+def deciding(events: Sequence[Entry]) -> list[Entry]:
+    """The answers that settled it. Empty if rules, the clock or a failure did."""
+    ending = next((event for event in events if event.get("status") in _ENDINGS), None)
+    if ending is None or "via" not in ending:
+        return []
+    if ending.get("kind") != "approved":
+        return [ending]
+    last_round = ("voted", ending.get("round"))
+    return [*(e for e in events if (e.get("kind"), e.get("round")) == last_round), ending]
+
+
+def seal_fault(
+    events: Sequence[Entry], chain: Chain, key: str, read_at: datetime, *, vouched: bool = True
+) -> str | None:
+    """For a chain whose hashes hold. `vouched` says that nobody can have forged `read_at`."""
+    covered = events[: chain.sealed]
+    if len(covered) != chain.sealed or chain.seal != seal(key, "", (e["hash"] for e in covered)):
+        if not chain.seal:
+            return "its seal was removed"
+        return "its seal does not match: it was rewritten, or sealed with another key"
+    for event in events[chain.sealed :]:
+        number, kind = event["seq"], event.get("kind")
+        unsealed = f"event {number} is not sealed"
+        if kind not in _BY_AGENTS:
+            if "via" not in event and kind not in _WITH_ANSWERS:
+                return f"{unsealed}: its seal was removed, or a worker had no SIGNOFF_AUDIT_KEY"
+            if not vouched:
+                return f"{unsealed}, and the export is not signed; export with SIGNOFF_AUDIT_KEY"
+        before = events[number - 2].get("status") if number > 1 else "proposing"
+        if not _could_follow(before, event):
+            return f"{unsealed}, and changes what it could not have: it was forged"
+        try:
+            age = read_at - datetime.fromisoformat(event["at"])
+        except (KeyError, TypeError, ValueError):
+            return f"{unsealed}, and has no valid time"
+        if age < -_CLOCK_SLIP:
+            return f"{unsealed}, and is dated in the future"
+        if age > GRACE and (number, kind) != (1, "submitted"):
+            return f"{unsealed}, and is old: it was forged, or no worker with the key has run since"
+    return None
+
+
+def _could_follow(status: object, event: Entry) -> bool:
+    """An ending is final, and all that an agent can change is to cancel."""
+    if status not in _ENDINGS and event.get("kind") not in _BY_AGENTS:
+        return True
+    cancels = status not in _ENDINGS and event.get("kind") == "cancelled"
+    return "action" not in event and event.get("status") == ("cancelled" if cancels else status)

@@ -1,0 +1,151 @@
+"""Where people's answers are taken, whichever channel brought them."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import partial
+
+from signoff.channels.slack.api import Slack
+from signoff.channels.slack.user_groups import Members, UserGroups
+from signoff.logs import log
+from signoff.machine.answers import Act, may_answer
+from signoff.machine.transitions import Transition
+from signoff.policies.people import Person, groups_in, identity, progress, roles_in
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.evaluation import Requirements, Role
+from signoff.schemas.record import Card, Posting, Record
+from signoff.store import keys
+from signoff.store.decisions import Store, Write
+from signoff.store.jobs import issue
+
+
+class Desk:
+    def __init__(self, store: Store, slack: Slack | None) -> None:
+        self._store = store
+        self._groups = UserGroups(store, slack)
+
+    def answer(
+        self,
+        decision_id: str,
+        *acts: Act,
+        name: str,
+        via: str,
+        round: int | None = None,
+    ) -> Transition:
+        """Apply some of `policies.answers` in turn, until one has a `refusal`.
+
+        Each is tried without Slack first, and again if a user group could change what it does.
+        """
+        groups: Members = {}
+        wanted: set[str] = set()
+
+        def step(act: Act, decision: Decision, now: datetime) -> Transition:
+            nonlocal round, wanted
+            # Losing a race to a modification must not carry this answer into the new round.
+            round = decision.round if round is None else round
+            person, requirements = Person(name.strip(), via, round, groups), decision.requirements
+            if requirements is None or decision.ended or round != decision.round:
+                wanted = set()
+                return act(decision, person, now)
+            if wanted := _namesakes(person, requirements):
+                return Transition(decision)
+            done = act(decision, person, now)
+            wanted = _in_doubt(person, _at_stake(decision, done, requirements), requirements)
+            if wanted and done.refusal:  # A press of Deny must stop a time-out from approving now.
+                kept = tuple(event for event in done.events if event.kind != "refused")
+                return Transition(done.decision, kept)
+            return Transition(decision) if wanted else done
+
+        for act in acts:
+            done = self._store.apply(decision_id, partial(step, act))
+            while wanted:
+                groups.update(self._groups.members(wanted))
+                done = self._store.apply(decision_id, partial(step, act))
+            if done.refusal:
+                break
+        log.info(
+            "refused" if done.refusal else "answered",
+            decision=decision_id,
+            round=round,
+            via=via,
+            status=done.decision.status.value,
+        )
+        return done
+
+    def waiting_for(self, name: str) -> Iterator[Decision]:
+        """The decisions that this person can answer, newest first."""
+        groups: Members = {}
+        now, person = self._store.now(), Person(name, "", None, groups)
+        for decision in self._store.newest(keys.status(Status.WAITING)):
+            if (requirements := decision.requirements) is None:
+                continue
+            groups.update(self._groups.members(_namesakes(person, requirements)))
+            if not may_answer(decision, person, now):
+                wanted = _in_doubt(person, roles_in(requirements), requirements)
+                groups.update(self._groups.members(wanted))
+            if may_answer(decision, person, now):
+                yield decision
+
+    def involves(self, decision: Decision, name: str) -> bool:
+        """Whether this person holds any of the roles that it names, or named before it ended."""
+        requirements = decision.requirements
+        if requirements is None:
+            return False
+        groups: Members = {}
+        roles, person = roles_in(requirements), Person(name, "", None, groups)
+        groups.update(self._groups.members(_namesakes(person, requirements)))
+        if not any(person.holds(role, requirements) for role in roles):
+            groups.update(self._groups.members(_in_doubt(person, roles, requirements)))
+        return any(person.holds(role, requirements) for role in roles)
+
+    def posting(self, decision_id: str) -> Posting:
+        """What Slack has been shown of it."""
+        return self._store.load(decision_id)[0].posting
+
+    def adopt(self, decision_id: str, card: Card, *, refused: bool) -> None:
+        """Take on a card that was clicked. It may be a duplicate that we never knew had landed."""
+
+        def change(record: Record, now: datetime) -> Write | None:
+            place = (card.channel, card.ts)
+            others = tuple(c for c in record.posting.cards if (c.channel, c.ts) != place)
+            known = [c for c in record.posting.cards if (c.channel, c.ts) == place]
+            decision = record.decision
+            # Its buttons should be gone by now, so whatever we noted, Slack shows something else.
+            stale = decision.ended or card.round < decision.round
+            if known and not (known[0].dead or (stale and refused)):
+                return None
+            adopted = card.model_copy(update={"parts": known[0].parts}) if known else card
+            posting = record.posting.model_copy(update={"cards": (*others, adopted)})
+            notify = record.notify or issue(record, "notify", now)
+            return Write(record.model_copy(update={"posting": posting, "notify": notify}))
+
+        self._store.update(decision_id, change)
+
+
+def _namesakes(person: Person, requirements: Requirements) -> set[str]:
+    """What may be a group and bears this very name, since nobody answers as a group."""
+    me = identity(person.name, requirements)
+    unasked = groups_in(roles_in(requirements)) - person.groups.keys()
+    return {member for member in unasked if identity(member, requirements) == me}
+
+
+def _in_doubt(person: Person, roles: Iterable[Role], requirements: Requirements) -> set[str]:
+    """The groups, not yet looked up, through which they might hold more of these roles."""
+    others = (role for role in roles if not person.holds(role, requirements))
+    return groups_in(others) - person.groups.keys()
+
+
+def _at_stake(before: Decision, done: Transition, requirements: Requirements) -> list[Role]:
+    """The roles that would make more of this answer, were its giver to hold them."""
+    if done.refusal:
+        return roles_in(requirements)
+    after = done.decision
+    if after.status is not Status.WAITING or after.votes == before.votes:
+        return []
+    counted = after.votes[-1].meets
+    lacking = {
+        index: need.role
+        for index, (need, voters) in enumerate(progress(after))
+        if len(voters) < need.quorum and index not in counted
+    }
+    stand_in = requirements.escalate_to if after.escalated and 0 in lacking else None
+    return [*lacking.values(), *filter(None, [stand_in])]

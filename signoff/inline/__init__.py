@@ -1,0 +1,1 @@
+"""Policies that run in the caller's process, with no Redis."""

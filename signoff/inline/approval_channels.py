@@ -1,0 +1,181 @@
+"""The approval channels for policies that run in process: a terminal, and a callback."""
+
+import os
+import sys
+import threading
+from collections.abc import Awaitable, Callable
+from datetime import UTC, datetime
+from typing import TextIO
+
+from signoff.channels import words
+from signoff.channels.wrapping import wrap
+from signoff.inline import keyboard
+from signoff.policies.masking import Mask
+from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
+from signoff.schemas.approval import (
+    ASKING,
+    OVER,
+    ApprovalResult,
+    Approved,
+    Rejected,
+    Substitute,
+    Timeout,
+)
+from signoff.schemas.decision import Decision
+from signoff.schemas.parameters import choices, properties
+from signoff.schemas.request import Request
+from signoff.schemas.values import lookup
+
+_MAX_LISTED = 50
+_INDENT = "  "
+_terminal = threading.Lock()
+
+
+class CallbackApprovalChannel:
+    def __init__(
+        self, callback: Callable[[Action, ActionSpace], ApprovalResult | Awaitable[ApprovalResult]]
+    ) -> None:
+        self._callback = callback
+
+    def request_approval(
+        self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
+    ) -> ApprovalResult | Awaitable[ApprovalResult]:
+        return self._callback(action, action_space)
+
+
+class StdinApprovalChannel:
+    """Asks in the terminal, as `name`. The end of input rejects."""
+
+    def __init__(
+        self, input: TextIO | None = None, output: TextIO | None = None, *, name: str = "terminal"
+    ) -> None:
+        self._input = input
+        self._output = output
+        self._name = name
+
+    def request_approval(
+        self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
+    ) -> ApprovalResult:
+        source, asking = self._input or sys.stdin, ASKING.get()
+        if not source.isatty():
+            return self._ask(action, action_space, snapshot)
+        # One question at a time, or an answer could go to either. Only half of the time is spent
+        # queueing, so that a time-out never approves a question that was barely shown.
+        deadline = asking.expires_at if asking is not None else None
+        patience = max(0, (deadline - datetime.now(UTC)).total_seconds() / 2) if deadline else -1
+        if not _terminal.acquire(timeout=patience):
+            raise TimeoutError("the terminal is busy with another question")
+        try:
+            keyboard.discard(source)  # What was typed before is no answer to this.
+            return self._ask(action, action_space, snapshot)
+        finally:
+            _terminal.release()
+
+    def _ask(
+        self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
+    ) -> ApprovalResult:
+        asking = ASKING.get()
+        bare = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
+        mask = Mask.of(asking) if asking is not None else Mask((), bare)
+        self._describe(action, action_space, snapshot, mask)
+        listed: list[Action] = []
+        try:
+            while True:
+                typed = self._read("[a]pprove / [r]eject / [l]ist alternatives? ")
+                if typed in ("a", "approve"):
+                    return Approved(by=self._name)
+                if typed in ("r", "reject"):
+                    return Rejected(by=self._name)
+                if typed in ("l", "list"):
+                    listed = self._list(action, action_space, mask)
+                elif typed.isdecimal() and len(typed) < 5 and 1 <= int(typed) <= len(listed):
+                    return Substitute(listed[int(typed) - 1], by=self._name)
+                else:
+                    self._say(f"Type a, r or l{', or a number from the list' if listed else ''}.")
+        except EOFError:
+            return Rejected("the input ended before anyone answered", by=self._name)
+        except TimeoutError:
+            self._say("\nTime is up.")
+            return Timeout()
+
+    def _describe(
+        self, action: Action, space: ActionSpace, snapshot: AgentSnapshot, mask: Mask
+    ) -> None:
+        asking, option = ASKING.get(), space.option(action.name)
+        if asking is not None and asking.action and mask.action(asking.action).same_as(action):
+            action = asking.action  # Which defaults apply can depend on a value that is masked.
+        lines = list(words.arguments(action, mask, space, snapshot).values())
+        if option and option.description:
+            lines.append(f"Does: {words.prose(mask.text(option.description))}")
+        if option and option.flow:
+            verdicts = lookup(option.evidence, "enabling_verdicts") or ()
+            names = ", ".join(str(lookup(verdict, "verdict_type")) for verdict in verdicts)
+            lines += [f"Enabling verdicts: {words.prose(names) or 'none'}", words.FLOW_NOTE]
+        if asking is not None:
+            for warning in words.warnings(asking, mask):
+                self._say(f"Warning: {warning}")
+            lines += _circumstances(asking, mask)
+        self._say(f"Proposed action: {words.title(action)}")
+        for line in wrap(lines, self._width() - len(_INDENT)):
+            self._say(_INDENT + line)
+
+    def _width(self) -> int:
+        try:
+            return os.get_terminal_size((self._output or sys.stdout).fileno()).columns or 80
+        except (AttributeError, OSError, ValueError):  # No screen, so nothing wraps.
+            return sys.maxsize
+
+    def _list(self, action: Action, space: ActionSpace, mask: Mask) -> list[Action]:
+        asking = ASKING.get()
+        if asking is not None and asking.requirements and not asking.requirements.can_modify:
+            self._say("This one cannot be modified. Approve it or reject it.")
+            return []
+        listed = _alternatives(action, space)
+        for number, other in enumerate(listed, 1):
+            arguments = words.brief(other, mask, space)
+            self._say(f"  {number}. {words.title(other)} {arguments}".rstrip())
+        for blocked in space.blocked:
+            self._say(f"  blocked: {words.prose(mask.text(f'{blocked.name}: {blocked.reason}'))}")
+        self._say("Type a number to pick one." if listed else "There is no ready alternative.")
+        return listed
+
+    def _say(self, text: str, end: str = "\n") -> None:
+        screen = self._output or sys.stdout
+        encoding = getattr(screen, "encoding", None) or "utf-8"  # On Windows, often not Unicode.
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+        print(text, end=end, file=screen, flush=True)
+
+    def _read(self, prompt: str) -> str:
+        source, over = self._input or sys.stdin, OVER.get() or threading.Event()
+        self._say(prompt, end="")
+        # A read left blocking when nobody waits for it would swallow the next answer.
+        while not over.is_set() and source.isatty() and not keyboard.ready(source, 0.05):
+            pass
+        if over.is_set():
+            raise TimeoutError
+        if not (line := source.readline()):
+            raise EOFError
+        return line.strip().lower()
+
+
+def _circumstances(decision: Decision, mask: Mask) -> list[str]:
+    texts = {
+        "Goal": words.prose(mask.text(decision.request.goal)),
+        words.dated("Reasoning", decision): words.prose(mask.text(decision.reasoning)),
+        "Risk": "; ".join(words.risks(decision)),
+        "Checks passed": words.passed_checks(decision),
+    }
+    changed = [f"Changed: {entry}" for entry in words.last_change(decision, mask)]
+    return changed + [f"{heading}: {text}" for heading, text in texts.items() if text]
+
+
+def _alternatives(action: Action, space: ActionSpace) -> list[Action]:
+    """Every ready action in the space's own order, then this one with another enum value."""
+    found = space.actions
+    option = space.option(action.name)
+    for name, schema in properties(option.parameters if option else {}).items():
+        for value in (choices(schema) or ())[:_MAX_LISTED]:
+            other = action.model_copy(update={"arguments": {**action.arguments, name: value}})
+            if not any(other.same_as(known) for known in (action, *found)):
+                found.append(other)
+    return found

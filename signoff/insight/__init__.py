@@ -1,1 +1,0 @@
-"""Reading history: audit verification and export, replay, and the report. Nothing here writes."""

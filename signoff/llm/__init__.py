@@ -1,0 +1,1 @@
+"""What the model is asked, how its reply is read, and Claude."""

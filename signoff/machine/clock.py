@@ -1,0 +1,86 @@
+"""What time does to a waiting decision: reminders, escalation and the deadline."""
+
+from datetime import datetime
+from typing import Any
+
+from signoff.machine.transitions import Transition, change, end
+from signoff.schemas.base import format_duration
+from signoff.schemas.decision import Decision, Status
+
+_MAX_REMINDERS = 20
+
+
+def _alarms(decision: Decision) -> dict[str, datetime]:
+    requirements, deadline = decision.requirements, decision.expires_at
+    if decision.status is not Status.WAITING or not requirements or not deadline:
+        return {}
+    asked = deadline - requirements.timeout
+    alarms = {"deadline": deadline}
+    if requirements.escalate_after and not decision.escalated:
+        alarms["escalation"] = asked + requirements.escalate_after
+    if requirements.remind_every and decision.reminders < _MAX_REMINDERS:
+        alarms["reminder"] = asked + requirements.remind_every * (decision.reminders + 1)
+    return alarms
+
+
+def next_tick(decision: Decision) -> datetime | None:
+    return min(_alarms(decision).values(), default=None)
+
+
+def require_answer(
+    decision: Decision, now: datetime, kind: str, why: str, **audit: Any
+) -> Transition:
+    """From now on, silence does not approve it."""
+    found, requirements = decision.evaluation, decision.requirements
+    waiting = decision.status is Status.WAITING
+    if not (waiting and requirements and requirements.on_timeout == "approve"):
+        return Transition(decision)
+    assert found is not None
+    stricter = requirements.model_copy(update={"on_timeout": "expire"})
+    found = found.model_copy(update={"requirements": stricter})
+    why += ", so a time-out will not approve it"
+    return change(decision, now, kind, why, evaluation=found, **audit)
+
+
+def card_arrived(decision: Decision, now: datetime) -> Transition:
+    """After an outage a card may land just before its deadline, or after it, and go unread."""
+    requirements, deadline = decision.requirements, decision.expires_at
+    if requirements and deadline and deadline - now < requirements.timeout / 2:
+        return require_answer(
+            decision, now, "late", "the card arrived with under half its time left"
+        )
+    return Transition(decision)
+
+
+def escalate(decision: Decision, now: datetime) -> Transition:
+    """Let the role in `escalate_to` answer too, if that is due."""
+    due, requirements = _alarms(decision).get("escalation"), decision.requirements
+    if due is None or now < due or not (requirements and requirements.escalate_to):
+        return Transition(decision)
+    why = f"still unanswered, so the role {requirements.escalate_to.name} may answer too"
+    return change(decision, now, "escalated", why, escalated=True)
+
+
+def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition:
+    """Do the most pressing thing that is due. If `held`, a time-out does not approve."""
+    due = [name for name, at in _alarms(decision).items() if at <= now]
+    requirements = decision.requirements
+    if not due or not requirements or not decision.expires_at:
+        return Transition(decision)
+    if "deadline" in due:
+        delivery = decision.delivery
+        why = f"timed out after {format_duration(requirements.timeout)}"
+        why += " with too few approvals" if decision.votes else " with no answer"
+        heard = delivery is not None and delivery.state == "delivered"
+        if requirements.on_timeout == "approve" and heard and not held:
+            why += ", and the policy approves on timeout"
+            return change(decision, now, "timeout", why, shown=True, status=Status.APPROVED)
+        if delivery and delivery.state in ("failed", "retrying"):
+            why += f"; the Slack card could not be delivered: {delivery.error}"
+        return end(decision, now, Status.EXPIRED, why, shown=True)
+    if "escalation" in due and requirements.escalate_to:
+        return escalate(decision, now)
+    assert requirements.remind_every is not None
+    # After an outage, one reminder stands for all that were missed.
+    count = (now - decision.expires_at + requirements.timeout) // requirements.remind_every
+    return change(decision, now, "reminded", "still unanswered", reminders=count)

@@ -1,0 +1,1 @@
+"""What the policies have been doing, added up from history."""

@@ -1,0 +1,115 @@
+"""The report's wording, the same in the terminal and on the page."""
+
+from collections import Counter
+
+from signoff.channels.words import label
+from signoff.report.rounds import RuleName
+from signoff.report.totals import ENDINGS, PolicyTally, Report, Tally
+from signoff.store.history import Filter
+
+FINDINGS = {
+    "always_approved": "Always approved",
+    "mostly_expires": "Mostly expires",
+    "broken": "Broken",
+}
+NO_FINDINGS = "No rule stands out."
+NOT_JUDGED = "Rules are not judged under --status, since it leaves out the other endings."
+OVERLAP = "A decision counts under every rule that it matched in any round, so rules overlap."
+ASKING = (
+    "A rule is counted only where it set the tier that asked. Approved means by people, "
+    "unchanged. Times to answer are approximate, within 1%, and leave out time-outs."
+)
+MANY_AGENTS = "There were too many agents to keep track of, so these counts may be too low."
+ANSWER_COLUMNS = ("Asked", "Approved", "Edited", "Denied", "Timed out", "Median", "90th")
+
+
+def rule(name: RuleName) -> str:
+    """Unusual names are quoted, so none can pose as the default."""
+    return "(default tier)" if name is None else label(name)
+
+
+def many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def decisions(count: int) -> str:
+    return many(count, "decision")
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    if seconds < 9.95:
+        return f"{seconds:.1f}s"
+    if seconds < 3599.5:
+        parts = zip(divmod(round(seconds), 60), "ms", strict=True)
+    elif seconds < 86_370:
+        parts = zip(divmod(round(seconds / 60), 60), "hm", strict=True)
+    else:
+        parts = zip(divmod(round(seconds / 3600), 24), "dh", strict=True)
+    return " ".join(f"{count}{unit}" for count, unit in parts if count)
+
+
+def tokens(count: int) -> str:
+    for size, suffix in ((10**9, "B"), (10**6, "M"), (10**3, "k")):
+        if count >= size * 0.99995:
+            return f"{count / size:.1f}{suffix}"
+    return str(count)
+
+
+def share(part: int, whole: int) -> str:
+    """Only none is 0%, and only all is 100%."""
+    percent = round(100 * part / whole)
+    if percent in (0, 100) and 0 < part < whole:
+        return "over 99%" if percent else "under 1%"
+    return f"{percent}%"
+
+
+def endings(counts: Counter[str]) -> str:
+    return ", ".join(f"{counts[name]:,} {name}" for name in ENDINGS if counts[name])
+
+
+def answers(tally: Tally) -> list[str]:
+    """The cells under ANSWER_COLUMNS."""
+    people = (tally.answers["approved"], tally.answers["edited"], tally.answers["denied"])
+    counts = [f"{count:,}" for count in (tally.asked, *people, tally.timed_out)]
+    return [*counts, *(duration(tally.waits.percentile(percent)) for percent in (50, 90))]
+
+
+def other_asking(policy: PolicyTally) -> str:
+    """What the columns of a policy's answers leave unexplained."""
+    answered = policy.total.answers
+    parts = (
+        (policy.asked_by_no_rule, "asked by a check, a limit, a pause or a claimed risk alone"),
+        (answered["approved_on_timeout"], "approved by a time-out"),
+        (answered["cancelled"], "cancelled while waiting"),
+        (answered["open"], "still waiting"),
+    )
+    return "; ".join(f"{count:,} {what}" for count, what in parts if count)
+
+
+def scope(wanted: Filter) -> str:
+    names = {"policy": wanted.policy, "agent": wanted.agent, "status": wanted.status}
+    times = {"since": wanted.since, "before": wanted.until}
+    parts = [f"{key} {label(name)}" for key, name in names.items() if name]
+    parts += [f"{key} {at.astimezone():%Y-%m-%d %H:%M}" for key, at in times.items() if at]
+    return ", ".join(parts)
+
+
+def headline(report: Report, wanted: Filter) -> str:
+    only = scope(wanted)
+    if report.days:
+        first, last = min(report.days), max(report.days)
+        span = f"on {first}" if first == last else f"from {first} to {last}"
+        return f"{decisions(report.total.decisions)} {span}" + (f" ({only})" if only else "")
+    if only:
+        return f"No decisions match: {only}."
+    if report.unreadable:
+        return "No decisions could be read."
+    return "No decisions yet, so there is nothing to report."
+
+
+def unreadable(report: Report) -> str:
+    more = "; and more" if report.unreadable > len(report.problems) else ""
+    problems = "; ".join(report.problems)
+    return f"Left out {decisions(report.unreadable)} that could not be read: {problems}{more}."
