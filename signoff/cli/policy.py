@@ -97,15 +97,17 @@ def eval_(
             request = admit(data | {"policy": policy} if policy and type(data) is dict else data)
             if action:
                 request = _with_action(request, action, arguments)
-            trial = try_request(policy_for(request, policies), request, now or datetime.now(UTC))
+            dry_run = try_request(policy_for(request, policies), request, now or datetime.now(UTC))
         except InvalidRequest as error:
             complain(f"{place}: {error}")
             refused += 1
             continue
         if json:
-            emit(trial)
+            emit(dry_run)
         else:
-            views.show_trial(trial, heading=None if place == str(file) else place, first=not tried)
+            views.show_dry_run(
+                dry_run, heading=None if place == str(file) else place, first=not tried
+            )
         tried += 1
     raise typer.Exit(2 if refused else 0)
 

@@ -15,7 +15,7 @@ from signoff.report.words import many
 from signoff.schemas.base import format_duration
 from signoff.schemas.evaluation import Requirements
 from signoff.simulate.cases import Result
-from signoff.simulate.dry_run import Trial, TriedRule
+from signoff.simulate.dry_run import DryRun, TriedRule
 from signoff.simulate.past_proposals import Verdict
 from signoff.simulate.replay import KINDS, Difference, Tally
 
@@ -52,25 +52,25 @@ def show_findings(path: Path, findings: Sequence[Finding]) -> None:
         out.print(f"{prose(str(path))} has no errors and no warnings", style="green")
 
 
-def show_trial(trial: Trial, *, heading: str | None, first: bool) -> None:
+def show_dry_run(dry_run: DryRun, *, heading: str | None, first: bool) -> None:
     if not first:
         out.print()
     if heading:
         out.rule(Text(prose(heading)), align="left", style="dim")
-    action = trial.action
-    outcome = "the model would choose" if trial.outcome == "select" else trial.outcome
+    action = dry_run.action
+    outcome = "the model would choose" if dry_run.outcome == "select" else dry_run.outcome
     checks = [
         Text(f"{prose(check.name)} passed")
         if check.passed
         else Text(f"{prose(check.name)} failed: {prose(check.detail)}", "bold yellow")
-        for check in trial.checks
+        for check in dry_run.checks
     ]
     rows: dict[str, Text | str | list[str]] = {
-        "Outcome": Text(outcome, f"bold {_OUTCOMES.get(trial.outcome, '')}"),
-        "Why": "" if trial.outcome == "select" else prose(trial.reason),
-        "Policy": prose(trial.policy),
-        "Options": ", ".join(map(label, trial.options)),
-        "Blocked": [f"{label(b.name)}: {prose(b.reason)}" for b in trial.blocked],
+        "Outcome": Text(outcome, f"bold {_OUTCOMES.get(dry_run.outcome, '')}"),
+        "Why": "" if dry_run.outcome == "select" else prose(dry_run.reason),
+        "Policy": prose(dry_run.policy),
+        "Options": ", ".join(map(label, dry_run.options)),
+        "Blocked": [f"{label(b.name)}: {prose(b.reason)}" for b in dry_run.blocked],
         "Action": Text(words.title(action), "bold") if action else "",
         "Arguments": [
             f"{label(name)}: {_cut(literal(value))}"
@@ -81,19 +81,19 @@ def show_trial(trial: Trial, *, heading: str | None, first: bool) -> None:
             f"{prose(limit.name)}: "
             + (prose(limit.problem) or f"adds {limit.adds} of {limit.max} in {limit.window}")
             + ("" if limit.problem else ", taken as unused")
-            for limit in trial.limits
+            for limit in dry_run.limits
         ],
-        "Notice": f"in {prose(trial.notice_channel)}" if trial.notice_channel else "",
-        "Asks": _asks(trial.requirements) if trial.requirements else "",
+        "Notice": f"in {prose(dry_run.notice_channel)}" if dry_run.notice_channel else "",
+        "Asks": _asks(dry_run.requirements) if dry_run.requirements else "",
     }
     out.print(sheet(rows))
-    if trial.rules:
+    if dry_run.rules:
         rules = table("Rule", "Result", "When, and what it read", keep=("Result",))
-        for rule in trial.rules:
+        for rule in dry_run.rules:
             dim = "dim" if rule.outcome == "unmatched" else ""
             rules.add_row(prose(rule.name), _result(rule), _reading(rule), style=dim)
         out.print("", rules)
-    if trial.outcome == "select":
+    if dry_run.outcome == "select":
         out.print(f"\nNo model is called here. {_NAME_AN_ACTION}")
 
 

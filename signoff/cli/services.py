@@ -59,8 +59,8 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
 
     settings = load_settings()
     policies = load_policies(settings.config)
-    with listen(host, port) as trial:
-        port = trial.getsockname()[1]
+    with listen(host, port) as dry_run:
+        port = dry_run.getsockname()[1]
     processes.stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         children = []

@@ -48,7 +48,7 @@ def status(
     if expected and not any(state.connected for state in found.sockets):
         notes.append("No server holds a Socket Mode connection, so no click in Slack can arrive.")
     notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
-    notes += [f"{count} in line for {gate}." for gate, count in found.paced.items() if count]
+    notes += [f"{count} in line for {limit}." for limit, count in found.paced.items() if count]
     if found.memory.warning:
         notes.append(f"{found.memory.warning}.")
     if found.unknown:

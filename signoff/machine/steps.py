@@ -12,7 +12,7 @@ from signoff.errors import InvalidRequest
 from signoff.machine.transitions import Transition, change, end
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import blocked_options, evaluate
-from signoff.policies.limits import ALONE, Shared
+from signoff.policies.limits import ALONE, SharedState
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.decision import Decision, Delivery, Event, Selection, Status
@@ -97,7 +97,7 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
 
 
 def approve(
-    decision: Decision, policy: Policy, now: datetime, shared: Shared = ALONE
+    decision: Decision, policy: Policy, now: datetime, shared: SharedState = ALONE
 ) -> Transition:
     """Check the action and set its tier, then settle the decision or park it for a person."""
     proposed = decision.action

@@ -9,7 +9,7 @@ from signoff.errors import InvalidRequest
 from signoff.logs import log
 from signoff.policies.checks import Proposal, verify
 from signoff.policies.expressions import Broken, Scope, facts_read, paths_in
-from signoff.policies.limits import ALONE, Shared, charges_for
+from signoff.policies.limits import ALONE, SharedState, charges_for
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
 from signoff.policies.policy import Policy, require_whole_policy
@@ -66,7 +66,7 @@ def evaluate(
     *,
     round: int = 1,
     earlier: Evaluation | None = None,
-    shared: Shared = ALONE,
+    shared: SharedState = ALONE,
 ) -> Evaluation:
     """Govern an action that is known to be in its space.
 
@@ -195,7 +195,7 @@ class Governance:
             raise InvalidRequest("action: governance needs an action to judge", field="action")
         action = asked.space.check(asked.action)
         proposal = Proposal(asked, action, asked.reasoning, asked.rationale)
-        unused = Shared(charges=charges_for(self._policy, asked, action))
+        unused = SharedState(charges=charges_for(self._policy, asked, action))
         found = evaluate(self._policy, proposal, datetime.now(UTC), shared=unused)
         if not unused.charges:
             return found

@@ -36,7 +36,7 @@ class Charge:
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedState:
     pause: str | None = None
     """Which pause applies, in words."""
     denial: Denial | None = None
@@ -64,7 +64,7 @@ class Shared:
                 yield f"limit:{limit.name}", f"it would exceed the limit {limit.name!r} of {size}"
 
 
-ALONE = Shared()
+ALONE = SharedState()
 
 
 def charges(policy: Policy, decision: Decision) -> tuple[Charge, ...]:

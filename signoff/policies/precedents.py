@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from signoff.policies.expressions import facts_read, paths_in
-from signoff.policies.limits import Denial, Shared
+from signoff.policies.limits import Denial, SharedState
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
 from signoff.policies.policy import Policy
@@ -24,7 +24,9 @@ class Precedents:
     edited: Sequence[Decision] = ()
 
 
-def recall(policy: Policy, decision: Decision, earlier: Precedents, shared: Shared) -> Shared:
+def recall(
+    policy: Policy, decision: Decision, earlier: Precedents, shared: SharedState
+) -> SharedState:
     """A true repeat is denied again. In other circumstances a person is asked, and is told."""
     if decision.round > 1:
         return shared

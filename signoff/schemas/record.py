@@ -27,9 +27,9 @@ class Job(Model):
     at: datetime
     """When it was sent, when its first lease ends, or when it is due."""
     line: tuple[str, float] | None = None
-    """While it is queued: the gate that it waits at, and its rank there."""
+    """While it is queued: the rate limit that it waits at, and its rank there."""
     released: bool = False
-    """It has waited its turn at a gate."""
+    """It has waited its turn at a rate limit."""
     losses: int = 0
     """How often it has crashed or vanished."""
     unclaimed_since: datetime | None = None

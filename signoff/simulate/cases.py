@@ -16,7 +16,7 @@ from signoff.schemas.base import Input, Model, Name, Tier, dotted
 from signoff.schemas.config import without_extensions
 from signoff.schemas.request import Request, admit
 from signoff.schemas.values import parse
-from signoff.simulate.dry_run import Trial, policy_for, try_request
+from signoff.simulate.dry_run import DryRun, policy_for, try_request
 
 
 def parse_moment(text: object) -> datetime:
@@ -143,13 +143,13 @@ def _refusal(path: Path, problems: list[Problem]) -> ConfigError:
     return BadFile(*point_at(path, problems))
 
 
-def _judge(case: Case, trial: Trial) -> Result:
-    needs = trial.requirements.needs if trial.requirements else ()
+def _judge(case: Case, dry_run: DryRun) -> Result:
+    needs = dry_run.requirements.needs if dry_run.requirements else ()
     found = {
-        "outcome": trial.outcome,
-        "tier": trial.tier,
-        "rules": sorted(rule.name for rule in trial.rules if rule.outcome == "matched"),
-        "broken": sorted(rule.name for rule in trial.rules if rule.outcome == "broken"),
+        "outcome": dry_run.outcome,
+        "tier": dry_run.tier,
+        "rules": sorted(rule.name for rule in dry_run.rules if rule.outcome == "matched"),
+        "broken": sorted(rule.name for rule in dry_run.rules if rule.outcome == "broken"),
         "roles": sorted(need.role.name for need in needs),
     }
     expected = {
@@ -157,8 +157,8 @@ def _judge(case: Case, trial: Trial) -> Result:
         for key, value in case.expect
         if value is not None
     }
-    reasons = [trial.reason, *(c.detail for c in trial.checks if not c.passed)]
-    if trial.outcome == "select":
+    reasons = [dry_run.reason, *(c.detail for c in dry_run.checks if not c.passed)]
+    if dry_run.outcome == "select":
         reasons = ["the model would choose, and a test calls none; give the request an action"]
     return Result(
         name=case.name,

@@ -9,7 +9,7 @@ from signoff.errors import InvalidRequest
 from signoff.machine import steps
 from signoff.policies.expressions import Scope, paths_in
 from signoff.policies.governance import apply_rule
-from signoff.policies.limits import Shared, charges
+from signoff.policies.limits import SharedState, charges
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, BlockedAction
@@ -48,7 +48,7 @@ class TriedLimit(Model):
     problem: str
 
 
-class Trial(Model):
+class DryRun(Model):
     """What would become of a request. It holds no masked value."""
 
     policy: str
@@ -73,15 +73,15 @@ def policy_for(request: Request, policies: Mapping[str, Policy]) -> Policy:
     return policies[request.policy]
 
 
-def try_request(policy: Policy, request: Request, now: datetime) -> Trial:
+def try_request(policy: Policy, request: Request, now: datetime) -> DryRun:
     """Limits are taken as unused, and nothing as paused or as denied before."""
     decision = steps.propose(steps.submit(request, now).decision, policy, now).decision
     charged = charges(policy, decision)
     if decision.status is Status.REVIEWING:
-        unused = Shared(charges=charged, used={c.limit.name: Decimal(0) for c in charged})
+        unused = SharedState(charges=charged, used={c.limit.name: Decimal(0) for c in charged})
         decision = steps.approve(decision, policy, now, unused).decision
     mask, found = Mask.of(decision), decision.evaluation
-    return Trial(
+    return DryRun(
         policy=policy.name,
         outcome=OUTCOMES[decision.status],
         reason=decision.reason,

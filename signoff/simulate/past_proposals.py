@@ -39,7 +39,7 @@ class Verdict(Model):
 
 
 @dataclass(frozen=True)
-class Past:
+class PastProposal:
     """One proposal. `decision` is wound back to just before its approve step, which ran `at`."""
 
     decision: Decision
@@ -54,7 +54,7 @@ class Past:
 
 def first_proposal(
     decision: Decision, policy: Policy | None, events: Callable[[str], Iterable[Event]]
-) -> Past | None:
+) -> PastProposal | None:
     """None if no action ever reached the rules. `events` is called only for an edited decision."""
     if decision.changes:
         return _before_edits(decision, policy, events(decision.id))
@@ -63,7 +63,7 @@ def first_proposal(
     return _latest(decision, decision.action)
 
 
-def denied_edit(decision: Decision) -> Past | None:
+def denied_edit(decision: Decision) -> PastProposal | None:
     """The edited action that a person denied, to be tried as if an agent had proposed it."""
     action, found = decision.action, decision.evaluation
     if not (action and found is not None and decision.changes and people_denied(decision)):
@@ -76,13 +76,13 @@ def people_denied(decision: Decision) -> bool:
     return decision.status is Status.DENIED and bool(decision.decided_by or decision.repeats)
 
 
-def _latest(decision: Decision, action: Action) -> Past:
+def _latest(decision: Decision, action: Action) -> PastProposal:
     at = decision.ended_at or decision.created_at
     if decision.requirements and decision.expires_at:
         at = decision.expires_at - decision.requirements.timeout
     causes = decision.evaluation.causes if decision.evaluation is not None else ()
     denial = Denial(decision=decision.repeats, reason=decision.reason) if decision.repeats else None
-    return Past(
+    return PastProposal(
         _rewound(decision, action=action),
         decision.round,
         at,
@@ -93,7 +93,9 @@ def _latest(decision: Decision, action: Action) -> Past:
     )
 
 
-def _before_edits(decision: Decision, policy: Policy | None, events: Iterable[Event]) -> Past:
+def _before_edits(
+    decision: Decision, policy: Policy | None, events: Iterable[Event]
+) -> PastProposal:
     """The record keeps only the last round's evaluation, so the audit trail fills in."""
     asked = next((event for event in events if event.kind == "asked"), None)
     if asked is None:
@@ -118,7 +120,7 @@ def _before_edits(decision: Decision, policy: Policy | None, events: Iterable[Ev
     # A later round of the same tier asks all of the first round's roles, and may add some.
     roles = last.roles if last.tier == asked.tier else {}
     first = decision.changes[0].before
-    return Past(
+    return PastProposal(
         _rewound(decision, action=first, reasoning=reasoning, rationale=rationale),
         1,
         asked.at,

@@ -10,7 +10,7 @@ from typing import Any
 
 from signoff.machine import steps
 from signoff.policies.governance import blocked_options
-from signoff.policies.limits import EXACT, Shared, charges, takes_room
+from signoff.policies.limits import EXACT, SharedState, charges, takes_room
 from signoff.policies.masking import Mask
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
@@ -18,7 +18,7 @@ from signoff.schemas.base import Model
 from signoff.schemas.config import Limit
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.simulate.past_proposals import (
-    Past,
+    PastProposal,
     Verdict,
     denied_edit,
     first_proposal,
@@ -155,7 +155,7 @@ class Replay:
     def run(self, history: Iterable[Stored]) -> Iterator[Difference | Unreadable]:
         # History is in the order of submission, but limits fill in the order of review: a pick of
         # the model's comes late. So each waits here until nothing unread can precede it.
-        held_back: list[tuple[datetime, str, Past, Decision]] = []
+        held_back: list[tuple[datetime, str, PastProposal, Decision]] = []
         for stored in history:
             try:
                 if isinstance(stored.record, Unreadable):
@@ -194,7 +194,7 @@ class Replay:
             and (wanted.since is None or decision.created_at >= wanted.since)
         )
 
-    def _compare(self, past: Past | None, real: Decision) -> list[Difference]:
+    def _compare(self, past: PastProposal | None, real: Decision) -> list[Difference]:
         policy = self._policies.get(real.policy)
         tried = self._try(past, policy, past.at, charge=True) if past and policy else None
         if not self._reported(real):
@@ -214,7 +214,7 @@ class Replay:
         return found
 
     def _with_proposal(
-        self, past: Past, real: Decision, tried: Decision, policy: Policy
+        self, past: PastProposal, real: Decision, tried: Decision, policy: Policy
     ) -> list[Difference]:
         after = Verdict.of(tried)
         if real.changes and _could_be_the_same(past.verdict, after):
@@ -235,13 +235,15 @@ class Replay:
             if options := now.space.options:
                 before, after = Verdict(outcome="abstain"), Verdict(outcome="select")
                 self.tally.count(before, after)
-                past = Past(real, 1, real.created_at, before)
+                past = PastProposal(real, 1, real.created_at, before)
                 why = f"{options[0].name!r} is no longer blocked"
                 return [_difference("unblocked", real, past, real, after, why)]
         self.tally.without_proposal += 1
         return []
 
-    def _try(self, past: Past, policy: Policy, booked: datetime, *, charge: bool) -> Decision:
+    def _try(
+        self, past: PastProposal, policy: Policy, booked: datetime, *, charge: bool
+    ) -> Decision:
         """The approve step, with the limits as they stand at `booked`."""
         decision, agent = past.decision, past.decision.agent
         charged = charges(policy, decision)
@@ -253,7 +255,7 @@ class Replay:
             # or have been stamped a moment later by a worker that won the race.
             full = (name for name in ledgers if f"limit:{name}" in past.causes)
             standing = next((f"the limit {name!r} was full at the time" for name in full), None)
-        shared = Shared(standing, past.denial, charged, used)
+        shared = SharedState(standing, past.denial, charged, used)
         tried = steps.approve(decision, policy, past.at, shared).decision
         if charge and takes_room(tried):
             for one in charged:
@@ -284,7 +286,7 @@ def _kind(real: Decision, before: Verdict, after: Verdict) -> str | None:
 
 
 def _difference(
-    kind: str, real: Decision, past: Past, tried: Decision, after: Verdict, why: str
+    kind: str, real: Decision, past: PastProposal, tried: Decision, after: Verdict, why: str
 ) -> Difference:
     earlier = (change.before for change in real.changes)
     # What either policy hides stays hidden: `tried` has the `mask` of both.

@@ -11,9 +11,9 @@
     signoff:ended           zset     ids by when they ended, for retention
     signoff:due             zset     ID:LANE:TICKET by deadline, retry time or end of lease
     signoff:sent:QUEUE      zset     ID:LANE:TICKET by when its message was sent
-    signoff:line:GATE       zset     ID:LANE:TICKET by rank, waiting for room at a gate
-    signoff:lines           hash     each gate that has a line
-    signoff:gate:NAME:…     …        a gate's recent `calls`, and the flag that it is `shut`; expire
+    signoff:line:LIMIT      zset     ID:LANE:TICKET by rank, waiting for room at a rate limit
+    signoff:lines           hash     each rate limit that has a line
+    signoff:gate:NAME:…     …        a rate limit's recent `calls`, and whether it is `shut`; expire
     signoff:limit:DIGEST    zset     "AMOUNT ID" by time, with their sum beside it in :total; expire
     signoff:denied:DIGEST:all  zset  people's denials of one agent's action, by when they lapse
     signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
@@ -78,11 +78,11 @@ def open_for(name: str) -> str:
     return f"signoff:open:{digest(name)}"
 
 
-def line(gate_name: str) -> str:
-    return f"signoff:line:{gate_name}"
+def line(limit_name: str) -> str:
+    return f"signoff:line:{limit_name}"
 
 
-def gate(name: str, part: str) -> str:
+def rate_limit(name: str, part: str) -> str:
     return f"signoff:gate:{name}:{part}"
 
 

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import reduce
 
-from signoff.policies.limits import EXACT, Charge, Shared
+from signoff.policies.limits import EXACT, Charge, SharedState
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import decode
@@ -48,7 +48,7 @@ def resume(redis: Connection, what: Pause) -> bool:
 
 @dataclass
 class Reading:
-    shared: Shared
+    shared: SharedState
     guards: list[Guard] = field(default_factory=list)
     """These hold for as long as the reading is true."""
     charge: list[Command] = field(default_factory=list)
@@ -57,7 +57,7 @@ class Reading:
 
 def assume_clear() -> Reading:
     """Usually nothing is paused, and the write's own guard can confirm that."""
-    return Reading(Shared(), [("0", ("EXISTS", keys.PAUSES))])
+    return Reading(SharedState(), [("0", ("EXISTS", keys.PAUSES))])
 
 
 def read_shared(
@@ -73,7 +73,7 @@ def read_shared(
     used: dict[str, Decimal] = {}
     first = next((Pause.model_validate(decode(raw)) for raw in paused if raw), None)
     words = f"{first.scope} is paused: {first.reason}".removesuffix(": ") if first else None
-    reading = Reading(Shared(words, charges=charges, used=used))
+    reading = Reading(SharedState(words, charges=charges, used=used))
     if not first:
         reading.guards += [("", ("HGET", keys.PAUSES, scope)) for scope in scopes]
     for (ledger, charge), total, lapsed in zip(

@@ -1,6 +1,6 @@
--- How many more calls fit through a gate right now. With ARGV[1] set, one of them is taken.
+-- How many more calls fit through a rate limit right now. With ARGV[1] set, one of them is taken.
 --
--- KEYS: the flag that shuts the gate, then one sorted set of recent calls for each window.
+-- KEYS: the flag that shuts the rate limit, then one sorted set of recent calls for each window.
 -- ARGV: a unique name for the call or '', then each window's count and milliseconds.
 if redis.call('EXISTS', KEYS[1]) == 1 then
   return 0

@@ -105,7 +105,7 @@ class Overview(Model):
     unknown: int
     """Claims without an outcome."""
     paced: dict[str, int]
-    """Jobs in line, by gate."""
+    """Jobs in line, by rate limit."""
     overdue_seconds: float
     """How far the sweepers are behind."""
     memory: Memory
@@ -114,7 +114,7 @@ class Overview(Model):
 
 def overview(redis: Connection) -> Overview:
     statuses = [status.value for status in Status if not status.final]
-    time, reported, gates, unknown, due = redis.batch(
+    time, reported, rate_limits, unknown, due = redis.batch(
         ("TIME",),
         ("ZRANGE", keys.WORKERS, 0, -1, "WITHSCORES"),
         ("HKEYS", keys.LINES),
@@ -131,7 +131,7 @@ def overview(redis: Connection) -> Overview:
         for raw, seen in zip(reported[::2], reported[1::2], strict=True)
         if now.timestamp() - float(seen) < SILENT_FOR
     ]
-    lines = [name.decode() for name in gates]
+    lines = [name.decode() for name in rate_limits]
     replies = iter(
         redis.batch(
             *(command for q in QUEUES for command in (("LLEN", q), _earliest(keys.sent(q)))),

@@ -24,7 +24,7 @@ from signoff.store.decisions import Store
 from signoff.store.status import Worker
 from signoff.workers.broker import celery_app
 from signoff.workers.handover import Handover
-from signoff.workers.leases import Hands
+from signoff.workers.leases import Leases
 from signoff.workers.notifier import Notifier
 from signoff.workers.stages import Stages
 from signoff.workers.sweeper import Sweeper
@@ -55,20 +55,20 @@ def run_worker(
         policies=tuple(policies),
     )
     url = settings.find_redis()
-    hands = Hands(Store(url, audit_key=reveal(settings.audit_key), worker=True), settings.lease)
-    sweeper = Sweeper(hands, me, settings.retention)
+    leases = Leases(Store(url, audit_key=reveal(settings.audit_key), worker=True), settings.lease)
+    sweeper = Sweeper(leases, me, settings.retention)
     sweeper.start()
     if "llm" in queues and any(policy.chooser == "llm" for policy in policies.values()):
         claude()
     calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
-    stages = Stages(hands, policies, claude, settings.model, calls, seconds)
+    stages = Stages(leases, policies, claude, settings.model, calls, seconds)
     notifier = Notifier(
-        hands, Slack.configured(settings, timeout=10, count=hands.tally.add), settings.slack_pace
+        leases, Slack.configured(settings, timeout=10, count=leases.tally.add), settings.slack_pace
     )
-    app = celery_app(hands.store)
-    handover = Handover(hands.store, most=concurrency)
+    app = celery_app(leases.store)
+    handover = Handover(leases.store, most=concurrency)
     for queue in QUEUES:
-        register(app, hands, handover, queue, notifier.run if queue == "notify" else stages.run)
+        register(app, leases, handover, queue, notifier.run if queue == "notify" else stages.run)
 
     class Process(app.Worker):  # type: ignore[name-defined, misc]
         def install_platform_tweaks(self, _: object) -> None:
@@ -82,7 +82,7 @@ def run_worker(
             log.info("worker ready", queues=list(queues), policies=list(policies))
 
         def stop(self, **how: Any) -> None:
-            log.info("worker stopping", jobs_in_hand=hands.count)
+            log.info("worker stopping", jobs_in_hand=leases.count)
             sweeper.retire()
             super().stop(**how)
 

@@ -11,7 +11,7 @@ from signoff.schemas.record import Job, Record
 from signoff.store import keys
 from signoff.store.decisions import Store, Write
 from signoff.store.jobs import Ticket
-from signoff.store.rate_limits import Gate, Gates, join_line
+from signoff.store.rate_limits import RateLimit, RateLimits, join_line
 from signoff.store.status import Tally
 
 _KEEP_TRYING = 60.0
@@ -19,10 +19,10 @@ _KEEP_TRYING = 60.0
 Loaded = tuple[Record, datetime]
 
 
-class Hands:
+class Leases:
     def __init__(self, store: Store, lease: timedelta) -> None:
         self.store = store
-        self.gates = Gates(store)
+        self.rate_limits = RateLimits(store)
         self.tally = Tally(store)
         self.lease = lease
         self._held: list[tuple[Ticket, str]] = []
@@ -66,12 +66,12 @@ class Hands:
 
         return self.change(ticket, lease, loaded)
 
-    def enter(self, gate: Gate, ticket: Ticket, leased: Record, priority: int = 0) -> bool:
-        """Pass the gate, or else give up the lease for a place in its line."""
+    def enter(self, limit: RateLimit, ticket: Ticket, leased: Record, priority: int = 0) -> bool:
+        """Pass the rate limit, or else give up the lease for a place in its line."""
         job = ticket.job_in(leased)
-        if job and self.gates.enter(gate, ticket, job):
+        if job and self.rate_limits.enter(limit, ticket, job):
             return True
-        self.change(ticket, lambda record, job, _: join_line(record, job, gate, priority))
+        self.change(ticket, lambda record, job, _: join_line(record, job, limit, priority))
         return False
 
     def change(

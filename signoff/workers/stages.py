@@ -20,32 +20,32 @@ from signoff.store.decisions import Write
 from signoff.store.jobs import Ticket
 from signoff.store.pauses_and_limits import assume_clear, read_shared
 from signoff.store.precedents import assume_none, read_precedents
-from signoff.store.rate_limits import Gate, Window
+from signoff.store.rate_limits import RateLimit, Window
 from signoff.store.status import increment
-from signoff.workers.leases import Hands, Loaded, persistently
+from signoff.workers.leases import Leases, Loaded, persistently
 from signoff.workers.recovery import SUSPECT_AFTER, postponed, stepped, without_policy
 
 
 class Stages:
     def __init__(
         self,
-        hands: Hands,
+        leases: Leases,
         policies: Mapping[str, Policy],
         claude: Callable[[], LlmClient],
         model: str,
         calls_per_minute: int | None,
         model_timeout: float = CALL_SECONDS,
     ) -> None:
-        self._hands = hands
+        self._leases = leases
         self._policies = policies
         self._claude = claude
         self._model = model
         self._model_timeout = model_timeout
         self._suspect = threading.Lock()
-        self._gate = None
+        self._rate_limit = None
         if calls_per_minute:
             minute = Window(name="model", calls=calls_per_minute, seconds=60)
-            self._gate = Gate(name="model", windows=(minute,))
+            self._rate_limit = RateLimit(name="model", windows=(minute,))
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         """A job that kills its worker takes all the others in hand with it, and they look alike.
@@ -56,7 +56,7 @@ class Stages:
         if job is None or job.losses < SUSPECT_AFTER:
             return self._step(queue, ticket, loaded)
         if not self._suspect.acquire(blocking=False):
-            self._hands.change(ticket, postponed, loaded)
+            self._leases.change(ticket, postponed, loaded)
             return None
         try:
             return self._step(queue, ticket, loaded)
@@ -66,16 +66,16 @@ class Stages:
     def _step(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         policy = self._policies.get(loaded[0].decision.policy)
         if policy is None:
-            known = sorted({*self._policies, *self._hands.store.policies()})
-            return self._hands.change(ticket, partial(without_policy, known=known), loaded)
+            known = sorted({*self._policies, *self._leases.store.policies()})
+            return self._leases.change(ticket, partial(without_policy, known=known), loaded)
         if queue == "llm":
             return self._select(policy, ticket, loaded)
         if queue == "propose":
-            return self._hands.change(ticket, partial(_propose, policy=policy), loaded)
+            return self._leases.change(ticket, partial(_propose, policy=policy), loaded)
         return self._approve(policy, ticket, loaded)
 
     def _approve(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
-        store, hopeful = self._hands.store, True
+        store, hopeful = self._leases.store, True
 
         def attempt(record: Record, job: Job, now: datetime) -> Write:
             nonlocal hopeful
@@ -94,21 +94,21 @@ class Stages:
             guards += reading.guards
             return replace(stepped(record, done, now), guards=guards, commands=charge)
 
-        return self._hands.change(ticket, attempt, loaded)
+        return self._leases.change(ticket, attempt, loaded)
 
     def _select(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
         started = time.monotonic()
-        if (leased := self._hands.take(ticket, loaded)) is None:
+        if (leased := self._leases.take(ticket, loaded)) is None:
             return None
-        if self._gate and not self._hands.enter(self._gate, ticket, leased):
+        if self._rate_limit and not self._leases.enter(self._rate_limit, ticket, leased):
             return None
         prompt = build_prompt(leased.decision, policy, self._model)
         reply = ask(policy._client or self._claude(), prompt, self._model_timeout)
-        self._hands.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
-        self._hands.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
+        self._leases.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
+        self._leases.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
         if reply.error:
             kind = "passing" if reply.error.retryable else "lasting"
-            self._hands.tally.add("model_errors", kind)
+            self._leases.tally.add("model_errors", kind)
             log.warning("model call failed", kind=kind)
 
         def finish(record: Record, job: Job, now: datetime) -> Write:
@@ -119,7 +119,7 @@ class Stages:
 
         # No need to load it again: if it changed during the call, the save finds that out.
         known = (leased, loaded[1] + timedelta(seconds=time.monotonic() - started))
-        return persistently(lambda: self._hands.change(ticket, finish, known))
+        return persistently(lambda: self._leases.change(ticket, finish, known))
 
 
 def _propose(record: Record, job: Job, now: datetime, *, policy: Policy) -> Write:

@@ -23,7 +23,7 @@ from signoff.store.messages import stamp_of
 from signoff.store.pauses_and_limits import read_shared
 from signoff.store.precedents import read_precedents
 from signoff.store.status import SILENT_FOR, Worker
-from signoff.workers.leases import Hands
+from signoff.workers.leases import Leases
 from signoff.workers.recovery import lost, stepped
 
 _EVERY = 0.25
@@ -33,12 +33,12 @@ _SET_ASIDE_FOR = 60
 
 
 class Sweeper:
-    def __init__(self, hands: Hands, me: Worker, retention: timedelta | None) -> None:
+    def __init__(self, leases: Leases, me: Worker, retention: timedelta | None) -> None:
         self._retention = retention
-        self._hands = hands
-        self._store = hands.store
+        self._leases = leases
+        self._store = leases.store
         self._me = me
-        self._lease = hands.lease.total_seconds()
+        self._lease = leases.lease.total_seconds()
         self._marks: deque[tuple[float, list[float]]] = deque()
         self._connected_at: float | None = None
         self._failing: set[object] = set()
@@ -54,7 +54,7 @@ class Sweeper:
             self._beat: min(2, self._lease / 4),
             self._sweep: _EVERY,
             self._purge: 2,
-            self._hands.tally.flush: 1,
+            self._leases.tally.flush: 1,
         }
         for work, pause in chores.items():
             threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
@@ -68,7 +68,7 @@ class Sweeper:
     def stop(self) -> None:
         self._stopping.set()
         with suppress(Unavailable):
-            self._hands.tally.flush()
+            self._leases.tally.flush()
             self._store.call("ZREM", keys.WORKERS, self._me.to_json())
 
     def _repeat(self, work: Callable[[], bool | None], pause: float) -> None:
@@ -91,7 +91,7 @@ class Sweeper:
 
     def _beat(self) -> None:
         now = self._store.now()
-        self._hands.renew(now)
+        self._leases.renew(now)
         at = now.timestamp()
         names = [word for name in self._me.policies for word in (at, name)]
         with self._reporting:
@@ -142,7 +142,7 @@ class Sweeper:
         for key, members in zip(ranges, found, strict=True):
             random.shuffle(members)  # So that several sweepers seldom reach for the same one.
             moved += sum(self._handle(key, member, ranges[key]) for member in members)
-        for line, heads in self._hands.gates.releasable(lines):
+        for line, heads in self._leases.rate_limits.releasable(lines):
             for member in heads:
                 self._handle(line, member, now)
         return moved > 0 and any(len(members) == _BATCH for members in found)
@@ -154,7 +154,7 @@ class Sweeper:
             if ticket.job_in(loaded[0]) is None:
                 raise NotFound
             wake = partial(self._wake, key=key, ticket=ticket, overdue=overdue)
-            saved = self._hands.change(ticket, wake, loaded)
+            saved = self._leases.change(ticket, wake, loaded)
         except NotFound:  # Done by someone else, which removed the entry, or deleted by hand.
             self._store.call("ZREM", key, member)
             return True

@@ -15,13 +15,13 @@ from signoff.store.decisions import Unreadable
 from signoff.store.jobs import Ticket
 from signoff.store.messages import task_name
 from signoff.workers.handover import Handover
-from signoff.workers.leases import Hands, Loaded
+from signoff.workers.leases import Leases, Loaded
 from signoff.workers.recovery import lost
 
 Run = Callable[[str, Ticket, Loaded], Record | None]
 
 
-def register(app: Celery, hands: Hands, handover: Handover, queue: str, run: Run) -> None:
+def register(app: Celery, leases: Leases, handover: Handover, queue: str, run: Run) -> None:
     def perform(ticket: Ticket, message: str) -> None:
         started = time.perf_counter()
         loaded = handover.load(ticket.decision_id, message)
@@ -29,14 +29,14 @@ def register(app: Celery, hands: Hands, handover: Handover, queue: str, run: Run
         owed = job and job.queue == queue and job.state == "sent"
         if owed and (saved := run(queue, ticket, loaded)):
             handover.keep(saved)
-            hands.tally.timed(queue, time.perf_counter() - started)
+            leases.tally.timed(queue, time.perf_counter() - started)
             log.info("done", round=saved.decision.round, status=saved.decision.status.value)
 
     def task(self: Task, decision_id: str, number: int) -> None:
         ticket = Ticket(decision_id, lane_of(queue), number)
         with (
             structlog.contextvars.bound_contextvars(decision=decision_id, stage=queue),
-            hands.holding(ticket, queue),
+            leases.holding(ticket, queue),
         ):
             try:
                 perform(ticket, self.request.id)
@@ -48,6 +48,6 @@ def register(app: Celery, hands: Hands, handover: Handover, queue: str, run: Run
                 log.exception("step crashed")
                 cause = f"it crashed with {type(error).__name__}"
                 with suppress(Unavailable):
-                    hands.change(ticket, partial(lost, cause=cause))
+                    leases.change(ticket, partial(lost, cause=cause))
 
     app.task(name=task_name(queue), bind=True, shared=False, lazy=False)(task)

@@ -13,7 +13,7 @@ from signoff.store import keys
 from signoff.store.decisions import Store
 from signoff.store.jobs import Ticket
 from signoff.workers.handover import Handover
-from signoff.workers.leases import Hands
+from signoff.workers.leases import Leases
 from signoff.workers.stages import Stages
 from tests.support.stack import RedisServer
 
@@ -24,7 +24,7 @@ class Bench:
     def __init__(self, store):
         self.store, self.handover = store, Handover(store, most=2)
         policies = {"plain": Policy(default_tier=1)}
-        self.stages = Stages(Hands(store, timedelta(seconds=10)), policies, None, "", None)
+        self.stages = Stages(Leases(store, timedelta(seconds=10)), policies, None, "", None)
 
     def submit(self):
         return self.store.submit(admit({"policy": "plain", "action": {"name": "go"}})).id

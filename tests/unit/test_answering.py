@@ -11,7 +11,7 @@ from signoff.channels import words
 from signoff.channels.editing import Draft, edit
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
-from signoff.channels.slack.calls import next_errand
+from signoff.channels.slack.calls import next_call
 from signoff.channels.slack.explain import explanation
 from signoff.machine import answers, clock, steps
 from signoff.policies.masking import Mask
@@ -71,8 +71,8 @@ def test_an_edit_after_a_deploy_still_needs_those_who_were_first_asked():
 def test_silence_does_not_approve_a_card_that_came_too_late_to_read(minutes, ending):
     decision = ask({}, policy(approval={**APPROVAL, "on_timeout": "approve"}))
     record = Record(format=FORMAT, version=1, decision=decision)
-    post, reply = next_errand(decision, record.posting), {"channel": "C1", "ts": "1"}
-    posted = _succeeded(record, None, NOW + timedelta(minutes=minutes), errand=post, reply=reply)
+    post, reply = next_call(decision, record.posting), {"channel": "C1", "ts": "1"}
+    posted = _succeeded(record, None, NOW + timedelta(minutes=minutes), call=post, reply=reply)
     assert clock.tick(posted.record.decision, NOW + timedelta(minutes=12)).decision.status == ending
 
 

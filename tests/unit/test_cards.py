@@ -9,7 +9,7 @@ from signoff import Policy
 from signoff.channels import words
 from signoff.channels.explanation import explain
 from signoff.channels.slack import card, digest
-from signoff.channels.slack.calls import next_errand, shown_in_full
+from signoff.channels.slack.calls import next_call, shown_in_full
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Delivery
 from signoff.schemas.record import Card, Posting
@@ -159,9 +159,9 @@ def test_a_thread_that_another_version_laid_out_is_posted_again_before_approve_r
     posting = Posting(cards=(Card(channel="C1", ts="1", round=1, drawn="0123456789ab", parts=1),))
     assert not shown_in_full(decision, posting)
     calls = []
-    while errand := next_errand(decision, posting):
-        calls.append((errand.method, "'approve'" in str(errand.params)))
-        posting = errand.done(posting, {})
+    while call := next_call(decision, posting):
+        calls.append((call.method, "'approve'" in str(call.params)))
+        posting = call.done(posting, {})
     assert calls == [("chat.update", False), ("chat.postMessage", False), ("chat.update", True)]
     assert shown_in_full(decision, posting)
 

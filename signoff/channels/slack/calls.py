@@ -19,7 +19,7 @@ _BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_b
 
 
 @dataclass(frozen=True)
-class Errand:
+class Call:
     method: str
     params: dict[str, Any]
     done: Callable[[Posting, dict[str, Any]], Posting]
@@ -72,11 +72,11 @@ def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
     return any(layout.complete(parts_posted(card, layout)) for card in cards) if cards else None
 
 
-def next_errand(decision: Decision, posting: Posting) -> Errand | None:
-    return next(_errands(decision, posting), None)
+def next_call(decision: Decision, posting: Posting) -> Call | None:
+    return next(_calls(decision, posting), None)
 
 
-def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
+def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
     layout = lay_out(decision, brief=posting.brief)
     waiting = decision.status is Status.WAITING
     latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
@@ -90,7 +90,7 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
         drawn = _drawn(blocks, layout) if card.round >= latest else _hash(blocks)
         if not card.dead and card.drawn != drawn:
             text = fallback(decision) if card.round >= latest else "Modified"
-            yield Errand(
+            yield Call(
                 "chat.update",
                 {
                     "channel": card.channel,
@@ -115,7 +115,7 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
         return
     thread = {"channel": cards[0].channel, "thread_ts": cards[0].ts, **_QUIET}
     if (posted := cards[0].parts) < len(layout.parts):
-        yield Errand(
+        yield Call(
             "chat.postMessage",
             {**thread, "blocks": layout.parts[posted], "text": "The arguments in full"},
             done=partial(_noted, cards[0], parts=posted + 1),
@@ -129,10 +129,10 @@ def _errands(decision: Decision, posting: Posting) -> Iterator[Errand]:
             return posting.model_copy(update={"nudge": mark})
 
         params = {**thread, "blocks": [b.section(b.markup(text))], "text": text}
-        yield Errand("chat.postMessage", params, done=nudged, drop=nudged)
+        yield Call("chat.postMessage", params, done=nudged, drop=nudged)
 
 
-def _post(decision: Decision, layout: Layout, channel: str | None) -> Errand:
+def _post(decision: Decision, layout: Layout, channel: str | None) -> Call:
     blocks = draw(decision, layout)
 
     def done(posting: Posting, reply: dict[str, Any]) -> Posting:
@@ -144,13 +144,13 @@ def _post(decision: Decision, layout: Layout, channel: str | None) -> Errand:
         return posting.model_copy(update={"cards": (card, *others)})
 
     params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **_QUIET}
-    return Errand("chat.postMessage", params, done, notice=decision.ended)
+    return Call("chat.postMessage", params, done, notice=decision.ended)
 
 
-def as_digest(errand: Errand, decisions: Sequence[Decision]) -> Errand:
-    params = {**errand.params, "blocks": digest.digest(decisions), "text": digest.title(decisions)}
-    return Errand(
-        errand.method, params, lambda posting, _: posting.model_copy(update={"digested": True})
+def as_digest(call: Call, decisions: Sequence[Decision]) -> Call:
+    params = {**call.params, "blocks": digest.digest(decisions), "text": digest.title(decisions)}
+    return Call(
+        call.method, params, lambda posting, _: posting.model_copy(update={"digested": True})
     )
 
 
