@@ -12,8 +12,8 @@ from signoff.agent.results import IterationResult
 from signoff.agent.state import clip
 from signoff.awaiting import awaited
 from signoff.errors import ConfigError
+from signoff.llm.replies import ask
 from signoff.logs import log
-from signoff.machine.selection import ask
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt
 
 AgentMode = Literal["code", "tools"]

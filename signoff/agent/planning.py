@@ -9,7 +9,7 @@ from signoff.agent.results import IterationResult
 from signoff.awaiting import awaited
 from signoff.errors import ConfigError, InvalidRequest, LlmError
 from signoff.inline.policy_classes import AgentPolicy, LlmPolicy, decide_with, wants_person
-from signoff.machine.selection import ask
+from signoff.llm.replies import ask
 from signoff.schemas.actions import Action, AgentSnapshot, Option
 from signoff.schemas.decision import Status
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient, Message, Prompt

@@ -7,8 +7,9 @@ from functools import partial
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.user_groups import Members, UserGroups
 from signoff.logs import log
-from signoff.machine.answers import Act, may_answer
-from signoff.machine.transitions import Transition
+from signoff.machine.answers import Act
+from signoff.machine.edges import Transition
+from signoff.machine.permission import may_answer
 from signoff.policies.people import Person, groups_in, identity, progress, roles_in
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements, Role

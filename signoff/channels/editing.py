@@ -9,7 +9,7 @@ from typing import Any
 from signoff.channels.arguments import LEFT_OUT, Argument
 from signoff.errors import InvalidAction
 from signoff.machine import answers
-from signoff.machine.transitions import Transition
+from signoff.machine.edges import Transition
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.people import Person
 from signoff.schemas.actions import Action, Option

@@ -11,10 +11,11 @@ from queue import Empty, SimpleQueue
 from signoff.awaiting import Overdue, awaited
 from signoff.inline.threads import in_background
 from signoff.llm.prompt import build_prompt
+from signoff.llm.replies import ask
 from signoff.machine import answers, steps
 from signoff.machine.clock import escalate, tick
-from signoff.machine.selection import ask, select
-from signoff.machine.transitions import Transition, end
+from signoff.machine.edges import Transition, end
+from signoff.machine.selection import select
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.policies.policy import NOBODY, Policy

@@ -5,14 +5,13 @@ from datetime import datetime
 
 from signoff.errors import InvalidAction
 from signoff.machine.clock import require_answer, tick
-from signoff.machine.transitions import Transition, change, end
+from signoff.machine.edges import Transition, change, end
+from signoff.machine.permission import not_permitted, requirements_of, untimely
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
-from signoff.policies.requirements import principals
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Change, Decision, Selection, Status, Vote
 from signoff.schemas.defaults import as_run
-from signoff.schemas.evaluation import Requirements
 from signoff.schemas.formats import require_formats
 from signoff.schemas.parameters import properties
 
@@ -24,9 +23,9 @@ MAX_TEXT = 3000
 
 
 def approve(decision: Decision, person: Person, now: datetime, *, reason: str = "") -> Transition:
-    if refused := _gate(decision, person, now, "approve", reason):
+    if refused := _refusal(decision, person, now, "approve", reason):
         return refused
-    requirements = _requirements(decision)
+    requirements = requirements_of(decision)
     vote = Vote(by=person.name, at=now, meets=person.meets(decision, requirements))
     decision = decision.model_copy(update={"votes": (*decision.votes, vote)})
     event = {"via": person.via, "details": {"reason": reason} if reason else {}}
@@ -54,7 +53,7 @@ def approve(decision: Decision, person: Person, now: datetime, *, reason: str = 
 
 def override(decision: Decision, person: Person, now: datetime, *, reason: str) -> Transition:
     """Settle tier 3 alone, whatever the quorum."""
-    if refused := _gate(decision, person, now, "override", reason):
+    if refused := _refusal(decision, person, now, "override", reason):
         return refused
     if not reason.strip():
         return _refuse(decision, person, now, "override", "An override needs a reason.")
@@ -75,7 +74,7 @@ def deny(
     decision: Decision, person: Person, now: datetime, *, reason: str = "", instead: str = ""
 ) -> Transition:
     """One denial ends it, however many have approved."""
-    if refused := _gate(decision, person, now, "deny", reason, instead):
+    if refused := _refusal(decision, person, now, "deny", reason, instead):
         return refused
     reason, instead = reason.strip(), instead.strip()
     return end(
@@ -96,7 +95,7 @@ def modify(decision: Decision, person: Person, now: datetime, *, action: Action)
 
     Raises InvalidAction if the new action is not in the space, or is no change at all.
     """
-    if refused := _gate(decision, person, now, "modify"):
+    if refused := _refusal(decision, person, now, "modify"):
         return refused
     mask, space, before = Mask.of(decision), decision.request.space, decision.action
     assert before is not None
@@ -123,11 +122,11 @@ def modify(decision: Decision, person: Person, now: datetime, *, action: Action)
 
 def send_back(decision: Decision, person: Person, now: datetime, *, feedback: str) -> Transition:
     """Modify in words: the model proposes again or, without one, the agent is left to."""
-    if refused := _gate(decision, person, now, "modify", feedback):
+    if refused := _refusal(decision, person, now, "modify", feedback):
         return refused
     if not (feedback := feedback.strip()):
         raise InvalidAction("nothing was changed")
-    if not _requirements(decision).can_replan:
+    if not requirements_of(decision).can_replan:
         reason = f"change this: {feedback}" if len(feedback) < 1000 else "it needs changes"
         return deny(decision, person, now, reason=reason, instead=feedback)
     return change(
@@ -144,7 +143,7 @@ def send_back(decision: Decision, person: Person, now: datetime, *, feedback: st
 
 def begin(decision: Decision, person: Person, now: datetime, *, doing: str) -> Transition:
     """Someone pressed a button that only opens a dialog."""
-    return _gate(decision, person, now, doing) or _object(decision, person, now, doing)
+    return _refusal(decision, person, now, doing) or _object(decision, person, now, doing)
 
 
 def unseen(
@@ -154,9 +153,9 @@ def unseen(
 
     `how` says how to name one, with {} for its number.
     """
-    if refused := _gate(decision, person, now, doing):
+    if refused := _refusal(decision, person, now, doing):
         return refused
-    requirements = _requirements(decision)
+    requirements = requirements_of(decision)
     me = identity(person.name, requirements)
     others = [c for c in decision.changes if c.feedback or identity(c.by, requirements) != me]
     if not others:
@@ -167,18 +166,6 @@ def unseen(
         f"Read it again, and then answer with {how.format(decision.round)}."
     )
     return _refuse(decision, person, now, doing, why)
-
-
-def may_answer(decision: Decision, person: Person, now: datetime) -> bool:
-    """Whether it is waiting for this person."""
-    return not _untimely(decision, person, now) and any(
-        _not_permitted(decision, person, doing) is None for doing in ("approve", "override")
-    )
-
-
-def _requirements(decision: Decision) -> Requirements:
-    assert decision.requirements is not None
-    return decision.requirements
 
 
 def _spelled_out(action: Action, decision: Decision) -> Action:
@@ -215,12 +202,12 @@ def _object(decision: Decision, person: Person, now: datetime, doing: str) -> Tr
     return require_answer(decision, now, "objected", why, by=person.name, event={"via": person.via})
 
 
-def _gate(
+def _refusal(
     decision: Decision, person: Person, now: datetime, doing: str, *texts: str
 ) -> Transition | None:
     """The refusal, if this person may not do this now."""
     so_far = _object(decision, person, now, doing)
-    why = _untimely(so_far.decision, person, now) or _not_permitted(decision, person, doing)
+    why = untimely(so_far.decision, person, now) or not_permitted(decision, person, doing)
     if not why and any(len(text) > MAX_TEXT for text in texts):
         why = f"That text is too long: the limit is {MAX_TEXT:,} characters."
     if not why:
@@ -236,59 +223,3 @@ def _refuse(decision: Decision, person: Person, now: datetime, doing: str, why: 
     event = {"via": person.via, "details": {"tried": doing, "round": person.round}}
     refused = change(decision, now, "refused", why, by=person.name, event=event)
     return Transition(decision, refused.events, refusal=why)
-
-
-def _untimely(decision: Decision, person: Person, now: datetime) -> str | None:
-    if decision.status is Status.EXPIRED:
-        return "This request has expired, so it is too late to answer."
-    if decision.ended:
-        by = f" by {', '.join(decision.decided_by)}" if decision.decided_by else ""
-        verb = "has already" if decision.status in ("failed", "abstained") else "was already"
-        return f"This request {verb} {decision.status}{by}."
-    if person.round not in (None, decision.round):
-        return (
-            f"That was round {person.round}, but the request has been modified and is now in "
-            f"round {decision.round}. Answer the newest one."
-        )
-    if decision.status is not Status.WAITING or decision.expires_at is None:
-        return f"This request is not waiting for an answer yet: it is {decision.status}."
-    if now >= decision.expires_at:
-        if _requirements(decision).on_timeout == "approve":
-            return "The deadline has passed, so it is too late to answer."
-        return "This request has expired, so it is too late to answer."
-    return None
-
-
-def _not_permitted(decision: Decision, person: Person, doing: str) -> str | None:
-    requirements = _requirements(decision)
-    me = identity(person.name, requirements)
-    in_role = bool(person.meets(decision, requirements))
-    overrides = person.holds(requirements.override, requirements)
-    if doing == "override" and not overrides:
-        if requirements.override is None:
-            return "This request allows no override."
-        return f"Only the role {requirements.override.name} can override, and you are not in it."
-    if doing == "approve" and overrides and not in_role:
-        return "You are not one of its approvers, but you can override it, giving a reason."
-    if not (in_role or overrides):
-        if unknown := sorted(group for group, found in person.groups.items() if found is None):
-            return (
-                f"Slack could not say who is in the user group {', '.join(unknown)}, so you are "
-                "not permitted to answer for now. Try again shortly."
-            )
-        if not any(need.role.members for need in requirements.needs):
-            return "Nobody is permitted to answer this request: its policy names no approver."
-        roles = " or ".join(need.role.name for need in requirements.needs)
-        return f"You are not permitted to answer this request: it needs the role {roles}."
-    if doing in ("approve", "override"):
-        if me in (identity(name, requirements) for name in principals(decision.request) if name):
-            return "This request was made on your behalf, so someone else must approve it."
-        editors = (identity(name, requirements) for name in decision.modified_by)
-        if not requirements.editor_may_approve and me in editors:
-            return "You modified this request, so someone else must approve it."
-    if doing == "approve" and any(identity(v.by, requirements) == me for v in decision.votes):
-        return "You have already approved this. It is waiting for someone else."
-    if doing == "modify" and not requirements.can_modify:
-        why = "a tier 4 request" if decision.tier == 4 else "the last round"
-        return f"This is {why}, so it cannot be modified. Approve it or deny it."
-    return None

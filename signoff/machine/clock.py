@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from signoff.machine.transitions import Transition, change, end
+from signoff.machine.edges import Transition, change, end
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Status
 

@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 from datetime import datetime
 
-from signoff.machine.transitions import Transition, change
+from signoff.machine.edges import Transition, change
 from signoff.policies.masking import Mask
 from signoff.schemas.actions import Action
 from signoff.schemas.bodies import ClaimBody, OutcomeBody

@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from signoff.errors import InvalidRequest
-from signoff.machine.transitions import Transition, change, end
+from signoff.machine.edges import Transition, change, end
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import blocked_options, evaluate
 from signoff.policies.limits import ALONE, SharedState

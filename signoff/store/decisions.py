@@ -11,7 +11,7 @@ from typing import Any
 from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
 from signoff.logs import log
 from signoff.machine import execution, steps
-from signoff.machine.transitions import Transition
+from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event

@@ -10,7 +10,7 @@ from signoff.channels.slack.api import Slack, SlackError
 from signoff.channels.slack.calls import Call, as_digest, next_call, shown_in_full
 from signoff.logs import log
 from signoff.machine.clock import card_arrived
-from signoff.machine.transitions import Transition, change
+from signoff.machine.edges import Transition, change
 from signoff.schemas.decision import Decision, Delivery
 from signoff.schemas.record import Job, Posting, Record
 from signoff.store.decisions import Write

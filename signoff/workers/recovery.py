@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from signoff.machine.transitions import Transition, change, end
+from signoff.machine.edges import Transition, change, end
 from signoff.schemas.decision import Status
 from signoff.schemas.record import Job, Record, lane_of
 from signoff.store.decisions import Write, no_policy

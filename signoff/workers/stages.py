@@ -8,9 +8,10 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from signoff.llm.prompt import build_prompt
+from signoff.llm.replies import ask
 from signoff.logs import log
 from signoff.machine import steps
-from signoff.machine.selection import ask, select
+from signoff.machine.selection import select
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.policy import Policy
 from signoff.policies.precedents import recall

@@ -22,7 +22,7 @@ from signoff.audit.verify import Verifier, verify_redis
 from signoff.channels.desk import Desk
 from signoff.cli import app, main
 from signoff.machine import answers, execution, steps
-from signoff.machine.transitions import change
+from signoff.machine.edges import change
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.values import decode, encode, parse

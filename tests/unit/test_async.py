@@ -21,7 +21,7 @@ from signoff import (
     Rejected,
     SummarizingCompressor,
 )
-from signoff.machine.selection import ask
+from signoff.llm.replies import ask
 from signoff.schemas.llm import Prompt
 from signoff.testing import RecordingChannel, ScriptedModel
 

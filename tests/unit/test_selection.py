@@ -8,8 +8,9 @@ import pytest
 from signoff import Agent, AlwaysAsk, CompositePolicy, ConfigError, InlinePolicy, LlmPolicy
 from signoff.errors import LlmError
 from signoff.llm.claude import AnthropicClient
+from signoff.llm.replies import ask
 from signoff.machine import steps
-from signoff.machine.selection import ask, select
+from signoff.machine.selection import select
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import Message, Prompt, Reply
 from tests.support.claude_server import ClaudeServer, error, garbage, message

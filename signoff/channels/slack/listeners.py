@@ -23,7 +23,7 @@ from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
 from signoff.machine import answers
 from signoff.machine.answers import Act
-from signoff.machine.transitions import Transition
+from signoff.machine.edges import Transition
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Card, Posting

@@ -10,7 +10,7 @@ from signoff.channels.slack import blocks as b
 from signoff.channels.slack import dialogs, fields
 from signoff.errors import InvalidAction
 from signoff.machine import answers
-from signoff.machine.transitions import Transition
+from signoff.machine.edges import Transition
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 
