@@ -5,7 +5,7 @@ from enum import StrEnum
 
 from signoff.awaiting import awaited
 from signoff.errors import ConfigError
-from signoff.inline.driver import drive
+from signoff.inline.driver import drive, now
 from signoff.inline.policy_classes import (
     AgentPolicy,
     BuiltIn,
@@ -21,11 +21,12 @@ from signoff.inline.policy_classes import (
 )
 from signoff.inline.predicates import ApprovalPredicate
 from signoff.logs import log
+from signoff.machine.edges import Edge, move, second_opinion
 from signoff.policies.policy import Policy
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.approval import ApprovalChannel
-from signoff.schemas.decision import Decision, Status, Usage
+from signoff.schemas.decision import Decision, Usage
 from signoff.schemas.request import Request
 
 _MAX_TURNS = 4
@@ -56,9 +57,7 @@ class _Supervisor(BuiltIn):
                 edit = _carrying(turns[-1]).model_copy(update={"key": None})
                 if len(turns) > _MAX_TURNS:
                     why = "the proposer's and the approver's edits never agreed"
-                    turns[-1] = turns[-1].model_copy(
-                        update={"status": Status.FAILED, "reason": why}
-                    )
+                    turns[-1] = move(second_opinion(turns[-1]), now(), Edge.FAIL, why).decision
                 elif len(turns) % 2:
                     turns.append(self._review(edit))
                 else:

@@ -14,7 +14,7 @@ from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.machine import answers, steps
 from signoff.machine.clock import escalate, tick
-from signoff.machine.edges import Transition, end
+from signoff.machine.edges import Edge, Transition, move
 from signoff.machine.selection import select
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
@@ -73,7 +73,7 @@ def drive(
 def _select(decision: Decision, policy: Policy, client: LlmClient | None) -> Transition:
     if client is None:
         why = "the policy's chooser is llm, but it was given no client"
-        return end(decision, now(), Status.FAILED, why)
+        return move(decision, now(), Edge.FAIL, why)
     if decision.selection and decision.selection.retry_at:
         time.sleep(max(0, (decision.selection.retry_at - now()).total_seconds()))
     prompt = build_prompt(decision, policy, DEFAULT_MODEL)
@@ -87,7 +87,7 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     assert deadline is not None
     if channel is None:
         why = f"it needs a person ({decision.reason}), but the policy has no approval channel"
-        return end(decision, now(), Status.FAILED, why)
+        return move(decision, now(), Edge.FAIL, why)
     decision = decision.model_copy(update={"delivery": Delivery(state="delivered")})
     mask, snapshot = Mask.of(decision), decision.request.snapshot
     # Copies, so that a channel cannot alter what it approves, or what that is checked against.
@@ -111,7 +111,7 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
             f"the approval channel returned a {type(result).__name__}; it must return "
             "Approved(), Rejected(), Substitute(action) or Timeout()"
         )
-    return end(decision, now(), Status.FAILED, why)
+    return move(decision, now(), Edge.FAIL, why)
 
 
 def _take(decision: Decision, result: Approved | Rejected | Substitute) -> Transition:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, runtime_checkable
 from signoff.errors import ConfigError
 from signoff.inline.driver import drive, now
 from signoff.logs import log
+from signoff.machine.edges import Edge, move, second_opinion
 from signoff.policies.choosers import at_random, by_priority
 from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.privacy import Privacy
@@ -147,14 +148,9 @@ def decide_with(policy: AgentPolicy, request: Request) -> Decision:
     why = (
         picked.reason if picked.action is None or not picked.approved else "it chose another action"
     )
-    return checked.model_copy(
-        update={
-            "status": Status.DENIED if declined else Status.FAILED,
-            "reason": f"{type(policy).__name__} did not approve it: {why}",
-            "usage": picked.usage,
-            "ended_at": now(),
-        }
-    )
+    why = f"{type(policy).__name__} did not approve it: {why}"
+    own_view = second_opinion(checked, usage=picked.usage)
+    return move(own_view, now(), Edge.FORBID if declined else Edge.FAIL, why).decision
 
 
 def _space_of_one(request: Request, action: Action) -> ActionSpace:

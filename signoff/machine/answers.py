@@ -5,12 +5,12 @@ from datetime import datetime
 
 from signoff.errors import InvalidAction
 from signoff.machine.clock import require_answer, tick
-from signoff.machine.edges import Transition, change, end
+from signoff.machine.edges import Edge, Transition, move, note
 from signoff.machine.permission import not_permitted, requirements_of, untimely
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
 from signoff.schemas.actions import Action
-from signoff.schemas.decision import Change, Decision, Selection, Status, Vote
+from signoff.schemas.decision import Change, Decision, Selection, Vote
 from signoff.schemas.defaults import as_run
 from signoff.schemas.formats import require_formats
 from signoff.schemas.parameters import properties
@@ -34,15 +34,15 @@ def approve(decision: Decision, person: Person, now: datetime, *, reason: str = 
             f"{len(v)} of {need.quorum} from {need.role.name}" for need, v in lacking
         )
         why = f"approved by {person.name}; so far {counts}"
-        return change(decision, now, "voted", why, by=person.name, shown=True, event=event)
+        return note(decision, now, "voted", why, by=person.name, shown=True, event=event)
     voters = tuple(vote.by for vote in decision.votes)
     why = f"approved by {', '.join(voters)}"
     if decision.changes:
         why += f", as modified by {', '.join(decision.modified_by)}"
-    return end(
+    return move(
         decision,
         now,
-        Status.APPROVED,
+        Edge.APPROVE,
         why,
         by=person.name,
         shown=True,
@@ -57,15 +57,14 @@ def override(decision: Decision, person: Person, now: datetime, *, reason: str) 
         return refused
     if not reason.strip():
         return _refuse(decision, person, now, "override", "An override needs a reason.")
-    return change(
+    return move(
         decision,
         now,
-        "override",
+        Edge.OVERRIDE,
         f"approved by {person.name} as an override: {reason.strip()}",
         by=person.name,
         shown=True,
         event={"via": person.via},
-        status=Status.APPROVED,
         decided_by=(person.name,),
     )
 
@@ -77,10 +76,10 @@ def deny(
     if refused := _refusal(decision, person, now, "deny", reason, instead):
         return refused
     reason, instead = reason.strip(), instead.strip()
-    return end(
+    return move(
         decision,
         now,
-        Status.DENIED,
+        Edge.DENY,
         f"denied by {person.name}" + (f": {reason}" if reason else ""),
         by=person.name,
         shown=True,
@@ -108,14 +107,13 @@ def modify(decision: Decision, person: Person, now: datetime, *, action: Action)
         raise InvalidAction(mask.text(str(error)), field=error.field) from None
     if as_run(space, action).same_as(as_run(space, before)):
         raise InvalidAction("nothing was changed")
-    return change(
+    return move(
         _next_round(decision, person, now),
         now,
-        "modified",
+        Edge.EDIT,
         f"modified by {person.name}",
         by=person.name,
         event={"via": person.via, "action": mask.action(action)},
-        status=Status.REVIEWING,
         action=action,
     )
 
@@ -129,14 +127,13 @@ def send_back(decision: Decision, person: Person, now: datetime, *, feedback: st
     if not requirements_of(decision).can_replan:
         reason = f"change this: {feedback}" if len(feedback) < 1000 else "it needs changes"
         return deny(decision, person, now, reason=reason, instead=feedback)
-    return change(
+    return move(
         _next_round(decision, person, now, feedback),
         now,
-        "modified",
+        Edge.SEND_BACK,
         f"sent back to the model by {person.name}: {feedback}",
         by=person.name,
         event={"via": person.via},
-        status=Status.SELECTING,
         selection=Selection(),
     )
 
@@ -221,5 +218,5 @@ def _refusal(
 
 def _refuse(decision: Decision, person: Person, now: datetime, doing: str, why: str) -> Transition:
     event = {"via": person.via, "details": {"tried": doing, "round": person.round}}
-    refused = change(decision, now, "refused", why, by=person.name, event=event)
+    refused = note(decision, now, "refused", why, by=person.name, event=event)
     return Transition(decision, refused.events, refusal=why)

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from signoff.machine.edges import Transition, change, end
+from signoff.machine.edges import Edge, Transition, move, note
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Status
 
@@ -39,7 +39,7 @@ def require_answer(
     stricter = requirements.model_copy(update={"on_timeout": "expire"})
     found = found.model_copy(update={"requirements": stricter})
     why += ", so a time-out will not approve it"
-    return change(decision, now, kind, why, evaluation=found, **audit)
+    return note(decision, now, kind, why, evaluation=found, **audit)
 
 
 def card_arrived(decision: Decision, now: datetime) -> Transition:
@@ -58,7 +58,7 @@ def escalate(decision: Decision, now: datetime) -> Transition:
     if due is None or now < due or not (requirements and requirements.escalate_to):
         return Transition(decision)
     why = f"still unanswered, so the role {requirements.escalate_to.name} may answer too"
-    return change(decision, now, "escalated", why, escalated=True)
+    return note(decision, now, "escalated", why, escalated=True)
 
 
 def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition:
@@ -74,13 +74,13 @@ def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition
         heard = delivery is not None and delivery.state == "delivered"
         if requirements.on_timeout == "approve" and heard and not held:
             why += ", and the policy approves on timeout"
-            return change(decision, now, "timeout", why, shown=True, status=Status.APPROVED)
+            return move(decision, now, Edge.APPROVE_ON_TIMEOUT, why, shown=True)
         if delivery and delivery.state in ("failed", "retrying"):
             why += f"; the Slack card could not be delivered: {delivery.error}"
-        return end(decision, now, Status.EXPIRED, why, shown=True)
+        return move(decision, now, Edge.EXPIRE, why, shown=True)
     if "escalation" in due and requirements.escalate_to:
         return escalate(decision, now)
     assert requirements.remind_every is not None
     # After an outage, one reminder stands for all that were missed.
     count = (now - decision.expires_at + requirements.timeout) // requirements.remind_every
-    return change(decision, now, "reminded", "still unanswered", reminders=count)
+    return note(decision, now, "reminded", "still unanswered", reminders=count)

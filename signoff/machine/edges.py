@@ -1,19 +1,58 @@
-"""How any step changes a decision: the new state and its audit event are made together."""
+"""A decision's life: every legal change of status, and the only two ways to change a decision.
 
+`steps` takes a request as far as it goes without a person, with `selection` for the model's part.
+Then `answers` and `clock` end the wait, and `execution` covers the claim and its outcome.
+"""
+
+import secrets
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from enum import Enum
 from typing import Any
 
-from signoff.policies.masking import Mask
+from signoff.machine.events import audit_event
 from signoff.schemas.decision import SYSTEM, Decision, Event, Status
+from signoff.schemas.request import Request
 
-_LONGEST_REASON = 8000
-# Details that code reads back: Signoff's own codes, and an action that is already masked.
-_EXACT = ("action", "causes", "repeats", "round", "success", "tried")
+_OPEN = {status for status in Status if not status.final}
+
+
+class Edge(Enum):
+    """The statuses that it leaves, the one that it reaches, and the kind of its audit event.
+
+    None leaves an ending, which is what makes an ending final.
+    """
+
+    TAKE_ACTION = {Status.PROPOSING}, Status.REVIEWING, "proposed"
+    ASK_MODEL = {Status.PROPOSING}, Status.SELECTING, "proposed"
+    RETRY = {Status.SELECTING}, Status.SELECTING, "retrying"
+    REPAIR = {Status.SELECTING}, Status.SELECTING, "repairing"
+    SELECT = {Status.SELECTING}, Status.REVIEWING, "selected"
+    ABSTAIN = {Status.PROPOSING, Status.SELECTING}, Status.ABSTAINED, "abstained"
+
+    ALLOW = {Status.REVIEWING}, Status.APPROVED, "approved"
+    FORBID = {Status.REVIEWING}, Status.DENIED, "denied"
+    ASK_PERSON = {Status.REVIEWING}, Status.WAITING, "asked"
+
+    APPROVE = {Status.WAITING}, Status.APPROVED, "approved"
+    OVERRIDE = {Status.WAITING}, Status.APPROVED, "override"
+    DENY = {Status.WAITING}, Status.DENIED, "denied"
+    EDIT = {Status.WAITING}, Status.REVIEWING, "modified"
+    SEND_BACK = {Status.WAITING}, Status.SELECTING, "modified"
+    APPROVE_ON_TIMEOUT = {Status.WAITING}, Status.APPROVED, "timeout"
+    EXPIRE = {Status.WAITING}, Status.EXPIRED, "expired"
+
+    FAIL = _OPEN, Status.FAILED, "failed"
+    CANCEL = _OPEN, Status.CANCELLED, "cancelled"
+
+    def __init__(self, leaves: set[Status], reaches: Status, kind: str) -> None:
+        self.leaves, self.reaches, self.kind = leaves, reaches, kind
 
 
 @dataclass(frozen=True)
 class Transition:
+    """A decision as it is now, with the audit events that say how it got there."""
+
     decision: Decision
     events: tuple[Event, ...] = ()
     refusal: str | None = None
@@ -23,7 +62,19 @@ class Transition:
         return Transition(later.decision, self.events + later.events, later.refusal)
 
 
-def change(
+def move(decision: Decision, now: datetime, edge: Edge, why: str, **more: Any) -> Transition:
+    """Take an edge. `why` becomes the decision's reason, and `more` is as for `note`."""
+    if decision.status not in edge.leaves:
+        raise AssertionError(f"{decision.id} is {decision.status}, so it cannot {edge.name}")
+    moved: dict[str, Any] = {"status": edge.reaches}
+    if edge.reaches.final:
+        moved |= {"ended_at": now, "selection": None}
+    done = note(decision.model_copy(update=moved), now, edge.kind, why, **more)
+    reason = done.events[0].reason
+    return Transition(done.decision.model_copy(update={"reason": reason}), done.events)
+
+
+def note(
     decision: Decision,
     now: datetime,
     kind: str,
@@ -34,46 +85,37 @@ def change(
     event: dict[str, Any] | None = None,
     **updates: Any,
 ) -> Transition:
-    """Apply `updates`, and audit them as `kind`. With a new status, `why` is the new reason.
+    """Apply `updates`, which leave the status as it is, and audit them as `kind`.
 
     `shown` puts the action and how it was governed into the event, and `event` any other fields.
     """
     if "status" in updates:
-        if decision.ended:
-            raise AssertionError(f"{decision.id} has ended, and an ending is final")
-        if updates["status"].final:
-            updates |= {"ended_at": now, "selection": None}
-    changed = decision.model_copy(update=updates)
-    mask = Mask.of(changed)
-    # A reason is Signoff's own words and, after a colon, whatever it quotes.
-    ours, colon, quoted = why.partition(": ")
-    why = mask.notice(ours) + colon + mask.text(quoted)
-    why = why[:_LONGEST_REASON]  # Only now: half of a secret would not be found.
-    if "status" in updates:
-        changed = changed.model_copy(update={"reason": why})
-    fields = dict(event or {})
-    if "details" in fields:
-        details = fields["details"].items()
-        fields["details"] = {k: v if k in _EXACT else mask.data(v) for k, v in details}
-    if shown and changed.action:
-        fields |= {"action": mask.action(changed.action), "tier": changed.tier}
-        fields["fingerprint"] = changed.fingerprint
-        fields["rules"] = (
-            [r.name for r in changed.evaluation.rules] if changed.evaluation is not None else ()
-        )
-        if changed.unmasked:
-            fields["details"] = {**fields.get("details", {}), "unmasked": list(changed.unmasked)}
-    entry = Event(
-        kind=kind,
-        at=now,
-        actor=by,
-        status=changed.status,
-        round=changed.round,
-        reason=why,
-        **fields,
+        raise AssertionError("a status changes only along an edge")
+    changed = decision.model_copy(update=updates) if updates else decision
+    return Transition(changed, (audit_event(changed, now, kind, why, by, shown, event or {}),))
+
+
+def begin(request: Request, now: datetime) -> Decision:
+    return Decision(
+        id=_new_id(now),
+        status=Status.PROPOSING,
+        reason="waiting for a worker",
+        created_at=now,
+        request=request,
     )
-    return Transition(changed, (entry,))
 
 
-def end(decision: Decision, now: datetime, status: Status, why: str, **more: Any) -> Transition:
-    return change(decision, now, status.value, why, status=status, **more)
+def second_opinion(basis: Decision, **updates: Any) -> Decision:
+    """Another decision, which starts by reviewing what `basis` proposed. That keeps its ending."""
+    fresh = {"id": _new_id(basis.created_at), "status": Status.REVIEWING, "ended_at": None}
+    return basis.model_copy(update={**updates, **fresh})
+
+
+def id_prefix(moment: datetime) -> str:
+    """Ids sort by age, so this marks a moment's place among them."""
+    age = moment - datetime(1970, 1, 1, tzinfo=UTC)
+    return f"d{max(0, age // timedelta(microseconds=1)):013x}"
+
+
+def _new_id(now: datetime) -> str:
+    return id_prefix(now) + secrets.token_hex(3)

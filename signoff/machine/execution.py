@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 from datetime import datetime
 
-from signoff.machine.edges import Transition, change
+from signoff.machine.edges import Transition, note
 from signoff.policies.masking import Mask
 from signoff.schemas.actions import Action
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
@@ -21,12 +21,12 @@ def claim(decision: Decision, now: datetime, *, body: ClaimBody, pause: str | No
         if decision.fingerprint:  # Before that, nobody knows what the policy masks.
             event["details"] |= {"action": _masked(decision, body).to_json()[:2000]}
         stale = decision.stale or _changed_facts(decision, body)
-        refused = change(decision, now, "refused", why, by=decision.agent, event=event, stale=stale)
+        refused = note(decision, now, "refused", why, by=decision.agent, event=event, stale=stale)
         return replace(refused, refusal=why)
     if decision.claim:
         return Transition(decision)
     made = Claim(at=now, key=key)
-    return change(decision, now, "claimed", "claimed, to be run", by=decision.agent, claim=made)
+    return note(decision, now, "claimed", "claimed, to be run", by=decision.agent, claim=made)
 
 
 def _masked(decision: Decision, body: ClaimBody) -> Action:
@@ -78,14 +78,14 @@ def report(
             if decision.outcome
             else "the decision has not been claimed, so it can have no outcome"
         )
-        refused = change(
+        refused = note(
             decision, now, "refused", why, by=by, event={"details": {"tried": "outcome"}}
         )
         return Transition(decision, refused.events, refusal=why)
     detail = Mask.of(decision).text(body.detail)[:2000]
     outcome = Outcome(success=body.success, detail=detail, by=by, at=now)
     why = ("it succeeded" if body.success else "it failed") + (f": {detail}" if detail else "")
-    return change(
+    return note(
         decision,
         now,
         "outcome",

@@ -6,12 +6,12 @@ from functools import partial
 
 from signoff.errors import InvalidRequest
 from signoff.llm.replies import find_answer, salvage
-from signoff.machine.edges import Transition, change, end
+from signoff.machine.edges import Edge, Transition, move
 from signoff.policies.masking import Mask
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
 from signoff.schemas.base import format_duration
-from signoff.schemas.decision import Decision, Repair, Selection, Status
+from signoff.schemas.decision import Decision, Repair, Selection
 from signoff.schemas.llm import Reply, SchemaRejected
 from signoff.schemas.request import read
 
@@ -24,12 +24,12 @@ def select(
     notes = decision.selection or Selection()
     decision = decision.model_copy(update={"model": model, "usage": decision.usage + reply.usage})
     call = {"model": model, "usage": reply.usage}
-    again = partial(change, decision, now, event=call, status=Status.SELECTING)
-    fail = partial(end, decision, now, Status.FAILED, event=call)
+    take = partial(move, decision, now, event=call)
+    fail = partial(take, Edge.FAIL)
 
     if isinstance(reply.error, SchemaRejected) and not notes.unstructured:
         why = f"asking again without a schema: {reply.error}"
-        return again("retrying", why, selection=notes.model_copy(update={"unstructured": True}))
+        return take(Edge.RETRY, why, selection=notes.model_copy(update={"unstructured": True}))
     if reply.error and not reply.error.retryable:
         return fail(str(reply.error))
     if reply.error:
@@ -44,7 +44,7 @@ def select(
         later = {"failures": notes.failures + 1, "failing_since": since}
         later["retry_at"] = now + timedelta(seconds=wait)
         why = f"trying again in {wait:.1f}s: {reply.error}"
-        return again("retrying", why, selection=notes.model_copy(update=later))
+        return take(Edge.RETRY, why, selection=notes.model_copy(update=later))
 
     mask = Mask.of(decision)
     try:
@@ -63,7 +63,7 @@ def select(
         repairs = (*notes.repairs, Repair(reply=mask.text(text), error=problem))
         # The model did answer, so any outage is over and the next one starts its own clock.
         notes = Selection(repairs=repairs, unstructured=notes.unstructured)
-        return again("repairing", f"the model's reply was invalid: {error}", selection=notes)
+        return take(Edge.REPAIR, f"the model's reply was invalid: {error}", selection=notes)
 
     said = (answer.get("explanation"), answer.get("reasoning"))
     case = {
@@ -73,12 +73,5 @@ def select(
     }
     if action is None:
         why = f"the model chose no action. {case['reasoning']}".strip()
-        return end(decision, now, Status.ABSTAINED, why, event=call, **case)
-    return change(
-        decision.model_copy(update={**case, "selection": None}),
-        now,
-        "selected",
-        f"the model picked {action.name!r}",
-        event=call,
-        status=Status.REVIEWING,
-    )
+        return take(Edge.ABSTAIN, why, **case)
+    return take(Edge.SELECT, f"the model picked {action.name!r}", selection=None, **case)

@@ -1,39 +1,21 @@
-"""The steps that need no person. Both drivers run these same functions.
+"""The steps that need no person. Both drivers run these same functions."""
 
-proposing -> selecting -> reviewing -> waiting -> approved | denied | expired
- propose      select       approve     answers.py and clock.py take it from there
-"""
-
-import secrets
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from functools import partial
 
 from signoff.errors import InvalidRequest
-from signoff.machine.edges import Transition, change, end
+from signoff.machine.edges import Edge, Transition, begin, move, note
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import blocked_options, evaluate
 from signoff.policies.limits import ALONE, SharedState
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, Option
-from signoff.schemas.decision import Decision, Delivery, Event, Selection, Status
+from signoff.schemas.decision import Decision, Delivery, Event, Selection
 from signoff.schemas.request import Request, read
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def id_prefix(moment: datetime) -> str:
-    """Ids sort by age, so this marks a moment's place among them."""
-    return f"d{max(0, (moment - _EPOCH) // timedelta(microseconds=1)):013x}"
 
 
 def submit(request: Request, now: datetime) -> Transition:
-    decision = Decision(
-        id=id_prefix(now) + secrets.token_hex(3),
-        status=Status.PROPOSING,
-        reason="waiting for a worker",
-        created_at=now,
-        request=request,
-    )
+    decision = begin(request, now)
     # Only the policy knows what to mask, so this event holds none of the request's content.
     event = Event(
         kind="submitted",
@@ -58,11 +40,11 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
             "blocked": blocked_options(policy, request),
         }
     )
-    proposed = partial(change, decision, now, "proposed")
+    take = partial(move, decision, now)
     if request.action:
-        return proposed(
+        return take(
+            Edge.TAKE_ACTION,
             "the agent brought its own action",
-            status=Status.REVIEWING,
             action=request.action,
             reasoning=request.reasoning,
             rationale=request.rationale,
@@ -70,30 +52,30 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
     space = decision.space
     if not space.options:
         blocked = "; ".join(f"{b.name} is blocked: {b.reason}" for b in space.blocked[:10])
-        return end(decision, now, Status.ABSTAINED, f"no action is available. {blocked}".strip())
+        return take(Edge.ABSTAIN, f"no action is available. {blocked}".strip())
     if policy._uses_model:
         count = f"{len(space.options)} of {len(space.options) + len(space.blocked)}"
         why = f"the model will choose; options open: {count}"
-        return proposed(why, status=Status.SELECTING, selection=Selection())
+        return take(Edge.ASK_MODEL, why, selection=Selection())
     if not callable(choose := policy._chooser):
         why = f"policy {policy.name!r} has no chooser; give it one, or send an action"
-        return end(decision, now, Status.FAILED, why)
+        return take(Edge.FAIL, why)
     try:
         # Copies, so that a user's chooser cannot alter what its pick is checked against.
         pick = choose(space.detached(), request.snapshot.model_copy(deep=True))
     except (Exception, SystemExit) as error:
         why = f"the chooser raised {type(error).__name__}: {error}"
-        return end(decision, now, Status.FAILED, why)
+        return take(Edge.FAIL, why)
     if pick is None:
         why = "the chooser picked nothing"
         if not space.actions:
             why += "; every option has a required argument with neither an enum nor a default"
-        return end(decision, now, Status.ABSTAINED, why)
+        return take(Edge.ABSTAIN, why)
     try:
         action = read(Action, pick.fill() if isinstance(pick, Option) else pick)
     except InvalidRequest as error:
-        return end(decision, now, Status.FAILED, f"the chooser gave no valid action: {error}")
-    return proposed(f"the chooser picked {action.name!r}", status=Status.REVIEWING, action=action)
+        return take(Edge.FAIL, f"the chooser gave no valid action: {error}")
+    return take(Edge.TAKE_ACTION, f"the chooser picked {action.name!r}", action=action)
 
 
 def approve(
@@ -109,12 +91,12 @@ def approve(
     try:
         action = decision.request.space.check(proposed)
     except InvalidRequest as error:
-        return end(decision, now, Status.FAILED, f"the action is not allowed: {error}", shown=True)
+        return move(decision, now, Edge.FAIL, f"the action is not allowed: {error}", shown=True)
     if (denial := shared.denial) and decision.round == 1 and policy.remember_denials:
-        return end(
+        return move(
             decision,
             now,
-            Status.DENIED,
+            Edge.FORBID,
             denial.reason,
             shown=True,
             event={"details": {"repeats": denial.decision}},
@@ -129,20 +111,19 @@ def approve(
         update={"action": action, "evaluation": found, "tier": found.tier, "terms": policy._terms}
     )
     if found.denied:
-        return end(decision, now, Status.DENIED, found.reason, shown=True)
+        return move(decision, now, Edge.FORBID, found.reason, shown=True)
     why = f"tier {found.tier}: {found.reason}"
     if found.requirements is None:
         notice = Delivery() if found.notice_channel else None
-        return end(decision, now, Status.APPROVED, why, shown=True, delivery=notice)
+        return move(decision, now, Edge.ALLOW, why, shown=True, delivery=notice)
     warned = {"warnings": found.warnings} if found.warnings else {}
-    return change(
+    return move(
         decision,
         now,
-        "asked",
+        Edge.ASK_PERSON,
         why,
         shown=True,
         event={"details": {"causes": found.causes, **warned}},
-        status=Status.WAITING,
         expires_at=now + found.requirements.timeout,
         delivery=Delivery() if found.requirements.channel else None,
     )
@@ -153,10 +134,10 @@ def cancel(decision: Decision, now: datetime, by: str | None = None) -> Transiti
     if decision.ended:
         return Transition(decision)
     by = by or decision.agent
-    return end(decision, now, Status.CANCELLED, f"cancelled by {by}", by=by)
+    return move(decision, now, Edge.CANCEL, f"cancelled by {by}", by=by)
 
 
 def lift(decision: Decision, now: datetime, by: str, reason: str) -> Transition:
     """It stays denied, but its denial is not repeated any more."""
     why = f"{by} lifted the denial, so the agent may ask again" + (f": {reason}" if reason else "")
-    return change(decision, now, "lifted", why, by=by, event={"via": "terminal"})
+    return note(decision, now, "lifted", why, by=by, event={"via": "terminal"})

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from pydantic import Field
 
+from signoff.machine.edges import second_opinion
 from signoff.policies.limits import Denial
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
@@ -131,8 +132,7 @@ def _before_edits(
 
 
 def _rewound(decision: Decision, **proposal: object) -> Decision:
-    fresh = {"status": Status.REVIEWING, "round": 1, "evaluation": None, "repeats": None}
-    return decision.model_copy(update=fresh | proposal)
+    return second_opinion(decision, round=1, evaluation=None, repeats=None, **proposal)
 
 
 def _first(reasons: dict[str, str], causes: tuple[str, ...]) -> str | None:

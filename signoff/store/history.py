@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from signoff.machine.steps import id_prefix
+from signoff.machine.edges import id_prefix
 from signoff.schemas.decision import Status
 from signoff.schemas.record import Record
 from signoff.store import keys

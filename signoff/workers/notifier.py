@@ -10,7 +10,7 @@ from signoff.channels.slack.api import Slack, SlackError
 from signoff.channels.slack.calls import Call, as_digest, next_call, shown_in_full
 from signoff.logs import log
 from signoff.machine.clock import card_arrived
-from signoff.machine.edges import Transition, change
+from signoff.machine.edges import Transition, note
 from signoff.schemas.decision import Decision, Delivery
 from signoff.schemas.record import Job, Posting, Record
 from signoff.store.decisions import Write
@@ -92,7 +92,7 @@ def _delivery(decision: Decision, now: datetime, state: Any, error: str = "") ->
     }[state]
     if state in ("failed", "off") and not decision.ended:
         why += f"; {terminal}"
-    done = change(decision, now, kind, why, delivery=Delivery(state=state, error=error))
+    done = note(decision, now, kind, why, delivery=Delivery(state=state, error=error))
     return done.then(card_arrived(done.decision, now)) if state == "delivered" else done
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from signoff.machine.edges import Transition, change, end
-from signoff.schemas.decision import Status
+from signoff.machine.edges import Edge, Transition, move, note
 from signoff.schemas.record import Job, Record, lane_of
 from signoff.store.decisions import Write, no_policy
 from signoff.store.jobs import follow, issue
@@ -30,12 +29,12 @@ def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     lane, losses = lane_of(job.queue), job.losses + 1
     if lane == "step" and losses >= MAX_LOSSES:
         why = f"its {job.queue} step was lost {losses} times; the last time, {cause}"
-        return stepped(record, end(record.decision, now, Status.FAILED, why), now)
+        return stepped(record, move(record.decision, now, Edge.FAIL, why), now)
     if losses >= MAX_LOSSES * 4:
         return Write(record.model_copy(update={lane: None}))
     due = now + timedelta(seconds=random.uniform(0, 2 * job.losses))
     again = issue(record, job.queue, now, due, losses=losses)
-    noted = change(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
+    noted = note(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
     return Write(record.model_copy(update={lane: again}), noted.events)
 
 
@@ -54,4 +53,4 @@ def without_policy(record: Record, job: Job, now: datetime, *, known: list[str])
     why = no_policy(name, known)
     if name in known:
         why = f"no worker on the {job.queue} queue has the policy {name!r}"
-    return stepped(record, end(record.decision, now, Status.FAILED, why), now)
+    return stepped(record, move(record.decision, now, Edge.FAIL, why), now)

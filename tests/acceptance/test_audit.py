@@ -22,7 +22,7 @@ from signoff.audit.verify import Verifier, verify_redis
 from signoff.channels.desk import Desk
 from signoff.cli import app, main
 from signoff.machine import answers, execution, steps
-from signoff.machine.edges import change
+from signoff.machine.edges import note
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.values import decode, encode, parse
@@ -115,7 +115,7 @@ class Books:
 
     def refuse_unsealed(self, at=None, **more):
         def refuse(decision, now):
-            return change(decision, at or now, "refused", "No.", by=decision.agent, **more)
+            return note(decision, at or now, "refused", "No.", by=decision.agent, **more)
 
         with closing(Store(self.url)) as keyless:
             keyless.apply(self.id, refuse)
