@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from signoff.policies.cel import engine
 from signoff.policies.cel.engine import VARIABLES, Broken
 from signoff.policies.cel.reads import Path, reads
-from signoff.policies.cel.strict import respell, rewrite
+from signoff.policies.cel.strict import by_wall_clock, respell, rewrite
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
 from signoff.schemas.request import Request
@@ -29,6 +29,8 @@ class Program:
     paths: tuple[Path, ...]
     sees_absence: bool
     """Whether it would notice that an option has no arguments yet, where others break on it."""
+    other_reading: "Expression | None" = None
+    """If it reads the hour or day of a time without naming a zone. The two must agree."""
 
 
 @lru_cache(maxsize=4096)
@@ -52,7 +54,9 @@ def compile_expression(source: str) -> Program:
         of_action = of_action and node.parts[0].name == "action" and "action" not in bound
         if of_action and node.name not in _FIELDS:
             raise ValueError(f"an action has no {node.name!r}; {suggest(str(node.name), _FIELDS)}")
-    return Program(engine.build(rewrite(tree)), tuple(dict.fromkeys(paths)), sees_absence)
+    local = by_wall_clock(tree)
+    other = None if local == tree else engine.build(rewrite(local))
+    return Program(engine.build(rewrite(tree)), tuple(dict.fromkeys(paths)), sees_absence, other)
 
 
 def paths_in(source: str) -> list[Path]:
@@ -67,6 +71,17 @@ def facts_read(source: str) -> set[tuple[str, ...]]:
         for path in paths_in(source)
         if path[0] == "facts"
     }
+
+
+def at(value: object, path: Path) -> list[object]:
+    """What a path reads, in a list. That is empty if nothing is there, which is not null."""
+    for step in path:
+        if not isinstance(value, dict):
+            break
+        if step not in value:
+            return []
+        value = value[step]
+    return [value]
 
 
 def _fits(value: Any) -> bool:
@@ -149,5 +164,10 @@ class Scope:
                 raise Broken("its result is neither true nor false")
             if answer is not None and result is not answer:
                 raise Broken("a number has more digits than a rule can compare")
+            if (
+                program.other_reading
+                and engine.run(program.other_reading, activation) is not result
+            ):
+                raise Broken("a time's own offset and UTC give different answers; name a zone")
             answer = result
         return bool(answer)

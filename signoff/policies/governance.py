@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from signoff.errors import InvalidRequest
 from signoff.logs import log
 from signoff.policies.checks import Proposal, verify
-from signoff.policies.expressions import Broken, Scope, facts_read, paths_in
+from signoff.policies.expressions import Broken, Scope, at, paths_in
 from signoff.policies.limits import ALONE, SharedState, charges_for
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
 from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.requirements import requirements_for
-from signoff.schemas.actions import BlockedAction
+from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.config import Rule
 from signoff.schemas.defaults import as_run
 from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements, RuleResult
@@ -73,7 +73,9 @@ def evaluate(
     `earlier` is the evaluation that people were last shown.
     """
     request = proposal.request
-    if policy.require_on_behalf_of and not spelling(request.on_behalf_of or ""):
+    if policy.require_on_behalf_of and not any(
+        map(str.isalnum, spelling(request.on_behalf_of or ""))
+    ):
         why = "the request must say in on_behalf_of whom the agent works for"
         return Evaluation(tier=4, denied=True, reason=why)
     if request.options or request.action_space:
@@ -130,7 +132,7 @@ def evaluate(
             tier,
             [rule for rule, _ in fired],
             may_lapse=not (warnings or sensitive),
-            steered=tier == 4 and not _escalates_by_itself(policy, fired),
+            steered=tier == 4 and not _escalates_by_itself(policy, proposal.action, fired),
             round=round,
             earlier=earlier.requirements if earlier is not None else None,
         )
@@ -146,18 +148,25 @@ def evaluate(
     )
 
 
-def _escalates_by_itself(policy: Policy, fired: list[tuple[Rule, RuleResult]]) -> bool:
-    """Whether the action is tier 4 whatever its proposer claims, or leaves out of its snapshot."""
+def _escalates_by_itself(
+    policy: Policy, action: Action, fired: list[tuple[Rule, RuleResult]]
+) -> bool:
+    """Whether the action is tier 4 whatever its proposer claims or leaves out."""
     matched = [rule for rule, result in fired if result.outcome == "matched"]
-    if any(rule.floor == 4 and not _reads_snapshot(rule) for rule in matched):
+    if any(rule.floor == 4 and not _steerable(rule, action) for rule in matched):
         return True
-    could_lower = (rule for rule in policy.rules if rule.floor < 4 and _reads_snapshot(rule))
+    could_lower = (rule for rule in policy.rules if rule.floor < 4 and _steerable(rule, action))
     return policy.default_tier == 4 and not fired and not any(could_lower)
 
 
-def _reads_snapshot(rule: Rule) -> bool:
-    roots = {path[0] for path in paths_in(rule.when)}
-    return bool(facts_read(rule.when)) or "entity_states" in roots
+def _steerable(rule: Rule, action: Action) -> bool:
+    """Whether it reads the snapshot, or may have noticed an argument that was left out."""
+    return any(
+        path[0] in ("facts", "entity_states")
+        or path in (("action",), ("action", "arguments"))
+        or (path[:2] == ("action", "arguments") and at(action.arguments, path[2:]) in ([], [None]))
+        for path in paths_in(rule.when)
+    )
 
 
 class _Floor(NamedTuple):

@@ -169,11 +169,12 @@ def _unreachable_quorums(policy: Policy) -> Iterator[Problem]:
 
 def _carried_quorums(policy: Policy) -> Iterator[Problem]:
     """Tier 3 quorums that are met in tier 3, but that tier 4's role cannot meet."""
-    if policy.escalation and policy.max_rounds > 1:
+    if policy.escalation:
         edited = _asked(policy, 4, earlier=_asked(policy, 3))
         known = _shortfalls(_asked(policy, 3)) | _shortfalls(_asked(policy, 4))
         for shortfall in sorted(_shortfalls(edited) - known):
-            yield ("approval", "quorum"), f"an edit into tier 4 keeps this, and needs {shortfall}"
+            why = "an edit into tier 4 keeps this, as does an agent's claim"
+            yield ("approval", "quorum"), f"{why}, and needs {shortfall}"
     for index, rule in enumerate(policy.rules):
         if rule.floor < 4:
             carried = _own_shortfalls(policy, 4, rule) - _own_shortfalls(policy, 3, rule)

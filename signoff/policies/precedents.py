@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from signoff.policies.expressions import facts_read, paths_in
+from signoff.policies.expressions import at, facts_read, paths_in
 from signoff.policies.limits import Denial, SharedState
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
@@ -56,24 +56,13 @@ def _differences(policy: Policy, then: Request, now: Request) -> Iterator[str]:
     named = (*checks.required_facts, *checks.match_facts.values(), *policy.critical_facts)
     changed = {path for path in named if not same(lookup(old.facts, path), lookup(new.facts, path))}
     for path in {()} if sees_all else read:
-        if not same(_at(old.facts, path), _at(new.facts, path)):
+        if not same(at(old.facts, path), at(new.facts, path)):
             changed.add(".".join(path))
     yield from (f"the fact {path}" if path else "the facts" for path in sorted(changed))
     if not same(old.entity_states, new.entity_states) and (
         sees_all or any(path[0] == "entity_states" for one in sources for path in paths_in(one))
     ):
         yield "the entity states"
-
-
-def _at(value: object, path: tuple[str, ...]) -> list[object]:
-    """In a list, which is empty if nothing is there: has() tells that from null."""
-    for step in path:
-        if not isinstance(value, dict):
-            break
-        if step not in value:
-            return []
-        value = value[step]
-    return [value]
 
 
 def _edit(earlier: Decision) -> str:

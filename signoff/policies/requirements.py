@@ -10,10 +10,8 @@ from signoff.schemas.config import Approval, Rule
 from signoff.schemas.evaluation import Need, Requirements
 from signoff.schemas.request import Request
 
-_NAMED = re.compile(
-    r"([\w.+-]+@[\w.-]+)|[@|]([\w.+-]+(?:@[\w.-]+)?)|(?i:\b([UW](?=[A-Z]*\d)[A-Z0-9]{4,})\b)"
-    r"|\b([UW][A-Z]{8,})\b"
-)
+_PIECES = re.compile(r"[<>()|,;:]")
+_NAMED = re.compile(r"[\w.+-]*@[\w.@+-]*\w|(?i:\b[UW](?=[A-Z]*\d)[A-Z0-9]{4,}\b)|\b[UW][A-Z]{8,}\b")
 
 
 def requirements_for(
@@ -44,6 +42,10 @@ def requirements_for(
         lower = policy._role(policy.approval.role).name
         replaced = section is policy.escalation and earlier.needs[0].role.name == lower
         added += earlier.needs[1:] if replaced else earlier.needs
+    anyway = any(rule.role == first.name and rule.floor < 4 for rule in rules)
+    if (steered or earlier) and anyway and policy.approval.role:
+        # Tier 4's role was needed anyway, so it cannot also stand in for tier 3's.
+        added.append(Need(role=policy._role(policy.approval.role), quorum=policy.approval.quorum))
     needs = {first.name: Need(role=first, quorum=max(quorums))}
     for need in added:
         known = needs.setdefault(need.role.name, need)
@@ -75,9 +77,9 @@ def requirements_for(
 
 
 def principals(request: Request) -> list[str]:
-    """Whomever `on_behalf_of` may mean: all of it, and each id, @name or address within it."""
+    """Whomever `on_behalf_of` may mean: all of it, and each name, id or address within it."""
     text = html.unescape(request.on_behalf_of or "")
-    return [text, *(name.rstrip(".") for found in _NAMED.findall(text) for name in found if name)]
+    return [name for name in (text, *_PIECES.split(text), *_NAMED.findall(text)) if name.strip()]
 
 
 def _aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:

@@ -46,6 +46,12 @@ def respell(given: Schema) -> Schema:
     for step in (_types, _numbers, _tuples, _members, _dependencies):
         step(schema)
     nullable = schema.pop("nullable", None) is True
+    if isinstance(branches := schema.get("oneOf"), list):
+        marked = [isinstance(one, dict) and one.get("nullable") is True for one in branches]
+        if sum(marked) > 1:  # Null would fit several, so it becomes an alternative of its own.
+            pairs = zip(branches, marked, strict=True)
+            schema["oneOf"] = [{**one, "nullable": False} if mark else one for one, mark in pairs]
+            nullable = True
     if not schema.keys() & _COMBINING:
         # OpenAI's guide makes an enum optional by adding null to its type alone.
         typed_null = isinstance(kinds := schema.get("type"), list) and "null" in kinds

@@ -32,6 +32,9 @@ def approve(decision, name):
         ({"when": "!has(facts.order)", "tier": 4}, {}, 2),
         ({"when": "facts.vip", "tier": 4}, {"snapshot": {"facts": {"vip": True}}}, 2),
         ({"when": "entity_states.size() == 0", "tier": 4}, {}, 2),
+        ({"when": "!has(action.arguments.reason)", "tier": 4}, {}, 2),
+        ({"when": "!('reason' in action.arguments)", "tier": 4}, {}, 2),
+        ({"when": "has(action.arguments.amount) && action.arguments.amount > 9", "tier": 4}, {}, 1),
         ({"when": "action.arguments.amount > 100", "tier": 4}, {}, 1),
     ],
 )
@@ -61,7 +64,10 @@ def test_only_the_action_itself_can_trade_a_quorum_for_tier_4s(rule, request_, q
                 "U01AAA\N{ZERO WIDTH SPACE}AAA",
             )
         ),
-        ("@ann", "ann"),
+        *(
+            (written, "ann")
+            for written in ("@ann", "Ann <a@example.com>", "ann (sales)", "user:ann")
+        ),
         ("<@U07CCCCCC|ann>", "ann"),
         ("<@U02BBBBBB>", "bob"),
         ("Bob B <bob@example.com>", "U02BBBBBB"),
@@ -82,7 +88,7 @@ def test_a_namesake_bars_nobody(written):
 def test_a_policy_can_require_to_know_whom_the_agent_works_for():
     wary = policy(require_on_behalf_of=True, default_tier=1)
 
-    for missing in ({}, {"on_behalf_of": " "}, {"on_behalf_of": "@"}):
+    for missing in ({}, {"on_behalf_of": " "}, {"on_behalf_of": "<@>"}):
         decision = decide(wary, action=REFUND, **missing)
         assert (decision.status, "on_behalf_of" in decision.reason) == ("denied", True)
     assert decide(wary, action=REFUND, on_behalf_of="kim").approved
@@ -194,3 +200,13 @@ def test_a_refusal_is_true_as_released_programs_expect_but_testing_it_warns():
             assert refusal
         assert warned[0].filename == __file__
     assert all((approved, approved.evaluation, *approved.evaluation.checks))
+
+
+def test_a_claim_cannot_shed_tier_3s_role_where_tier_4s_was_needed_anyway():
+    rules = [{"name": "board", "when": "true", "role": "directors"}]
+    strict = policy({"quorum": 2}, escalation={"role": "directors"}, rules=rules)
+
+    decision = decide(strict, action=REFUND, rationale={"risk": {"reversibility": "none"}})
+
+    needs = {need.role.name: need.quorum for need in decision.requirements.needs}
+    assert needs == {"directors": 2, "finance": 2}

@@ -95,6 +95,16 @@ def respell(node: Node) -> Node:
     return loop.renaming("item", variable.name or "")
 
 
+def by_wall_clock(node: Node, zoneless: bool = False) -> Node:
+    """The other reading of `getHours()` and its kin: the time as written, not in UTC."""
+    zoneless |= node.is_method and len(node.parts) == 1 and str(node.name).startswith("get")
+    node = node.having(*(by_wall_clock(part, zoneless) for part in node.parts))
+    if zoneless and (node.kind, node.name) == ("call", "timestamp") and not is_constant(node):
+        template = _parsed("timestamp(type(a) == string ? _wall_clock(a) : a)")
+        return _fill(template, {"a": node.parts[0]}, node)
+    return node
+
+
 def _template_for(call: Node, constant: bool) -> str | None:
     shape = (call.name or "", len(call.parts))
     literals = {part.literal_type for part in call.parts} - {None}
@@ -167,6 +177,8 @@ _NUMBER = regex.compile(
     r"\d[\d\s.,_'\N{RIGHT SINGLE QUOTATION MARK}]*+"
     r"(?:[eE][+-]?+\d++)?+\s*+[\p{L}\p{Sc}%)-]{0,3}+\s*+"
 )
+_AMOUNT = regex.compile(r"(\D*+)(\d[\d\s.,']*+)(\D*+)")
+_OFFSET = regex.compile(r"[+-]\d\d:?\d\d$")
 _ISO_DATE = regex.compile(r"\d{4}-\d\d")
 
 
@@ -201,9 +213,26 @@ def _orderable(values: list[Any]) -> bool:
     # A year is a number too, and sorts rightly among dates.
     dated = any(map(_ISO_DATE.match, texts))
     numbers = [t for t in texts if _NUMBER.fullmatch(t) and not (dated and len(t) == 4)]
-    if numbers and len(texts) > 1:
+    if (numbers and len(texts) > 1) or _unlike_amounts(texts):
         raise Refusal("a value has the wrong type: it orders a number as text; use double()")
     return True
+
+
+def _unlike_amounts(texts: list[str]) -> bool:
+    """Numbers beside the same words, such as "kr 1000" and "kr 480", of which one is longer."""
+    shapes: dict[tuple[int, str], str] = {}
+    for found in filter(None, map(_AMOUNT.fullmatch, texts)):
+        shape = regex.sub(r"\d", "0", found[0]).casefold()
+        for side in (1, 3):
+            words = found[side].casefold().strip(" -").removesuffix("s")
+            if words and shapes.setdefault((side, words), shape) != shape:
+                return True
+    return False
+
+
+@engine.function("_wall_clock(string)")
+def _wall_clock(text: str) -> object:
+    return engine.whole(_OFFSET.sub("Z", text))
 
 
 @engine.function("_remainder(list<dyn>)")
