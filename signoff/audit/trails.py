@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
-from signoff.audit.first_masking import FirstMask
+from signoff.audit.first_release import FirstMask
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Outcome, Status
 from signoff.schemas.record import Chain
