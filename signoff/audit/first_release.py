@@ -1,6 +1,7 @@
-"""The masking of the first release, which wrote trails that must still verify.
+"""Reads what the first release wrote, whose trails must still verify and whose clients still run.
 
-Its clients still write events that way. Nothing here may follow changes to today's masking.
+It masked in another way, and said how an execution went only in words. This is the one place where
+a sentence is read as data. Nothing here may follow changes to today's masking or wording.
 """
 
 import re
@@ -8,7 +9,7 @@ from collections.abc import Iterator
 from itertools import chain, groupby, islice, permutations, product
 from typing import Any
 
-from signoff.schemas.decision import Decision
+from signoff.schemas.decision import Decision, Outcome
 from signoff.schemas.parameters import walk
 from signoff.schemas.values import dumps, is_number, same
 
@@ -21,7 +22,17 @@ _USUAL = (
 _MOST_ORDERS = 720
 
 
-class FirstMask:
+def shows(arguments: dict[str, Any], shown: object, decision: Decision) -> bool:
+    return _Mask(decision).could_show(arguments, shown)
+
+
+def reports(reason: str, outcome: Outcome, decision: Decision) -> bool:
+    said = "it succeeded" if outcome.success else "it failed"
+    whole = f"{said}: {outcome.detail}" if outcome.detail else said
+    return reason.startswith(said) or _Mask(decision).could_show(whole, reason)
+
+
+class _Mask:
     def __init__(self, decision: Decision) -> None:
         request = decision.request
         self._names = {_fold(p) for name in decision.masked for p in (name, name.split(".")[-1])}

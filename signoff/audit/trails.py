@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
 
-from signoff.audit.first_release import FirstMask
+from signoff.audit import first_release
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Outcome, Status
 from signoff.schemas.record import Chain
@@ -129,18 +129,14 @@ def _shows_action(event: Entry, decision: Decision) -> bool:
     unmasked = tuple(map(str, names)) if isinstance(names, list) else decision.unmasked
     mask = Mask.of(decision.model_copy(update={"unmasked": unmasked}))
     arguments = shown.get("arguments")
-    return same(arguments, mask.action(action).arguments) or FirstMask(decision).could_show(
-        action.arguments, arguments
-    )
+    todays = same(arguments, mask.action(action).arguments)
+    return todays or first_release.shows(action.arguments, arguments, decision)
 
 
 def _reports(event: Entry, outcome: Outcome, decision: Decision) -> bool:
     if "success" in (details := _details(event)):
         return details["success"] is outcome.success
-    # The first release said it only in words, and masked those.
-    said, reason = "it succeeded" if outcome.success else "it failed", str(event.get("reason"))
-    whole = f"{said}: {outcome.detail}" if outcome.detail else said
-    return reason.startswith(said) or FirstMask(decision).could_show(whole, reason)
+    return first_release.reports(str(event.get("reason")), outcome, decision)
 
 
 def deciding(events: Sequence[Entry]) -> list[Entry]:

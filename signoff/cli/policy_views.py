@@ -22,6 +22,7 @@ from signoff.simulate.replay import KINDS, Difference, Tally
 _OUTCOMES = {"approve": "green", "ask": "yellow", "deny": "red", "fail": "red"}
 _LONGEST_VALUE = 200
 _WORST = "denied_now_approved"
+_ALARMING = ("edited_now_approved", "forbidden_now_approved")
 _NAME_AN_ACTION = (
     """To try one, add --action NAME, and --arguments '{"amount": 50}' if it has any."""
 )
@@ -168,7 +169,7 @@ def show_replay(path: Path, tally: Tally, examples: Mapping[str, Sequence[Differ
         out.print(f"Could not read {many(tally.unreadable, 'decision')}.", style="red")
     for kind, title in KINDS.items():
         if count := tally.kinds[kind]:
-            alarming = "bold yellow" if kind.endswith("now_approved") else "bold"
+            alarming = "bold yellow" if kind in _ALARMING else "bold"
             style = "bold red reverse" if kind == _WORST else alarming
             out.print(Text.assemble("\n", (f"{title}: {count:,}", style)))
             rows = [(found.id, _example(found)) for found in examples[kind]]
@@ -194,7 +195,7 @@ def _example(found: Difference) -> Text:
     action = found.action
     what = f"{words.title(action)} {literal(action.arguments)}" if action else ""
     what = _cut(f"{what} (as edited)" if found.round > 1 else what, 100)
-    why = prose(found.reason).removeprefix(f"tier {found.after.tier}: ")
+    why = prose(found.grounds)
     change = Text(f"{_verdict(found.before)} → {_verdict(found.after)}: {why}", "dim")
     return Text("\n").join([Text(what), change]) if what else change
 

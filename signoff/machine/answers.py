@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from typing import Any
 
 from signoff.errors import InvalidAction
 from signoff.machine.clock import require_answer, tick
-from signoff.machine.edges import Edge, Transition, move, note
+from signoff.machine.edges import Edge, Transition, move, note, refuse
+from signoff.machine.events import Reason
 from signoff.machine.permission import not_permitted, requirements_of, untimely
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
@@ -25,30 +27,18 @@ MAX_TEXT = 3000
 def approve(decision: Decision, person: Person, now: datetime, *, reason: str = "") -> Transition:
     if refused := _refusal(decision, person, now, "approve", reason):
         return refused
-    requirements = requirements_of(decision)
-    vote = Vote(by=person.name, at=now, meets=person.meets(decision, requirements))
+    vote = Vote(by=person.name, at=now, meets=person.meets(decision, requirements_of(decision)))
     decision = decision.model_copy(update={"votes": (*decision.votes, vote)})
-    event = {"via": person.via, "details": {"reason": reason} if reason else {}}
+    said = _from(person, reason=reason)
     if lacking := [(n, voters) for n, voters in progress(decision) if len(voters) < n.quorum]:
-        counts = ", ".join(
-            f"{len(v)} of {need.quorum} from {need.role.name}" for need, v in lacking
-        )
+        counts = ", ".join(f"{len(v)} of {n.quorum} from {n.role.name}" for n, v in lacking)
         why = f"approved by {person.name}; so far {counts}"
-        return note(decision, now, "voted", why, by=person.name, shown=True, event=event)
+        return note(decision, now, "voted", Reason(why), shown=True, **said)
     voters = tuple(vote.by for vote in decision.votes)
     why = f"approved by {', '.join(voters)}"
     if decision.changes:
         why += f", as modified by {', '.join(decision.modified_by)}"
-    return move(
-        decision,
-        now,
-        Edge.APPROVE,
-        why,
-        by=person.name,
-        shown=True,
-        event=event,
-        decided_by=voters,
-    )
+    return move(decision, now, Edge.APPROVE, Reason(why), shown=True, decided_by=voters, **said)
 
 
 def override(decision: Decision, person: Person, now: datetime, *, reason: str) -> Transition:
@@ -57,16 +47,9 @@ def override(decision: Decision, person: Person, now: datetime, *, reason: str) 
         return refused
     if not reason.strip():
         return _refuse(decision, person, now, "override", "An override needs a reason.")
-    return move(
-        decision,
-        now,
-        Edge.OVERRIDE,
-        f"approved by {person.name} as an override: {reason.strip()}",
-        by=person.name,
-        shown=True,
-        event={"via": person.via},
-        decided_by=(person.name,),
-    )
+    why = Reason(f"approved by {person.name} as an override", reason.strip())
+    alone = _from(person) | {"decided_by": (person.name,)}
+    return move(decision, now, Edge.OVERRIDE, why, shown=True, **alone)
 
 
 def deny(
@@ -75,18 +58,9 @@ def deny(
     """One denial ends it, however many have approved."""
     if refused := _refusal(decision, person, now, "deny", reason, instead):
         return refused
-    reason, instead = reason.strip(), instead.strip()
-    return move(
-        decision,
-        now,
-        Edge.DENY,
-        f"denied by {person.name}" + (f": {reason}" if reason else ""),
-        by=person.name,
-        shown=True,
-        event={"via": person.via, "details": {"instead": instead} if instead else {}},
-        decided_by=(person.name,),
-        instead=instead,
-    )
+    why, instead = Reason(f"denied by {person.name}", reason.strip()), instead.strip()
+    alone = _from(person, instead=instead) | {"decided_by": (person.name,)}
+    return move(decision, now, Edge.DENY, why, shown=True, instead=instead, **alone)
 
 
 def modify(decision: Decision, person: Person, now: datetime, *, action: Action) -> Transition:
@@ -107,15 +81,9 @@ def modify(decision: Decision, person: Person, now: datetime, *, action: Action)
         raise InvalidAction(mask.text(str(error)), field=error.field) from None
     if as_run(space, action).same_as(as_run(space, before)):
         raise InvalidAction("nothing was changed")
-    return move(
-        _next_round(decision, person, now),
-        now,
-        Edge.EDIT,
-        f"modified by {person.name}",
-        by=person.name,
-        event={"via": person.via, "action": mask.action(action)},
-        action=action,
-    )
+    decision, why = _next_round(decision, person, now), Reason(f"modified by {person.name}")
+    event = {"via": person.via, "action": mask.action(action)}
+    return move(decision, now, Edge.EDIT, why, by=person.name, event=event, action=action)
 
 
 def send_back(decision: Decision, person: Person, now: datetime, *, feedback: str) -> Transition:
@@ -127,15 +95,9 @@ def send_back(decision: Decision, person: Person, now: datetime, *, feedback: st
     if not requirements_of(decision).can_replan:
         reason = f"change this: {feedback}" if len(feedback) < 1000 else "it needs changes"
         return deny(decision, person, now, reason=reason, instead=feedback)
-    return move(
-        _next_round(decision, person, now, feedback),
-        now,
-        Edge.SEND_BACK,
-        f"sent back to the model by {person.name}: {feedback}",
-        by=person.name,
-        event={"via": person.via},
-        selection=Selection(),
-    )
+    decision = _next_round(decision, person, now, feedback)
+    why = Reason(f"sent back to the model by {person.name}", feedback)
+    return move(decision, now, Edge.SEND_BACK, why, selection=Selection(), **_from(person))
 
 
 def begin(decision: Decision, person: Person, now: datetime, *, doing: str) -> Transition:
@@ -165,8 +127,14 @@ def unseen(
     return _refuse(decision, person, now, doing, why)
 
 
+def _from(person: Person, **said: str) -> dict[str, Any]:
+    """The arguments that tell the audit trail who answered, through what, and what they added."""
+    details = {name: text for name, text in said.items() if text}
+    return {"by": person.name, "event": {"via": person.via, "details": details}}
+
+
 def _spelled_out(action: Action, decision: Decision) -> Action:
-    """An argument that an edit leaves out would run as its default, so that must be governed."""
+    """Write in the default of what an edit leaves out, so that the agent is handed that value."""
     option, before = decision.request.space.option(action.name), decision.action
     if option is None or before is None:
         return action
@@ -196,7 +164,7 @@ def _object(decision: Decision, person: Person, now: datetime, doing: str) -> Tr
     if doing not in ("deny", "modify"):
         return Transition(decision)
     why = f"{person.name} pressed {doing.title()}"
-    return require_answer(decision, now, "objected", why, by=person.name, event={"via": person.via})
+    return require_answer(decision, now, "objected", why, **_from(person))
 
 
 def _refusal(
@@ -218,5 +186,4 @@ def _refusal(
 
 def _refuse(decision: Decision, person: Person, now: datetime, doing: str, why: str) -> Transition:
     event = {"via": person.via, "details": {"tried": doing, "round": person.round}}
-    refused = note(decision, now, "refused", why, by=person.name, event=event)
-    return Transition(decision, refused.events, refusal=why)
+    return refuse(decision, now, Reason(why), by=person.name, event=event)

@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import Any
 
 from signoff.machine.edges import Edge, Transition, move, note
+from signoff.machine.events import Reason
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Status
 
@@ -39,16 +40,15 @@ def require_answer(
     stricter = requirements.model_copy(update={"on_timeout": "expire"})
     found = found.model_copy(update={"requirements": stricter})
     why += ", so a time-out will not approve it"
-    return note(decision, now, kind, why, evaluation=found, **audit)
+    return note(decision, now, kind, Reason(why), evaluation=found, **audit)
 
 
 def card_arrived(decision: Decision, now: datetime) -> Transition:
     """After an outage a card may land just before its deadline, or after it, and go unread."""
     requirements, deadline = decision.requirements, decision.expires_at
     if requirements and deadline and deadline - now < requirements.timeout / 2:
-        return require_answer(
-            decision, now, "late", "the card arrived with under half its time left"
-        )
+        why = "the card arrived with under half its time left"
+        return require_answer(decision, now, "late", why)
     return Transition(decision)
 
 
@@ -58,7 +58,7 @@ def escalate(decision: Decision, now: datetime) -> Transition:
     if due is None or now < due or not (requirements and requirements.escalate_to):
         return Transition(decision)
     why = f"still unanswered, so the role {requirements.escalate_to.name} may answer too"
-    return note(decision, now, "escalated", why, escalated=True)
+    return note(decision, now, "escalated", Reason(why), escalated=True)
 
 
 def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition:
@@ -74,13 +74,14 @@ def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition
         heard = delivery is not None and delivery.state == "delivered"
         if requirements.on_timeout == "approve" and heard and not held:
             why += ", and the policy approves on timeout"
-            return move(decision, now, Edge.APPROVE_ON_TIMEOUT, why, shown=True)
+            return move(decision, now, Edge.APPROVE_ON_TIMEOUT, Reason(why), shown=True)
+        reason = Reason(why)
         if delivery and delivery.state in ("failed", "retrying"):
-            why += f"; the Slack card could not be delivered: {delivery.error}"
-        return move(decision, now, Edge.EXPIRE, why, shown=True)
+            reason = Reason(f"{why}; the Slack card could not be delivered", delivery.error)
+        return move(decision, now, Edge.EXPIRE, reason, shown=True)
     if "escalation" in due and requirements.escalate_to:
         return escalate(decision, now)
     assert requirements.remind_every is not None
     # After an outage, one reminder stands for all that were missed.
     count = (now - decision.expires_at + requirements.timeout) // requirements.remind_every
-    return note(decision, now, "reminded", "still unanswered", reminders=count)
+    return note(decision, now, "reminded", Reason("still unanswered"), reminders=count)

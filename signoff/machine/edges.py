@@ -2,15 +2,16 @@
 
 `steps` takes a request as far as it goes without a person, with `selection` for the model's part.
 Then `answers` and `clock` end the wait, and `execution` covers the claim and its outcome.
+`permission` says who may answer, and `events` writes what the audit trail keeps of each change.
 """
 
 import secrets
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from enum import Enum
 from typing import Any
 
-from signoff.machine.events import audit_event
+from signoff.machine.events import Reason, audit_event
 from signoff.schemas.decision import SYSTEM, Decision, Event, Status
 from signoff.schemas.request import Request
 
@@ -62,7 +63,9 @@ class Transition:
         return Transition(later.decision, self.events + later.events, later.refusal)
 
 
-def move(decision: Decision, now: datetime, edge: Edge, why: str, **more: Any) -> Transition:
+def move(
+    decision: Decision, now: datetime, edge: Edge, why: Reason | str, **more: Any
+) -> Transition:
     """Take an edge. `why` becomes the decision's reason, and `more` is as for `note`."""
     if decision.status not in edge.leaves:
         raise AssertionError(f"{decision.id} is {decision.status}, so it cannot {edge.name}")
@@ -78,7 +81,7 @@ def note(
     decision: Decision,
     now: datetime,
     kind: str,
-    why: str,
+    why: Reason | str,
     *,
     by: str = SYSTEM,
     shown: bool = False,
@@ -93,6 +96,11 @@ def note(
         raise AssertionError("a status changes only along an edge")
     changed = decision.model_copy(update=updates) if updates else decision
     return Transition(changed, (audit_event(changed, now, kind, why, by, shown, event or {}),))
+
+
+def refuse(decision: Decision, now: datetime, why: Reason | str, **more: Any) -> Transition:
+    """Audit that an answer, a claim or an outcome was not taken. `more` is as for `note`."""
+    return replace(note(decision, now, "refused", why, **more), refusal=str(why))
 
 
 def begin(request: Request, now: datetime) -> Decision:

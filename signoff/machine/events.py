@@ -1,7 +1,7 @@
 """The audit event of a change, with every secret in it masked."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Event
@@ -11,19 +11,35 @@ _LONGEST_REASON = 8000
 _EXACT = ("action", "causes", "repeats", "round", "success", "tried")
 
 
+class Reason(NamedTuple):
+    """A sentence for people, in two parts that are masked differently. No code reads it back.
+
+    Signoff's own words stay, whatever an agent calls a secret. What they quote is masked in full,
+    and so is a plain string that is given in place of a Reason.
+    """
+
+    ours: str
+    quoted: object = ""
+    joint: str = ": "
+
+    def __str__(self) -> str:
+        return self.joint.join(filter(None, (self.ours, str(self.quoted))))
+
+    def masked(self, mask: Mask) -> "Reason":
+        return Reason(mask.notice(self.ours), mask.text(str(self.quoted)), self.joint)
+
+
 def audit_event(
     decision: Decision,
     now: datetime,
     kind: str,
-    why: str,
+    why: Reason | str,
     by: str,
     shown: bool,
     given: dict[str, Any],
 ) -> Event:
     mask, fields = Mask.of(decision), dict(given)
-    # A reason is Signoff's own words and, after a colon, whatever it quotes.
-    ours, colon, quoted = why.partition(": ")
-    why = mask.notice(ours) + colon + mask.text(quoted)
+    reason = str(why.masked(mask)) if isinstance(why, Reason) else mask.text(why)
     details = fields.pop("details", {})
     details = {key: value if key in _EXACT else mask.data(value) for key, value in details.items()}
     if shown and decision.action:
@@ -38,7 +54,7 @@ def audit_event(
         actor=by,
         status=decision.status,
         round=decision.round,
-        reason=why[:_LONGEST_REASON],  # Only now: half of a secret would not be found.
+        reason=reason[:_LONGEST_REASON],  # Only now: half of a secret would not be found.
         details=details,
         **fields,
     )

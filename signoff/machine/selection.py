@@ -7,6 +7,7 @@ from functools import partial
 from signoff.errors import InvalidRequest
 from signoff.llm.replies import find_answer, salvage
 from signoff.machine.edges import Edge, Transition, move
+from signoff.machine.events import Reason
 from signoff.policies.masking import Mask
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
@@ -28,7 +29,7 @@ def select(
     fail = partial(take, Edge.FAIL)
 
     if isinstance(reply.error, SchemaRejected) and not notes.unstructured:
-        why = f"asking again without a schema: {reply.error}"
+        why = Reason("asking again without a schema", reply.error)
         return take(Edge.RETRY, why, selection=notes.model_copy(update={"unstructured": True}))
     if reply.error and not reply.error.retryable:
         return fail(str(reply.error))
@@ -40,10 +41,10 @@ def select(
         )
         if wait > (since + policy.retry_for - now).total_seconds():
             limit = format_duration(policy.retry_for)
-            return fail(f"the model cannot answer within {limit} (retry_for): {reply.error}")
+            return fail(Reason(f"the model cannot answer within {limit} (retry_for)", reply.error))
         later = {"failures": notes.failures + 1, "failing_since": since}
         later["retry_at"] = now + timedelta(seconds=wait)
-        why = f"trying again in {wait:.1f}s: {reply.error}"
+        why = Reason(f"trying again in {wait:.1f}s", reply.error)
         return take(Edge.RETRY, why, selection=notes.model_copy(update=later))
 
     mask = Mask.of(decision)
@@ -56,22 +57,20 @@ def select(
             action = decision.space.check(mask.restore(read(Action, answer["action"]), decision))
     except InvalidRequest as error:
         if len(notes.repairs) >= policy.max_retries:
-            return fail(f"the model gave no valid reply in {len(notes.repairs) + 1} tries: {error}")
+            tries = len(notes.repairs) + 1
+            return fail(Reason(f"the model gave no valid reply in {tries} tries", error))
         text = reply.text[:8000].encode(errors="replace").decode()
         # A flaw is in our own words, and must stay as it is to be recognised.
         problem = reply.flaw or mask.text(str(error))
         repairs = (*notes.repairs, Repair(reply=mask.text(text), error=problem))
         # The model did answer, so any outage is over and the next one starts its own clock.
         notes = Selection(repairs=repairs, unstructured=notes.unstructured)
-        return take(Edge.REPAIR, f"the model's reply was invalid: {error}", selection=notes)
+        return take(Edge.REPAIR, Reason("the model's reply was invalid", error), selection=notes)
 
     said = (answer.get("explanation"), answer.get("reasoning"))
-    case = {
-        "action": action,
-        "reasoning": next((text for text in said if text and isinstance(text, str)), ""),
-        "rationale": salvage(answer.get("rationale")),
-    }
+    reasoning = next((text for text in said if text and isinstance(text, str)), "")
+    case = {"action": action, "reasoning": reasoning, "rationale": salvage(answer.get("rationale"))}
     if action is None:
-        why = f"the model chose no action. {case['reasoning']}".strip()
+        why = Reason("the model chose no action.", reasoning.rstrip(), joint=" ")
         return take(Edge.ABSTAIN, why, **case)
-    return take(Edge.SELECT, f"the model picked {action.name!r}", selection=None, **case)
+    return take(Edge.SELECT, Reason(f"the model picked {action.name!r}"), selection=None, **case)

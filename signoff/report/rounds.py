@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from signoff.schemas.decision import Decision, Event, Status
+from signoff.schemas.evaluation import Cause
 from signoff.schemas.values import decode
 from signoff.store.decisions import Unreadable
 
@@ -52,9 +53,9 @@ def _edited(decision: Decision, lines: Sequence[bytes]) -> Iterator[Round]:
 
 
 def _round(fired: Sequence[str], causes: Sequence[str], seconds: float | None = None) -> Round:
-    broken = {name for name in fired if f"broken:{name}" in causes}
+    broken = {name for name in fired if Cause.BROKEN.of(name) in causes}
     rules: set[RuleName] = {*fired, *([None] if broken == set(fired) else [])}
-    asked_by = {name for name in rules if ("default" if name is None else f"rule:{name}") in causes}
+    asked_by = {n for n in rules if (Cause.DEFAULT if n is None else Cause.RULE.of(n)) in causes}
     return Round(rules, broken, asked_by | broken, seconds)
 
 

@@ -1,6 +1,7 @@
 """What governance concludes about one action."""
 
 from datetime import timedelta
+from enum import StrEnum
 from typing import Literal
 
 from pydantic import Field
@@ -65,16 +66,33 @@ class Terms(Model):
     remember_denials: DurationOrOff = timedelta(hours=1)
 
 
+class Cause(StrEnum):
+    """The codes in `Evaluation.causes`. They are stored, and so are never reworded."""
+
+    # Listed only if they set the tier.
+    RULE = "rule"
+    DEFAULT = "default"
+    CLAIMED = "claimed"
+    EARLIER = "earlier"
+    # Listed whenever they apply.
+    BROKEN = "broken"
+    CHECK = "check"
+    PAUSE = "pause"
+    DENIED_BEFORE = "denied_before"
+    LIMIT = "limit"
+    UNMEASURED = "unmeasured"
+
+    def of(self, name: str) -> str:
+        """The code for one rule, check or limit."""
+        return f"{self}:{name}"
+
+
 class Evaluation(Model):
     tier: int
     reason: str
     """What set the tier, or why the action is denied."""
     causes: tuple[str, ...] = ()
-    """Whatever set the tier, and any trouble below it, as codes that are stored and never reworded.
-
-    `rule:NAME`, `default`, `claimed` and `earlier` are here only if they set it. `broken:NAME`,
-    `check:NAME`, `pause`, `limit:NAME` (it is full) and `unmeasured:NAME` are whenever they apply.
-    """
+    """Whatever set the tier, and any trouble below it, as the codes of `Cause`."""
     denied: bool = False
     rules: tuple[RuleResult, ...] = ()
     """The rules that matched or could not be evaluated."""

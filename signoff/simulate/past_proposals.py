@@ -12,12 +12,13 @@ from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision, Event, Status
+from signoff.schemas.evaluation import Cause
 from signoff.simulate.dry_run import Outcome
 from signoff.store.decisions import Unreadable
 
-_STANDING = {
-    "pause": "it was paused at the time",
-    "denied_before": "a person had lately denied the same action",
+_STANDING: dict[str, str] = {
+    Cause.PAUSE: "it was paused at the time",
+    Cause.DENIED_BEFORE: "a person had lately denied the same action",
 }
 
 
@@ -70,7 +71,7 @@ def denied_edit(decision: Decision) -> PastProposal | None:
     if not (action and found is not None and decision.changes and people_denied(decision)):
         return None
     # Proposed afresh, it would have been approved under the old configuration too.
-    return None if found.causes == ("earlier",) else _latest(decision, action)
+    return None if found.causes == (Cause.EARLIER,) else _latest(decision, action)
 
 
 def people_denied(decision: Decision) -> bool:
@@ -112,11 +113,11 @@ def _before_edits(
     elif policy and any(change.feedback for change in decision.changes):
         # The model's next reply replaced the case for its first, of which only the effects remain.
         rationale = rationale and rationale.model_copy(update={"risk": None})
-        lasting["claimed"] = "the model claimed a risk"
+        lasting[Cause.CLAIMED] = "the model claimed a risk"
         if policy.checks.min_confidence is not None:
-            lasting["check:confidence"] = "the confidence check failed"
+            lasting[Cause.CHECK.of("confidence")] = "the confidence check failed"
         if policy.checks.quality:
-            lasting["check:quality"] = "the quality check failed"
+            lasting[Cause.CHECK.of("quality")] = "the quality check failed"
     last = Verdict.of(decision)
     # A later round of the same tier asks all of the first round's roles, and may add some.
     roles = last.roles if last.tier == asked.tier else {}

@@ -8,6 +8,8 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
+from pydantic import Field
+
 from signoff.machine import steps
 from signoff.policies.governance import blocked_options
 from signoff.policies.limits import EXACT, SharedState, charges, takes_room
@@ -17,6 +19,7 @@ from signoff.schemas.actions import Action
 from signoff.schemas.base import Model
 from signoff.schemas.config import Limit
 from signoff.schemas.decision import Decision, Event, Status
+from signoff.schemas.evaluation import Cause
 from signoff.simulate.past_proposals import (
     PastProposal,
     Verdict,
@@ -58,6 +61,8 @@ class Difference(Model):
     after: Verdict
     reason: str
     """Why the new configuration does what it does."""
+    grounds: str = Field(exclude=True)
+    """The same without the tier, to be shown beside `after`."""
 
 
 @dataclass
@@ -221,12 +226,12 @@ class Replay:
             past = replace(past, verdict=after)
         self.tally.count(past.verdict, after)
         kind = _kind(real, past.verdict, after)
-        found = [_difference(kind, real, past, tried, after, tried.reason)] if kind else []
+        found = [_difference(kind, real, past, tried, after)] if kind else []
         if kind != "denied_now_approved" and (edit := denied_edit(real)):
             tried = self._try(edit, policy, past.at, charge=False)
             if tried.approved:
                 kind, after = "denied_now_approved", Verdict.of(tried)
-                found.append(_difference(kind, real, edit, tried, after, tried.reason))
+                found.append(_difference(kind, real, edit, tried, after))
         return found
 
     def _without_proposal(self, real: Decision, policy: Policy | None) -> list[Difference]:
@@ -253,7 +258,7 @@ class Replay:
         if charged and not standing and decision.fingerprint == policy.fingerprint:
             # This very policy found its limit full. What filled it may have left history since,
             # or have been stamped a moment later by a worker that won the race.
-            full = (name for name in ledgers if f"limit:{name}" in past.causes)
+            full = (name for name in ledgers if Cause.LIMIT.of(name) in past.causes)
             standing = next((f"the limit {name!r} was full at the time" for name in full), None)
         shared = SharedState(standing, past.denial, charged, used)
         tried = steps.approve(decision, policy, past.at, shared).decision
@@ -286,12 +291,15 @@ def _kind(real: Decision, before: Verdict, after: Verdict) -> str | None:
 
 
 def _difference(
-    kind: str, real: Decision, past: PastProposal, tried: Decision, after: Verdict, why: str
+    kind: str, real: Decision, past: PastProposal, tried: Decision, after: Verdict, why: str = ""
 ) -> Difference:
-    earlier = (change.before for change in real.changes)
+    """`why` is for when no rule was tried."""
     # What either policy hides stays hidden: `tried` has the `mask` of both.
-    shown = set(real.unmasked) & set(tried.unmasked)
-    mask = Mask(tried.masked, real.request, real.action, *earlier, unmask=shown)
+    shown = tuple(set(real.unmasked) & set(tried.unmasked))
+    mask = Mask.of(tried.model_copy(update={"action": real.action, "unmasked": shown}))
+    reason = grounds = why or tried.reason
+    if after.tier and tried.evaluation is not None:
+        grounds = mask.text(tried.evaluation.reason)
     return Difference(
         kind=kind,
         id=real.id,
@@ -302,5 +310,6 @@ def _difference(
         action=tried.action and mask.action(tried.action),
         before=past.verdict,
         after=after,
-        reason=mask.notice(why),
+        reason=mask.notice(reason),
+        grounds=mask.notice(grounds),
     )
