@@ -10,15 +10,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
 from functools import partial
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
-
-from jsonschema import FormatChecker, ValidationError
 
 from signoff.errors import InvalidAction
 from signoff.schemas import patterns
 from signoff.schemas.base import dotted
 from signoff.schemas.parameters import Schema, checking, validator_for
+
+if TYPE_CHECKING:
+    from jsonschema import FormatChecker, ValidationError
 
 Place = tuple[str, ...]
 
@@ -96,7 +97,9 @@ def _passes(test: Callable[[str], object], value: object) -> bool:
         return False
 
 
-def _checker() -> FormatChecker:
+def _checker() -> "FormatChecker":
+    from signoff.schemas.keywords import FormatChecker
+
     checker = FormatChecker(formats=())
     for name, (test, _) in _FORMATS.items():
         checker.checks(name)(partial(_passes, test))
@@ -130,7 +133,7 @@ def _texts(value: object, place: Place) -> Iterator[tuple[Place, str]]:
             yield from _texts(item, place)
 
 
-def _slips(errors: Iterable[ValidationError], earlier: dict[Place, set[str]]) -> Iterator[Any]:
+def _slips(errors: Iterable["ValidationError"], earlier: dict[Place, set[str]]) -> Iterator[Any]:
     for error in errors:
         if error.validator == "format" and error.absolute_path:
             if not _excused(error, earlier):
@@ -139,7 +142,7 @@ def _slips(errors: Iterable[ValidationError], earlier: dict[Place, set[str]]) ->
             yield from _slips(error.context, earlier)
 
 
-def _excused(error: ValidationError, earlier: dict[Place, set[str]]) -> bool:
+def _excused(error: "ValidationError", earlier: dict[Place, set[str]]) -> bool:
     """Whether it comes only from text that is no edit. For a union, one such variant is enough."""
     if error.context:
         variants = defaultdict(list)

@@ -1,72 +1,47 @@
-"""The JSON Schema keywords that jsonschema applies inexactly, or without a bound on the time."""
+"""The JSON Schema keywords that jsonschema applies inexactly, or without a bound on the time.
 
-import time
+jsonschema is slow to import, and a client checks no arguments. So others import this module only
+where they need it, and reach jsonschema through it alone.
+"""
+
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
+from jsonschema.exceptions import best_match
+from jsonschema.protocols import Validator
+from referencing import Registry
 
 from signoff.schemas.patterns import matches
+from signoff.schemas.time_limit import time_left
 from signoff.schemas.values import is_number
+
+__all__ = ["FormatChecker", "best_match", "exact_validator"]
 
 Errors = Iterator[ValidationError]
 Keyword = Callable[[Any, Any, Any, Any], Errors]
 
-_deadline: ContextVar[float] = ContextVar("deadline")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
-@contextmanager
-def time_limit(seconds: float) -> Iterator[None]:
-    """Counted in this thread's processor time, so that a busy machine refuses nothing more."""
-    token = _deadline.set(time.thread_time() + seconds)
-    try:
-        yield
-    finally:
-        _deadline.reset(token)
-
-
-def time_left() -> float:
-    """Raises TimeoutError once the `time_limit` has passed."""
-    left = _deadline.get(float("inf")) - time.thread_time()
-    if left <= 0:
-        raise TimeoutError
-    return left
-
-
-def _matches(pattern: str, text: str) -> bool:
-    return matches(pattern, text, min(1, time_left()))
-
-
 def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Errors:
-    if isinstance(value, str) and not _matches(pattern, value):
+    if isinstance(value, str) and not matches(pattern, value):
         yield ValidationError("no match")
 
 
 def _pattern_properties(validator: Any, patterns: Any, value: Any, _: Any) -> Errors:
     for name in value if isinstance(value, dict) else ():
         for pattern, part in patterns.items():
-            if _matches(pattern, name):
+            if matches(pattern, name):
                 yield from validator.descend(value[name], part, path=name)
-
-
-def member_schemas(schema: dict[str, Any], name: str) -> list[Any]:
-    """The subschemas that an object's member of that name must fit."""
-    patterns = schema.get("patternProperties", {})
-    found = [part for pattern, part in patterns.items() if _matches(pattern, name)]
-    if name in schema.get("properties", ()):
-        return [schema["properties"][name], *found]
-    return found or [schema.get("additionalProperties", True)]
 
 
 def _additional_properties(validator: Any, part: Any, value: Any, schema: Any) -> Errors:
     declared, patterns = schema.get("properties", ()), schema.get("patternProperties", ())
     for name in value if isinstance(value, dict) else ():
-        if name in declared or any(_matches(pattern, name) for pattern in patterns):
+        if name in declared or any(matches(pattern, name) for pattern in patterns):
             continue
         if part is False:
             yield ValidationError("not declared", path=[name])
@@ -119,6 +94,12 @@ _KEYWORDS = {
     "multipleOf": _multiple_of,
     "uniqueItems": _unique_items,
 }
-ExactValidator = validators.extend(  # type: ignore[no-untyped-call]
+_ExactValidator = validators.extend(  # type: ignore[no-untyped-call]
     Draft202012Validator, {name: _timed(keyword) for name, keyword in _KEYWORDS.items()}
 )
+
+
+def exact_validator(schema: dict[str, Any]) -> Validator:
+    # An empty registry: jsonschema's default one fetches remote references.
+    validator: Validator = _ExactValidator(schema, registry=Registry())
+    return validator

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from signoff.errors import InvalidAction
-from signoff.schemas.keywords import member_schemas, time_left
 from signoff.schemas.parameters import Schema, checking, has_defaults, standard, validator_for
+from signoff.schemas.patterns import matches
+from signoff.schemas.time_limit import time_left
 from signoff.schemas.translation import pointed_at
 from signoff.schemas.values import encode, plain
 
@@ -145,8 +146,17 @@ def _variants(schema: Schema) -> Iterator[Any]:
     yield from (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
 
 
+def _member_schemas(schema: dict[str, Any], name: str) -> list[Any]:
+    """The subschemas that an object's member of that name must fit."""
+    patterns = schema.get("patternProperties", {})
+    found = [part for pattern, part in patterns.items() if matches(pattern, name)]
+    if name in schema.get("properties", ()):
+        return [schema["properties"][name], *found]
+    return found or [schema.get("additionalProperties", True)]
+
+
 def _member(schemas: list[Schema], name: str) -> list[Any]:
-    return [part for schema in schemas for part in member_schemas(schema, name)]
+    return [part for schema in schemas for part in _member_schemas(schema, name)]
 
 
 def _item(schemas: list[Schema], index: int) -> list[Any]:

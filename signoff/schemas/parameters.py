@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any
-
-from jsonschema.exceptions import best_match
-from jsonschema.protocols import Validator
-from referencing import Registry
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 from signoff.errors import InvalidAction
 from signoff.schemas.base import dotted, suggest
 from signoff.schemas.dialects import NULL, or_null, respell
-from signoff.schemas.keywords import ExactValidator, time_limit
+from signoff.schemas.time_limit import time_limit
 from signoff.schemas.translation import KEYWORDS, Translation, pointed_at
 from signoff.schemas.values import decode, dumps, encode
+
+if TYPE_CHECKING:
+    from jsonschema.protocols import Validator
 
 Schema = dict[str, Any]
 
@@ -24,8 +23,13 @@ MAX_CHECK_SECONDS = 5.0
 class _Standard(Schema):
     """What `standard` returns, so that it is known when it comes back."""
 
-    validator: Validator
     has_defaults: bool
+
+    @cached_property
+    def validator(self) -> "Validator":
+        from signoff.schemas.keywords import exact_validator
+
+        return exact_validator(dict(self))
 
 
 def unusable(reason: str) -> Schema:
@@ -50,8 +54,6 @@ def _translate(text: bytes) -> _Standard | str:
         return 'its parameters must be a JSON Schema: {"type": "object", "properties": {...}}'
     if "object" not in schema.get("type", "object"):
         return 'the arguments are an object, so the type must be "object"'
-    # An empty registry: jsonschema's default one fetches remote references.
-    schema.validator = ExactValidator(dict(schema), registry=Registry())
     schema.has_defaults = b'"default":' in text
     return schema
 
@@ -88,7 +90,7 @@ def flaw(schema: Schema) -> str | None:
     return found if isinstance(found, str) else None
 
 
-def validator_for(schema: Schema) -> Validator:
+def validator_for(schema: Schema) -> "Validator":
     """Raises ValueError if the schema itself is invalid."""
     return _usable(schema).validator
 
@@ -124,6 +126,8 @@ def checking() -> Iterator[None]:
 
 def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:
     """Raise InvalidAction unless the arguments fit."""
+    from signoff.schemas.keywords import best_match
+
     with checking():
         error = best_match(validator_for(schema).iter_errors(arguments))
     if error is not None:

@@ -5,8 +5,12 @@
 
 import re
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-import regex
+from signoff.schemas.time_limit import time_left
+
+if TYPE_CHECKING:
+    import regex
 
 _ESCAPE = r"\\(?:[upPN]\{[^{}\\]*+\}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|c[A-Za-z]|k<[\w$]++>|[\s\S])"
 _INSIDE = r"(?:\\[\s\S]|\[:\^?[a-z]++:\]|[^\]\\])*+"
@@ -49,6 +53,8 @@ def _respelled(match: re.Match[str]) -> str:
 
 @lru_cache(maxsize=1024)
 def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex  # Slow to import, and most schemas have no pattern.
+
     flags = 0
     if literal := _LITERAL.fullmatch(pattern):  # Taken as it stands, /^a/i could match nothing.
         pattern = literal[1]
@@ -81,9 +87,9 @@ def is_valid(pattern: object) -> bool:
         return False
 
 
-def matches(pattern: str, text: str, seconds: float) -> bool:
-    """Raises TimeoutError after so many seconds."""
-    search = _compiled(pattern).search
+def matches(pattern: str, text: str) -> bool:
+    """Raises TimeoutError after a second, or at the `time_limit` if that comes first."""
+    seconds, search = min(1, time_left()), _compiled(pattern).search
     if search(text, timeout=seconds):
         return True
     # JavaScript sees an emoji as two halves, and a pattern may name them.
