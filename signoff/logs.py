@@ -3,20 +3,24 @@
 import logging
 import sys
 import traceback
+from collections.abc import MutableMapping
 from pathlib import Path
+from typing import Any
 
-import structlog
-from structlog.typing import EventDict, WrappedLogger
-
-log: structlog.stdlib.BoundLogger = structlog.wrap_logger(
-    logging.getLogger("signoff"),
-    wrapper_class=structlog.stdlib.BoundLogger,
-    processors=[structlog.stdlib.filter_by_level, structlog.stdlib.render_to_log_kwargs],
-    cache_logger_on_first_use=True,
-)
+Fields = MutableMapping[str, Any]
 
 
-def _without_message(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
+class _Log(logging.LoggerAdapter[logging.Logger]):
+    """Keywords become the event's fields: `log.info("asked", decision=id)`."""
+
+    def process(self, msg: str, kwargs: Fields) -> tuple[str, Fields]:
+        return msg, {"exc_info": kwargs.pop("exc_info", None), "extra": kwargs}
+
+
+log = _Log(logging.getLogger("signoff"))
+
+
+def _without_message(_: object, __: str, event: Fields) -> Fields:
     """Keep an exception's type and place. Its message may quote an argument or a password."""
     if (info := event.pop("exc_info", None)) and info[0]:
         frames = traceback.extract_tb(info[2])[-8:]
@@ -27,6 +31,8 @@ def _without_message(_: WrappedLogger, __: str, event: EventDict) -> EventDict:
 
 def configure(level: str) -> None:
     """JSON lines, or readable ones on a terminal."""
+    import structlog  # It brings much of rich along, and a client never needs it.
+
     renderer = (
         structlog.dev.ConsoleRenderer(repr_native_str=True, pad_event_to=20)
         if sys.stderr.isatty()
