@@ -1,175 +1,70 @@
-"""Signoff decides what AI agents may do. `__all__` is the public API; the rest may change."""
+"""Signoff decides what AI agents may do. `__all__` is the public API; the rest may change.
 
-from typing import TYPE_CHECKING, Any
+A name is loaded when it is first used, so that a program pays only for the parts that it needs.
+Type checkers read `__init__.pyi`, which lists the same names.
+"""
 
-from signoff.agent.agent import Agent
-from signoff.agent.hooks import (
-    BudgetCompressor,
-    ContextCompressor,
-    DebugStoppingPolicy,
-    DefaultStoppingPolicy,
-    DepthBasedNestedPolicy,
-    EIGStoppingPolicy,
-    EntropyStoppingPolicy,
-    NestedCallPolicy,
-    NestedConfig,
-    NoOpContextCompressor,
-    SimpleNestedCallPolicy,
-    StoppingPolicy,
-    SummarizingCompressor,
-    TruncationCompressor,
-)
-from signoff.agent.journal import AuditLog
-from signoff.agent.programs import CodeExecutor
-from signoff.agent.results import IterationResult, RunResult
-from signoff.agent.state import State
-from signoff.client.clients import AsyncClient, Client
-from signoff.client.guard import Guard, NotApproved
-from signoff.errors import (
-    ConfigError,
-    Conflict,
-    Forbidden,
-    InvalidAction,
-    InvalidRequest,
-    LlmError,
-    MaxIterationsExceeded,
-    NotFound,
-    PolicyViolation,
-    SignoffError,
-    TooManyOpen,
-    Unavailable,
-)
-from signoff.inline.approval_channels import CallbackApprovalChannel, StdinApprovalChannel
-from signoff.inline.composite import CompositePolicy, HumanInTheLoopPolicy, TimeoutBehavior
-from signoff.inline.policy_classes import (
-    AgentPolicy,
-    FirstAvailablePolicy,
-    InlinePolicy,
-    LlmPolicy,
-    PriorityPolicy,
-    RandomPolicy,
-)
-from signoff.inline.predicates import (
-    AlwaysAsk,
-    ApprovalPredicate,
-    EntityStatePredicate,
-    FlowIdPredicate,
-    NeverAsk,
-    ThresholdPredicate,
-)
-from signoff.policies.config import load_policies
-from signoff.policies.governance import Governance
-from signoff.policies.policy import Policy
-from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, BlockedAction, Option
-from signoff.schemas.approval import (
-    ApprovalChannel,
-    ApprovalResult,
-    Approved,
-    Rejected,
-    Substitute,
-    Timeout,
-)
-from signoff.schemas.decision import Decision, Status
-from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements
-from signoff.schemas.llm import LlmClient, Message
-from signoff.schemas.request import Rationale, Request, Risk
+from importlib import import_module
+from threading import RLock
 
-if TYPE_CHECKING:
-    from signoff.llm.claude import AnthropicClient
-
+_NAMES = {
+    "agent.agent": "Agent",
+    "agent.hooks": (
+        "BudgetCompressor ContextCompressor DebugStoppingPolicy DefaultStoppingPolicy "
+        "DepthBasedNestedPolicy EIGStoppingPolicy EntropyStoppingPolicy NestedCallPolicy "
+        "NestedConfig NoOpContextCompressor SimpleNestedCallPolicy StoppingPolicy "
+        "SummarizingCompressor TruncationCompressor"
+    ),
+    "agent.journal": "AuditLog",
+    "agent.programs": "CodeExecutor",
+    "agent.results": "IterationResult RunResult",
+    "agent.state": "State",
+    "client.clients": "AsyncClient Client",
+    "client.guard": "Guard",
+    "client.steps": "NotApproved",
+    "errors": (
+        "ConfigError Conflict Forbidden InvalidAction InvalidRequest LlmError "
+        "MaxIterationsExceeded NotFound PolicyViolation SignoffError TooManyOpen Unavailable"
+    ),
+    "inline.approval_channels": "CallbackApprovalChannel StdinApprovalChannel",
+    "inline.composite": "CompositePolicy HumanInTheLoopPolicy TimeoutBehavior",
+    "inline.policy_classes": (
+        "AgentPolicy FirstAvailablePolicy InlinePolicy LlmPolicy PriorityPolicy RandomPolicy"
+    ),
+    "inline.predicates": (
+        "AlwaysAsk ApprovalPredicate EntityStatePredicate FlowIdPredicate NeverAsk "
+        "ThresholdPredicate"
+    ),
+    "llm.claude": "AnthropicClient",
+    "policies.config": "load_policies",
+    "policies.governance": "Governance",
+    "policies.policy": "Policy",
+    "schemas.actions": "Action ActionSpace AgentSnapshot BlockedAction Option",
+    "schemas.approval": "ApprovalChannel ApprovalResult Approved Rejected Substitute Timeout",
+    "schemas.decision": "Decision Status",
+    "schemas.evaluation": "CheckResult Evaluation Requirements",
+    "schemas.llm": "LlmClient Message",
+    "schemas.request": "Rationale Request Risk",
+}
+_MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 # Tenor's names, which read as the opposite of what they do: "always require approval".
-AlwaysApprove = AlwaysAsk
-NeverApprove = NeverAsk
+_ALIASES = {"AlwaysApprove": "AlwaysAsk", "NeverApprove": "NeverAsk"}
+# Threads that enter one package by different modules can be handed a half-run one.
+_one_at_a_time = RLock()
 
-__all__ = [
-    "Action",
-    "ActionSpace",
-    "Agent",
-    "AgentPolicy",
-    "AgentSnapshot",
-    "AlwaysApprove",
-    "AlwaysAsk",
-    "AnthropicClient",
-    "ApprovalChannel",
-    "ApprovalPredicate",
-    "ApprovalResult",
-    "Approved",
-    "AsyncClient",
-    "AuditLog",
-    "BlockedAction",
-    "BudgetCompressor",
-    "CallbackApprovalChannel",
-    "CheckResult",
-    "Client",
-    "CodeExecutor",
-    "CompositePolicy",
-    "ConfigError",
-    "Conflict",
-    "ContextCompressor",
-    "DebugStoppingPolicy",
-    "Decision",
-    "DefaultStoppingPolicy",
-    "DepthBasedNestedPolicy",
-    "EIGStoppingPolicy",
-    "EntityStatePredicate",
-    "EntropyStoppingPolicy",
-    "Evaluation",
-    "FirstAvailablePolicy",
-    "FlowIdPredicate",
-    "Forbidden",
-    "Governance",
-    "Guard",
-    "HumanInTheLoopPolicy",
-    "InlinePolicy",
-    "InvalidAction",
-    "InvalidRequest",
-    "IterationResult",
-    "LlmClient",
-    "LlmError",
-    "LlmPolicy",
-    "MaxIterationsExceeded",
-    "Message",
-    "NestedCallPolicy",
-    "NestedConfig",
-    "NeverApprove",
-    "NeverAsk",
-    "NoOpContextCompressor",
-    "NotApproved",
-    "NotFound",
-    "Option",
-    "Policy",
-    "PolicyViolation",
-    "PriorityPolicy",
-    "RandomPolicy",
-    "Rationale",
-    "Rejected",
-    "Request",
-    "Requirements",
-    "Risk",
-    "RunResult",
-    "SignoffError",
-    "SimpleNestedCallPolicy",
-    "State",
-    "Status",
-    "StdinApprovalChannel",
-    "StoppingPolicy",
-    "Substitute",
-    "SummarizingCompressor",
-    "ThresholdPredicate",
-    "Timeout",
-    "TimeoutBehavior",
-    "TooManyOpen",
-    "TruncationCompressor",
-    "Unavailable",
-    "load_policies",
-]
+__all__ = sorted([*_MODULES, *_ALIASES])
 
 
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name == "AnthropicClient":  # Its SDK takes a second to import, and most never need it.
-            from signoff.llm.claude import AnthropicClient
-
-            return AnthropicClient
+def __getattr__(name: str) -> object:
+    if name in _NAMES:  # As in `except signoff.errors.Conflict`.
+        return import_module(f"signoff.{name}")
+    if name not in __all__:
         raise AttributeError(f"module 'signoff' has no attribute {name!r}")
+    own = _ALIASES.get(name, name)
+    with _one_at_a_time:
+        globals()[name] = getattr(import_module(f"signoff.{_MODULES[own]}"), own)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from signoff.client.backend import connect, steps_on
 from signoff.client.guard import Guard
-from signoff.client.policy import RemotePolicy
 from signoff.errors import InvalidRequest
-from signoff.inline.policy_classes import AgentPolicy, Seconds, duration
 from signoff.schemas.actions import Action, AgentSnapshot
+from signoff.schemas.base import Seconds, duration
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Request, admit, read
+
+if TYPE_CHECKING:
+    from signoff.inline.policy_classes import AgentPolicy
 
 Json = Mapping[str, Any]
 
@@ -95,8 +97,10 @@ class Client:
 
     def policy(
         self, name: str, *, agent: str | None = None, timeout: Seconds | None = None
-    ) -> AgentPolicy:
+    ) -> "AgentPolicy":
         """One of the workers' policies, to use wherever a policy in process would do."""
+        from signoff.client.policy import RemotePolicy  # With it comes the whole inline driver.
+
         return RemotePolicy(self.guard(name, timeout=timeout), name, agent)
 
     def close(self) -> None:

@@ -20,6 +20,7 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
+from signoff.errors import ConfigError
 from signoff.schemas.values import dumps, plain
 
 
@@ -150,6 +151,17 @@ def parse_duration(value: object) -> timedelta:
     if not timedelta(milliseconds=1) <= value <= timedelta(days=36500):
         raise ValueError("must be longer than zero and at most 100 years")
     return value
+
+
+Seconds = float | timedelta | str
+
+
+def duration(name: str, value: Seconds) -> timedelta:
+    """A Python argument of that name, where a bare number is seconds."""
+    try:
+        return parse_duration(timedelta(seconds=value) if isinstance(value, int | float) else value)
+    except (ValueError, OverflowError) as error:
+        raise ConfigError(f"{name}: {error}") from None
 
 
 def format_duration(value: timedelta) -> str:

@@ -21,8 +21,7 @@ import json, sys, types
 from urllib.request import Request, urlopen
 
 root, url, token, step, given = sys.argv[1:]
-sys.modules["signoff"] = package = types.ModuleType("signoff")
-package.__path__ = [f"{root}/signoff"]
+sys.path.append(root)
 from signoff.client.steps import Steps
 
 def send(path, body=None):
