@@ -1,54 +1,86 @@
-"""The `signoff` command."""
+"""The `signoff` command. Only the module of the command that was asked for is imported."""
 
 import io
 import sys
-from collections.abc import Callable
-from importlib.metadata import version
-from typing import Annotated
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
+from typer.main import get_group
 
-from signoff.cli import (
-    answers,
-    audit,
-    decisions,
-    demo,
-    doctor,
-    inbox,
-    pauses,
-    policy,
-    report,
-    services,
-    starter,
-    status,
-    submit,
-    tokens,
-)
-from signoff.cli.output import complain
+from signoff.cli.loading import for_good
 from signoff.errors import SignoffError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-
-_PANELS: dict[str, tuple[Callable[..., None], ...]] = {
-    "Get started": (demo.demo, starter.init, doctor.doctor),
-    "Run": (services.up, services.worker, services.serve, status.status),
-    "Ask and look": (submit.submit, decisions.show, decisions.list_, decisions.cancel),
-    "Control": (pauses.pause, pauses.resume, decisions.lift, decisions.outcome),
-    "Trust": (report.report,),
-    "Answer": (inbox.inbox, answers.approve, answers.deny, answers.modify, answers.explain),
+# Each panel of `--help`, with its commands and where they are: a function, or a group of them.
+_PANELS = {
+    "Get started": {"demo": "demo.demo", "init": "starter.init", "doctor": "doctor.doctor"},
+    "Run": {
+        "up": "services.up",
+        "worker": "services.worker",
+        "serve": "services.serve",
+        "status": "status.status",
+    },
+    "Ask and look": {
+        "submit": "submit.submit",
+        "show": "decisions.show",
+        "list": "decisions.list_",
+        "cancel": "decisions.cancel",
+    },
+    "Control": {
+        "pause": "pauses.pause",
+        "resume": "pauses.resume",
+        "lift": "decisions.lift",
+        "outcome": "decisions.outcome",
+        "token": "tokens.app",
+    },
+    "Trust": {"report": "report.report", "audit": "audit.app", "policy": "policy.app"},
+    "Answer": {
+        "inbox": "inbox.inbox",
+        "approve": "answers.approve",
+        "deny": "answers.deny",
+        "modify": "answers.modify",
+        "explain": "answers.explain",
+    },
 }
-for _panel, _commands in _PANELS.items():
-    for _command in _commands:
-        app.command(_command.__name__.rstrip("_"), rich_help_panel=_panel)(_command)
-app.add_typer(tokens.app, name="token", rich_help_panel="Control")
-app.add_typer(audit.app, name="audit", rich_help_panel="Trust")
-app.add_typer(policy.app, name="policy", rich_help_panel="Trust")
+_PANEL_OF = {name: panel for panel, commands in _PANELS.items() for name in commands}
+
+
+@cache
+def _load(name: str) -> Any:
+    panel, holder = _PANEL_OF[name], typer.Typer()
+    module, attribute = _PANELS[panel][name].split(".")
+    with for_good():
+        found = getattr(import_module(f"signoff.cli.{module}"), attribute)
+    if isinstance(found, typer.Typer):
+        holder.add_typer(found, name=name, rich_help_panel=panel)
+    else:
+        holder.command(name, rich_help_panel=panel)(found)
+    return get_group(holder).commands[name]
+
+
+class _OnDemand(TyperGroup):
+    def __init__(self, **options: Any) -> None:
+        # The names alone are enough to list the commands, and to suggest one after a typo.
+        options["commands"] = dict.fromkeys(_PANEL_OF)
+        super().__init__(**options)
+
+    def get_command(self, ctx: object, cmd_name: str) -> Any:
+        return _load(cmd_name) if cmd_name in _PANEL_OF else None
+
+
+app = typer.Typer(
+    cls=_OnDemand, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
+        from importlib.metadata import version
+
         print(f"signoff {version('signoff')}")
-        raise typer.Exit
+        sys.exit()
 
 
 @app.callback()
@@ -64,7 +96,10 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale.
     try:
+        _print_version(sys.argv[1:] == ["--version"])  # To read any flag, Typer loads pydantic.
         app(prog_name="signoff")
     except (SignoffError, OSError, UnicodeError) as error:  # A full disk; a garbled argument.
+        from signoff.cli.output import complain
+
         complain(str(error))
         sys.exit(2)

@@ -2,17 +2,17 @@
 
 import getpass
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from signoff.channels.desk import Desk
-from signoff.channels.slack import user_groups
-from signoff.channels.slack.api import Slack
 from signoff.channels.words import prose
 from signoff.cli.output import err
 from signoff.settings import load_settings, reveal
 from signoff.store.decisions import Store, no_policy
+
+if TYPE_CHECKING:
+    from signoff.channels.desk import Desk
 
 DecisionId = Annotated[
     str, typer.Argument(metavar="ID", help="The decision.", callback=lambda id: id.strip().lower())
@@ -37,7 +37,11 @@ def open_store() -> Store:
     return Store(load_settings().find_redis(), audit_key=audit_key())
 
 
-def open_desk(store: Store) -> Desk:
+def open_desk(store: Store) -> "Desk":
+    from signoff.channels.desk import Desk
+    from signoff.channels.slack import user_groups
+    from signoff.channels.slack.api import Slack
+
     return Desk(store, Slack.configured(load_settings(), timeout=user_groups.TIMEOUT))
 
 

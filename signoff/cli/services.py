@@ -9,6 +9,7 @@ import typer
 
 from signoff import logs
 from signoff.cli import processes
+from signoff.cli.loading import for_good
 from signoff.cli.output import err
 from signoff.errors import ConfigError, SignoffError
 from signoff.policies.config import load_policies
@@ -39,14 +40,17 @@ def worker(
     logs.configure(settings.log_level)
     policies = load_policies(settings.config)
 
-    from signoff.workers.app import run_worker
+    with for_good():
+        import signoff.schemas.keywords  # noqa: F401 (Or the first decision would wait for it.)
+        from signoff.workers.app import run_worker
 
     run_worker(settings, policies, names, concurrency)
 
 
 def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
     """Run the HTTP server, which also takes Slack's clicks."""
-    from signoff.api import server
+    with for_good():
+        from signoff.api import server
 
     settings = load_settings()
     logs.configure(settings.log_level)
@@ -55,7 +59,8 @@ def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
 
 def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
     """Run Redis, workers and the HTTP server on this machine, until Ctrl-C."""
-    from signoff.api.server import listen
+    with for_good():
+        from signoff.api.server import listen
 
     settings = load_settings()
     policies = load_policies(settings.config)

@@ -148,7 +148,8 @@ def test_compose_publishes_only_the_server_and_only_on_loopback():
 
 
 def parse(name, *arguments):
-    return typer.main.get_command(app).commands[name].make_context(name, list(arguments)).params
+    command = typer.main.get_command(app).get_command(None, name)
+    return command.make_context(name, list(arguments)).params
 
 
 def test_the_kubernetes_commands_parse_and_serve_every_queue():
