@@ -77,9 +77,8 @@ class Verifier:
 
     def unlisted(self, redis: Connection) -> Iterator[Problem]:
         for decision_id in history.unlisted(redis):
-            yield Problem(
-                decision_id, "it was removed from the index, so lists and exports omit it"
-            )
+            cause = "it was removed from the index, so lists and exports omit it"
+            yield Problem(decision_id, cause)
 
     def unchecked(self) -> Iterator[Problem]:
         """To be asked last: it is said once, and not for each of a million decisions."""

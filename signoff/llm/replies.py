@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -22,21 +21,19 @@ def ask(client: LlmClient, prompt: Prompt, timeout: float = CALL_SECONDS) -> Rep
     An async client is cancelled after `timeout` seconds. Any other must limit itself.
     """
     try:
-        richer: Callable[[Prompt], Reply] | None = getattr(type(client), "_reply", None)
-        if richer:
+        if hasattr(type(client), "_reply"):
             return client._reply(prompt)  # type: ignore[attr-defined, no-any-return]
         text = awaited(client.complete(prompt.messages, prompt.model), timeout)
         if not isinstance(text, str):
             raise LlmError(f"complete() must return text, not {type(text).__name__}")
         return Reply(text)
     except Overdue:
-        late = LlmError("the call to the model timed out", retryable=True)
-        return Reply(usage=Usage(), error=late)
+        failure = LlmError("the call to the model timed out", retryable=True)
     except LlmError as error:
-        return Reply(usage=Usage(), error=error)
+        failure = error
     except Exception as error:
         failure = LlmError(f"the model's client raised {type(error).__name__}: {error}")
-        return Reply(usage=Usage(), error=failure)
+    return Reply(usage=Usage(), error=failure)
 
 
 def find_answer(text: str) -> dict[str, Any]:

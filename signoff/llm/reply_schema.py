@@ -52,13 +52,8 @@ def _object(members: dict[str, Schema], required: list[str] | None = None) -> Sc
 
 class _Narrower:
     def __init__(self, root: Schema) -> None:
-        if flaw(root):
-            raise _Inexpressible
-        self._root = standard(root)
+        self._root = root
         self._nodes = 0
-
-    def arguments(self) -> Schema:
-        return self.narrow(self._root)
 
     def narrow(self, schema: Any, depth: int = 0) -> Schema:
         self._nodes += 1
@@ -68,7 +63,8 @@ class _Narrower:
         if (values := choices(schema)) is not None:
             if not values or not all(v is None or type(v) in (str, int, bool) for v in values):
                 raise _Inexpressible
-            return {"type": "string", "enum": values} if _all_text(values) else {"enum": values}
+            texts = all(isinstance(value, str) for value in values)
+            return {"type": "string", "enum": values} if texts else {"enum": values}
         kind = schema.get("type", "object" if "properties" in schema else None)
         variants = schema.get("anyOf") or schema.get("oneOf")
         if schema.keys() & _WIDENING or (variants and (kind or schema.keys() & _OTHER_KEYS)):
@@ -122,8 +118,12 @@ def _text(schema: Schema) -> Schema:
     return text
 
 
-def _all_text(values: list[Any]) -> bool:
-    return all(isinstance(value, str) for value in values)
+def _action(name: str, parameters: Schema) -> Schema:
+    if flaw(parameters):
+        raise _Inexpressible
+    root = standard(parameters)
+    arguments = _Narrower(root).narrow(root)
+    return _object({"name": {"type": "string", "enum": [name]}, "arguments": arguments})
 
 
 def reply_schema(parameters: dict[str, Schema]) -> Schema | None:
@@ -141,15 +141,7 @@ def _build(parameters: dict[str, Schema]) -> Schema | None:
     if len(parameters) > _MAX_OPTIONS:
         return None
     try:
-        actions = [
-            _object(
-                {
-                    "name": {"type": "string", "enum": [name]},
-                    "arguments": _Narrower(given).arguments(),
-                }
-            )
-            for name, given in parameters.items()
-        ]
+        actions = [_action(name, given) for name, given in parameters.items()]
     except _Inexpressible:
         return None
     sentences = {"type": "array", "items": {"type": "string"}}

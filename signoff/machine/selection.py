@@ -24,8 +24,7 @@ def select(
 ) -> Transition:
     notes = decision.selection or Selection()
     decision = decision.model_copy(update={"model": model, "usage": decision.usage + reply.usage})
-    call = {"model": model, "usage": reply.usage}
-    take = partial(move, decision, now, event=call)
+    take = partial(move, decision, now, event={"model": model, "usage": reply.usage})
     fail = partial(take, Edge.FAIL)
 
     if isinstance(reply.error, SchemaRejected) and not notes.unstructured:
@@ -36,9 +35,7 @@ def select(
     if reply.error:
         since = notes.failing_since or now
         backoff = min(_MAX_BACKOFF, 2.0 ** min(notes.failures, 10)) * random.uniform(0.5, 1)
-        wait = max(
-            backoff if reply.error.retry_after is None else 0.25, reply.error.retry_after or 0
-        )
+        wait = backoff if reply.error.retry_after is None else max(0.25, reply.error.retry_after)
         if wait > (since + policy.retry_for - now).total_seconds():
             limit = format_duration(policy.retry_for)
             return fail(Reason(f"the model cannot answer within {limit} (retry_for)", reply.error))

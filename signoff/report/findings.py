@@ -39,10 +39,8 @@ def find(report: Report, min_count: int) -> list[Finding]:
 
 
 def _judge(tally: Tally, min_count: int) -> Iterator[tuple[Kind, int, int, str]]:
-    approved, objected = (
-        tally.answers["approved"],
-        tally.answers["denied"] + tally.answers["edited"],
-    )
+    approved = tally.answers["approved"]
+    objected = tally.answers["denied"] + tally.answers["edited"]
     settled = approved + objected + tally.timed_out
     # A broken rule asks about actions that it was never meant for, so those prove nothing.
     enough = approved - tally.broken >= min_count

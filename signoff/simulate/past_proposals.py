@@ -84,15 +84,8 @@ def _latest(decision: Decision, action: Action) -> PastProposal:
         at = decision.expires_at - decision.requirements.timeout
     causes = decision.evaluation.causes if decision.evaluation is not None else ()
     denial = Denial(decision=decision.repeats, reason=decision.reason) if decision.repeats else None
-    return PastProposal(
-        _rewound(decision, action=action),
-        decision.round,
-        at,
-        Verdict.of(decision),
-        causes,
-        _first(_STANDING, causes),
-        denial,
-    )
+    rewound, standing = _rewound(decision, action=action), _first(_STANDING, causes)
+    return PastProposal(rewound, decision.round, at, Verdict.of(decision), causes, standing, denial)
 
 
 def _before_edits(
@@ -121,15 +114,10 @@ def _before_edits(
     last = Verdict.of(decision)
     # A later round of the same tier asks all of the first round's roles, and may add some.
     roles = last.roles if last.tier == asked.tier else {}
+    verdict = Verdict(outcome="ask", tier=asked.tier, roles=roles)
     first = decision.changes[0].before
-    return PastProposal(
-        _rewound(decision, action=first, reasoning=reasoning, rationale=rationale),
-        1,
-        asked.at,
-        Verdict(outcome="ask", tier=asked.tier, roles=roles),
-        causes,
-        _first(lasting, causes),
-    )
+    rewound = _rewound(decision, action=first, reasoning=reasoning, rationale=rationale)
+    return PastProposal(rewound, 1, asked.at, verdict, causes, _first(lasting, causes))
 
 
 def _rewound(decision: Decision, **proposal: object) -> Decision:
