@@ -13,15 +13,13 @@ from signoff.machine.permission import may_answer
 from signoff.policies.people import Person, groups_in, identity, progress, roles_in
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements, Role
-from signoff.schemas.record import Card, Posting, Record
 from signoff.store import keys
-from signoff.store.decisions import Store, Write
-from signoff.store.jobs import issue
+from signoff.store.decisions import Store
 
 
 class Desk:
     def __init__(self, store: Store, slack: Slack | None) -> None:
-        self._store = store
+        self.store = store
         self._groups = UserGroups(store, slack)
 
     def answer(
@@ -32,7 +30,7 @@ class Desk:
         via: str,
         round: int | None = None,
     ) -> Transition:
-        """Apply some of `policies.answers` in turn, until one has a `refusal`.
+        """Apply some of `machine.answers` in turn, until one has a `refusal`.
 
         Each is tried without Slack first, and again if a user group could change what it does.
         """
@@ -57,10 +55,10 @@ class Desk:
             return Transition(decision) if wanted else done
 
         for act in acts:
-            done = self._store.apply(decision_id, partial(step, act))
+            done = self.store.apply(decision_id, partial(step, act))
             while wanted:
                 groups.update(self._groups.members(wanted))
-                done = self._store.apply(decision_id, partial(step, act))
+                done = self.store.apply(decision_id, partial(step, act))
             if done.refusal:
                 break
         log.info(
@@ -75,8 +73,8 @@ class Desk:
     def waiting_for(self, name: str) -> Iterator[Decision]:
         """The decisions that this person can answer, newest first."""
         groups: Members = {}
-        now, person = self._store.now(), Person(name, "", None, groups)
-        for decision in self._store.newest(keys.status(Status.WAITING)):
+        now, person = self.store.now(), Person(name, "", None, groups)
+        for decision in self.store.newest(keys.status(Status.WAITING)):
             if (requirements := decision.requirements) is None:
                 continue
             groups.update(self._groups.members(_namesakes(person, requirements)))
@@ -97,29 +95,6 @@ class Desk:
         if not any(person.holds(role, requirements) for role in roles):
             groups.update(self._groups.members(_in_doubt(person, roles, requirements)))
         return any(person.holds(role, requirements) for role in roles)
-
-    def posting(self, decision_id: str) -> Posting:
-        """What Slack has been shown of it."""
-        return self._store.load(decision_id)[0].posting
-
-    def adopt(self, decision_id: str, card: Card, *, refused: bool) -> None:
-        """Take on a card that was clicked. It may be a duplicate that we never knew had landed."""
-
-        def change(record: Record, now: datetime) -> Write | None:
-            place = (card.channel, card.ts)
-            others = tuple(c for c in record.posting.cards if (c.channel, c.ts) != place)
-            known = [c for c in record.posting.cards if (c.channel, c.ts) == place]
-            decision = record.decision
-            # Its buttons should be gone by now, so whatever we noted, Slack shows something else.
-            stale = decision.ended or card.round < decision.round
-            if known and not (known[0].dead or (stale and refused)):
-                return None
-            adopted = card.model_copy(update={"parts": known[0].parts}) if known else card
-            posting = record.posting.model_copy(update={"cards": (*others, adopted)})
-            notify = record.notify or issue(record, "notify", now)
-            return Write(record.model_copy(update={"posting": posting, "notify": notify}))
-
-        self._store.update(decision_id, change)
 
 
 def _namesakes(person: Person, requirements: Requirements) -> set[str]:

@@ -11,9 +11,9 @@ from signoff.schemas.values import encode
 
 FORMAT = 2
 """The newest that this version reads. A record is written in the oldest that can hold it."""
-QUEUES = ("propose", "llm", "approve", "notify")
-
-Lane = Literal["step", "notify"]
+FIRST_OUTLET = "notify"
+"""Format 1 has room for one outlet: its job in `notify`, and what it was told in `posting`."""
+QUEUES = ("propose", "llm", "approve", FIRST_OUTLET)
 
 
 class Job(Model):
@@ -34,31 +34,6 @@ class Job(Model):
     """How often it has crashed or vanished."""
     unclaimed_since: datetime | None = None
     """Since when it has reached only workers that lack its policy."""
-
-
-class Card(Model):
-    channel: str
-    ts: str
-    round: int
-    drawn: str = ""
-    """A digest of the blocks that Slack holds."""
-    parts: int = 0
-    """How many thread messages with overflowing arguments are posted."""
-    dead: bool = False
-    """Slack refuses to change it. A click on it tries again."""
-
-
-class Posting(Model):
-    """What Slack has been told so far."""
-
-    cards: tuple[Card, ...] = ()
-    nudge: str = ""
-    """Marks the last reminder or escalation that was posted."""
-    brief: bool = False
-    """Slack refused the full card, so one without the details, or Approve, stands in."""
-    digested: bool = False
-    """Its notice went out in a digest, so it has no card of its own."""
-    failures: int = 0
 
 
 class Chain(Model):
@@ -84,7 +59,7 @@ class Record(Model):
     decision: Decision
     step: Job | None = None
     notify: Job | None = None
-    posting: Posting = Posting()
+    posting: dict[str, Any] = Field(default_factory=dict)
     chain: Chain = Chain()
     foreign: bool = Field(default=False, exclude=True)
     """Somewhere it holds a field from a later version."""
@@ -109,8 +84,19 @@ class Record(Model):
         """What the compare-and-set compares."""
         return f"{self.version}{self.nonce}"
 
-    def job(self, lane: Lane) -> Job | None:
+    def job(self, lane: str) -> Job | None:
+        """A lane has one job at a time. There is `step`, and one named for each outlet."""
         return self.step if lane == "step" else self.notify
+
+    def with_job(self, lane: str, job: Job | None) -> "Record":
+        return self.model_copy(update={lane: job})
+
+    def told(self, outlet: str) -> dict[str, Any]:
+        """Only that outlet knows what it means."""
+        return self.posting
+
+    def with_told(self, outlet: str, told: dict[str, Any]) -> "Record":
+        return self.model_copy(update={"posting": told})
 
 
 def format_for(decision: Decision) -> int:
@@ -130,5 +116,5 @@ def _put_back(value: object, data: Any) -> None:
             _put_back(item, dumped)
 
 
-def lane_of(queue: str) -> Lane:
-    return "notify" if queue == "notify" else "step"
+def lane_of(queue: str) -> str:
+    return "step" if queue in ("propose", "llm", "approve", "clock") else queue

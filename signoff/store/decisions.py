@@ -15,7 +15,7 @@ from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event
-from signoff.schemas.record import FORMAT, Chain, Record
+from signoff.schemas.record import FIRST_OUTLET, FORMAT, Chain, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, same
 from signoff.store import chain, keys, precedents
@@ -218,7 +218,7 @@ class Store(Connection):
         expected = record.notify or (record.step and record.step.queue != "clock")
         if lines and trail.wants_seal and trail.sealed < trail.length and not expected:
             # Any worker that saves it will seal it, but none is due to.
-            updates["notify"] = issue(record, "notify", write.events[-1].at)
+            updates["notify"] = issue(record, FIRST_OUTLET, write.events[-1].at)
         new = record.model_copy(update=updates)
         key = keys.decision(new.decision.id)
         commands = [("HSET", key, "version", new.revision, "record", new.stored()), *write.commands]

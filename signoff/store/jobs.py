@@ -1,22 +1,22 @@
 """Which work a record owes after a change, and the index entries that keep track of it."""
 
 from datetime import datetime
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 from signoff.machine.clock import next_tick
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.record import Job, Lane, Record
+from signoff.schemas.record import FIRST_OUTLET, Job, Record
 from signoff.store import keys
 
 _QUEUE_FOR = {Status.PROPOSING: "propose", Status.SELECTING: "llm", Status.REVIEWING: "approve"}
-LANES: tuple[Lane, ...] = get_args(Lane)
+LANES = ("step", FIRST_OUTLET)
 
 
 class Ticket(NamedTuple):
     """Names one job. A later job in the same lane has another number, which fences this one off."""
 
     decision_id: str
-    lane: Lane
+    lane: str
     number: int
 
     def __str__(self) -> str:
@@ -25,7 +25,7 @@ class Ticket(NamedTuple):
     @classmethod
     def parse(cls, member: bytes) -> "Ticket":
         decision_id, lane, number = member.decode().split(":")
-        return cls(decision_id, "step" if lane == "step" else "notify", int(number))
+        return cls(decision_id, lane, int(number))
 
     def job_in(self, record: Record) -> Job | None:
         job = record.job(self.lane)
@@ -51,11 +51,11 @@ def follow(record: Record, decision: Decision, now: datetime, *, stepped: bool =
     updates: dict[str, Any] = {"decision": decision}
     if stepped or decision.status is not record.decision.status:
         updates["step"] = _next_step(record, decision, now)
-    in_slack = decision.delivery is not None or record.posting.cards
+    followed = decision.delivery is not None or record.told(FIRST_OUTLET)
     # A job in line looks again, since it may have nothing left to wait for.
     idle = record.notify is None or record.notify.state == "queued"
-    if in_slack and idle and _look(decision) != _look(record.decision):
-        updates["notify"] = issue(record, "notify", now)
+    if followed and idle and _progress(decision) != _progress(record.decision):
+        updates["notify"] = issue(record, FIRST_OUTLET, now)
     return record.model_copy(update=updates)
 
 
@@ -68,8 +68,8 @@ def _next_step(record: Record, decision: Decision, now: datetime) -> Job | None:
     return issue(record, _QUEUE_FOR[decision.status], now, retry_at)
 
 
-def _look(decision: Decision) -> tuple[object, ...]:
-    """All that a card shows and that can change."""
+def _progress(decision: Decision) -> tuple[object, ...]:
+    """The changes that wake the first outlet. Released clients go by the same ones."""
     d = decision
     return (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation, d.execution)
 

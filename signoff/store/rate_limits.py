@@ -75,6 +75,6 @@ def join_line(record: Record, job: Job, limit: RateLimit, priority: int = 0) -> 
     rank = priority * _BAND + record.decision.created_at.timestamp()
     waiting = job.model_copy(update={"state": "queued", "line": (limit.name, rank)})
     return Write(
-        record.model_copy(update={lane_of(job.queue): waiting}),
+        record.with_job(lane_of(job.queue), waiting),
         commands=[("HSET", keys.LINES, limit.name, limit.to_json())],
     )

@@ -15,6 +15,7 @@ from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 
 from signoff.channels.slack.api import Slack
+from signoff.channels.slack.outlet import SlackOutlet
 from signoff.logs import log
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
@@ -25,7 +26,7 @@ from signoff.store.status import Worker
 from signoff.workers.broker import celery_app
 from signoff.workers.handover import Handover
 from signoff.workers.leases import Leases
-from signoff.workers.notifier import Notifier
+from signoff.workers.outlets import Caller
 from signoff.workers.stages import Stages
 from signoff.workers.sweeper import Sweeper
 from signoff.workers.tasks import register
@@ -62,13 +63,12 @@ def run_worker(
         claude()
     calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
     stages = Stages(leases, policies, claude, settings.model, calls, seconds)
-    notifier = Notifier(
-        leases, Slack.configured(settings, timeout=10, count=leases.tally.add), settings.slack_pace
-    )
+    slack = Slack.configured(settings, timeout=10, count=leases.tally.add)
+    caller = Caller(leases, SlackOutlet(slack, settings.slack_pace))
     app = celery_app(leases.store)
     handover = Handover(leases.store, most=concurrency)
     for queue in QUEUES:
-        register(app, leases, handover, queue, notifier.run if queue == "notify" else stages.run)
+        register(app, leases, handover, queue, caller.run if queue == "notify" else stages.run)
 
     class Process(app.Worker):  # type: ignore[name-defined, misc]
         def install_platform_tweaks(self, _: object) -> None:

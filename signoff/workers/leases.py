@@ -62,7 +62,7 @@ class Leases:
             if job.state != "sent":
                 return None
             leased = job.model_copy(update={"state": "leased", "at": now + self.lease})
-            return Write(record.model_copy(update={ticket.lane: leased}))
+            return Write(record.with_job(ticket.lane, leased))
 
         return self.change(ticket, lease, loaded)
 

@@ -31,18 +31,18 @@ def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
         why = f"its {job.queue} step was lost {losses} times; the last time, {cause}"
         return stepped(record, move(record.decision, now, Edge.FAIL, why), now)
     if losses >= MAX_LOSSES * 4:
-        return Write(record.model_copy(update={lane: None}))
+        return Write(record.with_job(lane, None))
     due = now + timedelta(seconds=random.uniform(0, 2 * job.losses))
     again = issue(record, job.queue, now, due, losses=losses)
     noted = note(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
-    return Write(record.model_copy(update={lane: again}), noted.events)
+    return Write(record.with_job(lane, again), noted.events)
 
 
 def postponed(record: Record, job: Job, now: datetime, **kept: Any) -> Write:
     """Offer a step to the workers again shortly, without counting it as lost."""
     due = now + timedelta(seconds=random.uniform(0.1, 1))
     again = issue(record, job.queue, now, due, losses=job.losses, **kept)
-    return Write(record.model_copy(update={"step": again}))
+    return Write(record.with_job("step", again))
 
 
 def without_policy(record: Record, job: Job, now: datetime, *, known: list[str]) -> Write:

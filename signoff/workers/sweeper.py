@@ -196,7 +196,7 @@ class Sweeper:
                 unclaimed_since=job.unclaimed_since,
                 released=job.state == "queued",
             )
-            return Write(record.model_copy(update={ticket.lane: again}))
+            return Write(record.with_job(ticket.lane, again))
         # After an outage every lease has lapsed, so give their holders time to speak up.
         if time.monotonic() - (self._connected_at or time.monotonic()) < self._lease / 4:
             return None

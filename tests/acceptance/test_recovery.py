@@ -9,7 +9,7 @@ import pytest
 from signoff.audit.verify import verify_redis
 from signoff.store import keys
 from signoff.store.decisions import Store
-from signoff.store.rate_limits import Gate, Window, join_line
+from signoff.store.rate_limits import RateLimit, Window, join_line
 from signoff.store.status import overview
 from signoff.workers.recovery import without_policy
 from tests.support.stack import Stack
@@ -285,10 +285,10 @@ def test_a_chooser_with_complete_goes_through_the_llm_queue(stack):
 
 
 def test_a_damaged_record_at_the_head_of_a_line_holds_up_nobody(stack, store):
-    gate = Gate(name="narrow", windows=(Window(name="narrow", calls=1, seconds=1),))
+    limit = RateLimit(name="narrow", windows=(Window(name="narrow", calls=1, seconds=1),))
     damaged, behind = stack.submit("plain", "go"), stack.submit("plain", "go")
     for decision in (damaged, behind):
-        store.update(decision.id, lambda record, _: join_line(record, record.step, gate, 1))
+        store.update(decision.id, lambda record, _: join_line(record, record.step, limit, 1))
     stack.redis.hset(keys.decision(damaged.id), "record", "{")
 
     stack.spawn("worker")

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
+from signoff.channels.slack.posting import posting_of
 from signoff.schemas.record import QUEUES
 from signoff.store import keys
 from signoff.store.decisions import Store
@@ -102,7 +103,7 @@ def _unacknowledged(stack, store, faults, case):
     live = [card for card in stack.slack.cards_of[case.id] if card.buttons]
     if not live:
         return []
-    known = {card.ts for card in store.load(case.id)[0].posting.cards}
+    known = {card.ts for card in posting_of(store, case.id).cards}
     cut_short = any("the notify step runs again" in e.reason for e in store.events(case.id))
     excused = cut_short or case.id in faults.unanswered_posts
     return [card for card in live if excused and card.ts not in known]

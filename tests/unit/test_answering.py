@@ -13,13 +13,13 @@ from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
 from signoff.channels.slack.calls import next_call
 from signoff.channels.slack.explain import explanation
+from signoff.channels.slack.outlet import _succeeded
+from signoff.channels.slack.posting import Posting
 from signoff.machine import answers, clock, steps
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.schemas.decision import Delivery
-from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.request import admit
-from signoff.workers.notifier import _succeeded
 from tests.support.slack_limits import check_message, check_view
 from tests.support.slack_surfaces import View
 
@@ -70,10 +70,11 @@ def test_an_edit_after_a_deploy_still_needs_those_who_were_first_asked():
 @pytest.mark.parametrize(("minutes", "ending"), [(1, "approved"), (9, "expired"), (11, "expired")])
 def test_silence_does_not_approve_a_card_that_came_too_late_to_read(minutes, ending):
     decision = ask({}, policy(approval={**APPROVAL, "on_timeout": "approve"}))
-    record = Record(format=FORMAT, version=1, decision=decision)
-    post, reply = next_call(decision, record.posting), {"channel": "C1", "ts": "1"}
-    posted = _succeeded(record, None, NOW + timedelta(minutes=minutes), call=post, reply=reply)
-    assert clock.tick(posted.record.decision, NOW + timedelta(minutes=12)).decision.status == ending
+    post, reply = next_call(decision, Posting()), {"channel": "C1", "ts": "1"}
+    posted = _succeeded(
+        decision, Posting(), NOW + timedelta(minutes=minutes), call=post, reply=reply
+    )
+    assert clock.tick(posted.done.decision, NOW + timedelta(minutes=12)).decision.status == ending
 
 
 def test_a_late_click_is_not_told_expired_of_what_the_time_out_approves():

@@ -10,9 +10,9 @@ from signoff.channels import words
 from signoff.channels.explanation import explain
 from signoff.channels.slack import card, digest
 from signoff.channels.slack.calls import next_call, shown_in_full
+from signoff.channels.slack.posting import Card, Posting
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Delivery
-from signoff.schemas.record import Card, Posting
 from signoff.schemas.values import parse
 from tests.support.cards import ask, in_process, in_show, in_slack, set_
 

@@ -5,10 +5,7 @@ from collections.abc import Callable
 from http.client import HTTPException
 from typing import Any, Self
 
-from slack_sdk import WebClient
-from slack_sdk.errors import SlackApiError, SlackClientError
-
-from signoff.errors import SignoffError
+from signoff.channels.outlet import CallFailed
 from signoff.settings import Settings, reveal
 
 _PASSING = {
@@ -21,7 +18,7 @@ _FORMS = {"auth.test", "apps.connections.open", "usergroups.users.list"}  # No J
 Count = Callable[[str, str, str], None]
 
 
-class SlackError(SignoffError):
+class SlackError(CallFailed):
     def __init__(self, code: str, *, passing: bool = False, retry_after: float = 0) -> None:
         super().__init__(f"Slack answered {code}")
         self.code = code
@@ -33,6 +30,8 @@ class Slack:
     def __init__(
         self, token: str, base_url: str, *, timeout: int, count: Count | None = None
     ) -> None:
+        from slack_sdk import WebClient  # Slow to import, and of no use without a token.
+
         self._count = count
         silent = logging.Logger("slack_sdk", logging.CRITICAL)  # Callers log failures, briefly.
         # The default retry handler posts twice when a connection drops, and tells nobody.
@@ -60,6 +59,8 @@ class Slack:
             raise
 
     def _call(self, method: str, params: dict[str, Any]) -> dict[str, Any]:
+        from slack_sdk.errors import SlackApiError, SlackClientError
+
         if not (token := self.client.token or "").isascii() or not token.isprintable():
             raise SlackError("invalid_auth")  # Sending it would look like an outage.
         try:

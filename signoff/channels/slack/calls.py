@@ -9,9 +9,9 @@ from typing import Any
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack import digest
 from signoff.channels.slack.card import Layout, draw, fallback, lay_out, superseded
+from signoff.channels.slack.posting import Card, Posting
 from signoff.policies.people import is_group, progress
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.record import Card, Posting
 from signoff.schemas.values import encode
 
 _QUIET = {"parse": "none", "unfurl_links": False, "unfurl_media": False}  # Unfurling fetches links.
@@ -56,10 +56,7 @@ def parts_posted(card: Card, layout: Layout) -> int:
 
 
 def _noted(card: Card, posting: Posting, _reply: object = None, **updates: Any) -> Posting:
-    place = (card.channel, card.ts)
-    cards = [
-        c.model_copy(update=updates) if (c.channel, c.ts) == place else c for c in posting.cards
-    ]
+    cards = [c.model_copy(update=updates) if c.place == card.place else c for c in posting.cards]
     return posting.model_copy(update={"cards": tuple(cards)})
 
 
@@ -140,8 +137,7 @@ def _post(decision: Decision, layout: Layout, channel: str | None) -> Call:
         drawn = _drawn(blocks, layout)
         card = Card(channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=drawn)
         # A quick click may have brought it in already.
-        others = [c for c in posting.cards if (c.channel, c.ts) != (card.channel, card.ts)]
-        return posting.model_copy(update={"cards": (card, *others)})
+        return posting.model_copy(update={"cards": (card, *posting.besides(card))})
 
     params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **_QUIET}
     return Call("chat.postMessage", params, done, notice=decision.ended)

@@ -8,8 +8,8 @@ from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.calls import parts_posted
 from signoff.channels.slack.card import draw, lay_out
 from signoff.channels.slack.dialogs import modal
+from signoff.channels.slack.posting import Card, Posting
 from signoff.schemas.decision import Decision
-from signoff.schemas.record import Card, Posting
 
 TITLE = "Why this action"
 
@@ -19,9 +19,9 @@ _ANSWERS = ("approve", "deny")
 
 def question(decision: Decision, posting: Posting, clicked: Card | None) -> list[Block]:
     """The card that was clicked, drawn again, so that it withholds Approve just as that does."""
-    place = (clicked.channel, clicked.ts) if clicked else None
     layout = lay_out(decision, brief=posting.brief)
-    parts = next((parts_posted(c, layout) for c in posting.cards if (c.channel, c.ts) == place), 0)
+    known = posting.find(clicked) if clicked else None
+    parts = parts_posted(known, layout) if known else 0
     return [
         {**block, "elements": [e for e in block["elements"] if e["action_id"] in _ANSWERS]}
         if block["type"] == "actions"

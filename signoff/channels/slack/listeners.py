@@ -8,16 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from threading import Event
-from typing import Protocol
 
 from slack_bolt import Ack, App, BoltContext, BoltResponse
 from slack_bolt.authorization import AuthorizeResult
 
 from signoff.channels import words
+from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft
 from signoff.channels.slack import dialogs, explain
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.modifying import KeepOpen, modify
+from signoff.channels.slack.posting import Card, adopt, posting_of
 from signoff.channels.slack.replies import Clicker, Payload, in_time
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
@@ -26,7 +27,6 @@ from signoff.machine.answers import Act
 from signoff.machine.edges import Transition
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
-from signoff.schemas.record import Card, Posting
 from signoff.schemas.values import decode
 
 AT_ONCE = 512
@@ -42,16 +42,6 @@ Answer = Callable[[Act], Transition]
 
 class _TooLate(SignoffError):
     """The person has been asked to try again, so this try must not count."""
-
-
-class Desk(Protocol):
-    def answer(
-        self, decision_id: str, *acts: Act, name: str, via: str, round: int | None = None
-    ) -> Transition: ...
-
-    def posting(self, decision_id: str) -> Posting: ...
-
-    def adopt(self, decision_id: str, card: Card, *, refused: bool) -> None: ...
 
 
 def build_app(desk: Desk, slack: Slack) -> App:
@@ -138,14 +128,14 @@ class _Conversation:
             return
         if card:
             try:
-                self._desk.adopt(decision_id, card, refused=bool(done.refusal))
+                adopt(self._desk.store, decision_id, card, refused=bool(done.refusal))
             except SignoffError as error:
                 log.warning("clicked card not noted", decision=decision_id, error=str(error))
 
     def _explain(
         self, person: Clicker, decision: Decision, card: Card | None, *, late: bool
     ) -> None:
-        asked = explain.question(decision, self._desk.posting(decision.id), card)
+        asked = explain.question(decision, posting_of(self._desk.store, decision.id), card)
         if not person.show(explain.explanation(decision, asked, person.channel or ""), late=late):
             for blocks in explain.as_messages(decision, asked):
                 person.whisper(explain.TITLE, blocks)
@@ -186,7 +176,7 @@ class _Conversation:
         if not late.is_set():
             ack(**response)
         elif not response:  # Redis had it in hand already, and was slow to say so.
-            cards = self._desk.posting(about["id"]).cards
+            cards = posting_of(self._desk.store, about["id"]).cards
             channel = cards[0].channel if cards else None
             person = Clicker(self._slack, body["user"]["id"], about["id"], channel, view=view["id"])
             person.tell("Your answer has been taken after all.", "Answer taken")

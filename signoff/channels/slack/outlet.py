@@ -1,0 +1,115 @@
+"""Slack as an outlet: how its calls are paced, and what each means for a decision's delivery."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+from signoff.channels.outlet import Call, Note, Noted
+from signoff.channels.slack import calls, digest
+from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.slack.posting import Posting
+from signoff.logs import log
+from signoff.machine.clock import card_arrived
+from signoff.machine.edges import Transition, note
+from signoff.schemas.decision import Decision, Delivery
+from signoff.schemas.record import FIRST_OUTLET, Record
+from signoff.store.rate_limits import RateLimit, Window
+
+_GIVE_UP_AFTER_ENDING = timedelta(days=1)
+
+
+class SlackOutlet:
+    name = FIRST_OUTLET
+    told = Posting
+
+    def __init__(self, slack: Slack | None, pace: float) -> None:
+        self._slack = slack
+        self._pace = pace
+
+    def next_call(self, record: Record, told: Posting) -> Call[Posting] | None:
+        decision = record.decision
+        if self._slack is None:
+            return Call(lambda _: _without_slack) if decision.delivery == Delivery() else None
+        if (call := calls.next_call(decision, told)) is None:
+            return None
+        return Call(
+            make=partial(_make, self._slack, call, decision),
+            failed=lambda error: partial(_failed, call=call, error=error, round=decision.round),
+            limit=self._rate_limit(call),
+            # Tier 4 first, and what asks before what only tells.
+            priority=3 if call.notice else 0 if decision.tier == 4 else 2 if decision.ended else 1,
+            others=digest.MOST - 1 if call.notice and not told.brief else 0,
+        )
+
+    def _rate_limit(self, call: calls.Call) -> RateLimit:
+        """Slack takes about a post a second in a channel, some hundreds a minute in all, and 50
+        updates a minute."""
+        if call.method == "chat.update":
+            name, limits = "update", {"update": (25, 30.5)}
+        else:
+            name = f"post:{call.params['channel']}"
+            limits = {name: (1, 1.05), "post": (100, 20)}
+        windows = (Window(name=n, calls=c, seconds=s / self._pace) for n, (c, s) in limits.items())
+        return RateLimit(name=name, windows=tuple(windows))
+
+
+def _make(
+    slack: Slack, call: calls.Call, decision: Decision, others: Sequence[Decision]
+) -> Note[Posting]:
+    if others:
+        call = calls.as_digest(call, [decision, *others])
+    try:
+        return partial(_succeeded, call=call, reply=slack.call(call.method, **call.params))
+    except SlackError as error:
+        log.warning("slack call failed", method=call.method, error=error.code)
+        raise
+
+
+def _succeeded(
+    decision: Decision, posting: Posting, now: datetime, *, call: calls.Call, reply: dict[str, Any]
+) -> Noted[Posting]:
+    posting = call.done(posting, reply)
+    if (whole := calls.shown_in_full(decision, posting)) is None:
+        return Noted(posting)
+    return Noted(posting, _delivery(decision, now, "delivered" if whole else "partial"))
+
+
+def _failed(
+    decision: Decision,
+    posting: Posting,
+    now: datetime,
+    *,
+    call: calls.Call,
+    error: SlackError,
+    round: int,
+) -> Noted[Posting]:
+    undelivered = call.drop is None and decision.round == round
+    if error.passing and now - (decision.ended_at or now) < _GIVE_UP_AFTER_ENDING:
+        done = _delivery(decision, now, "retrying", error.code) if undelivered else None
+        return Noted(posting, done, retry=True)
+    if left := call.refused(posting, error.code):
+        return Noted(left)
+    return Noted(posting, _delivery(decision, now, "failed", error.code) if undelivered else None)
+
+
+def _without_slack(decision: Decision, posting: Posting, now: datetime) -> Noted[Posting]:
+    pending = decision.delivery == Delivery()
+    return Noted(posting, _delivery(decision, now, "off") if pending else None)
+
+
+def _delivery(decision: Decision, now: datetime, state: Any, error: str = "") -> Transition:
+    if decision.delivery is None or decision.delivery.state == state:
+        return Transition(decision)
+    terminal = f"answer with `signoff approve {decision.id} --as NAME`"
+    kind, why = {
+        "delivered": ("posted", "the card is in Slack"),
+        "partial": ("posted", "the card is in Slack, but without all of the arguments"),
+        "retrying": ("undelivered", f"the card is not delivered yet: {error}"),
+        "failed": ("undelivered", f"the card could not be delivered: {error}"),
+        "off": ("undelivered", "Slack is not configured"),
+    }[state]
+    if state in ("failed", "off") and not decision.ended:
+        why += f"; {terminal}"
+    done = note(decision, now, kind, why, delivery=Delivery(state=state, error=error))
+    return done.then(card_arrived(done.decision, now)) if state == "delivered" else done

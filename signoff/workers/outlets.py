@@ -1,0 +1,82 @@
+"""An outlet's task: lease the next call owed, wait for its turn, make it, and note how it went."""
+
+import random
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Generic
+
+from signoff.channels.outlet import Call, CallFailed, Note, Noted, Outlet, T
+from signoff.machine.edges import Transition
+from signoff.schemas.decision import Decision
+from signoff.schemas.record import Job, Record
+from signoff.store.decisions import Write
+from signoff.store.jobs import Ticket, issue
+from signoff.workers.leases import Leases, Loaded, persistently
+
+_MAX_BACKOFF = 30
+
+
+class Caller(Generic[T]):
+    def __init__(self, leases: Leases, outlet: Outlet[T]) -> None:
+        self._leases = leases
+        self._outlet = outlet
+
+    def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
+        leases, call = self._leases, self._next_call(loaded[0])
+        if call is None:  # Saving it is all there is to do, which also seals its trail.
+            return leases.change(ticket, self._carry_on, loaded)
+        if (record := leases.take(ticket, loaded)) is None:
+            return None
+        if record.decision is not loaded[0].decision and not (call := self._next_call(record)):
+            return leases.change(ticket, self._carry_on)
+        if call.limit and not leases.enter(call.limit, ticket, record, call.priority):
+            return None
+        others = self._others(call)
+        try:
+            save = partial(self._noted, note=call.make(list(others.values())))
+        except CallFailed as error:
+            save, others = partial(self._noted, note=call.failed(error), error=error), {}
+            if call.limit and error.retry_after:
+                leases.rate_limits.shut(call.limit, error.retry_after)
+        for other in others:
+            persistently(partial(leases.change, other, save))
+        return persistently(partial(leases.change, ticket, save))
+
+    def _told(self, record: Record) -> T:
+        return self._outlet.told.model_validate(record.told(self._outlet.name))
+
+    def _next_call(self, record: Record) -> Call[T] | None:
+        return self._outlet.next_call(record, self._told(record))
+
+    def _others(self, call: Call[T]) -> dict[Ticket, Decision]:
+        if not (call.limit and call.others):
+            return {}
+        waiting = self._leases.rate_limits.in_line(call.limit, call.priority, call.others)
+        return {ticket: self._leases.store.get(ticket.decision_id) for ticket in waiting}
+
+    def _noted(
+        self,
+        record: Record,
+        job: Job,
+        now: datetime,
+        *,
+        note: Note[T],
+        error: CallFailed | None = None,
+    ) -> Write:
+        noted: Noted[T] = note(record.decision, self._told(record), now)
+        failures, due = noted.told.failures if error else 0, None
+        if error and noted.retry:
+            backoff = min(_MAX_BACKOFF, 2 ** min(failures, 10)) * random.uniform(0.5, 1)
+            failures, due = failures + 1, now + timedelta(seconds=error.retry_after or backoff)
+        told = noted.told.model_copy(update={"failures": failures})
+        done = noted.done or Transition(record.decision)
+        record = record.model_copy(update={"decision": done.decision})
+        record = record.with_told(self._outlet.name, told.stored())
+        return Write(self._carry_on(record, job, now, due).record, done.events)
+
+    def _carry_on(
+        self, record: Record, job: Job, now: datetime, due: datetime | None = None
+    ) -> Write:
+        """Issue the next job if more is owed, which covers all that changed during the call."""
+        following = issue(record, job.queue, now, due) if self._next_call(record) else None
+        return Write(record.with_job(self._outlet.name, following))
