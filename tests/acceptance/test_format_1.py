@@ -18,88 +18,53 @@ from signoff.schemas.decision import Status
 from signoff.schemas.record import FORMAT
 from signoff.store import keys
 from signoff.store.decisions import Store, Unreadable
-from tests.support.slack_surfaces import Message
-from tests.support.stack import ROOT, Stack
+from tests.support.dumps import ALICE, BOB, FIXTURES, Dump, as_far_as
 from tests.support.waiting import until
 
-FIXTURES = ROOT / "tests" / "fixtures"
-DUMP = [json.loads(line) for line in (FIXTURES / "format-1.jsonl").read_bytes().splitlines()]
-RECORDS = [json.loads(row["value"]["record"]) for row in DUMP if ":decision:" in row["key"]]
+DUMP = Dump(1)
 EXPECTED = json.loads((FIXTURES / "format-1.expected.json").read_bytes())
-IDS = {key: decision["id"] for key, decision in EXPECTED["decisions"].items()}
-AUDIT_KEY = "dummy-audit-key-of-format-1"
-ALICE, BOB = "U01ALICE", "U02BOB"
-
-
-def restore(redis):
-    for row in DUMP:
-        key, value = row["key"], row["value"]
-        match row["type"]:
-            case "string":
-                redis.set(key, value)
-            case "list":
-                redis.rpush(key, *value)
-            case "hash":
-                redis.hset(key, mapping=value)
-            case "zset":
-                redis.zadd(key, value)
-        if "ttl_ms" in row:
-            redis.pexpire(key, row["ttl_ms"])
+IDS, AUDIT_KEY, named = DUMP.ids, DUMP.audit_key, DUMP.named
 
 
 @pytest.fixture
 def stack(tmp_path):
-    environment = {
-        "SIGNOFF_AUDIT_KEY": AUDIT_KEY,
-        "SIGNOFF_RETENTION": "off",  # The dump only gets older.
-        "SIGNOFF_LEASE": "2s",
-    }
-    with Stack(tmp_path, (FIXTURES / "format-1.yaml").read_text(), **environment) as stack:
-        restore(stack.redis)
-        for record in RECORDS:
-            for card in record.get("posting", {}).get("cards", ()):
-                stack.slack.messages.append(Message(card["channel"], card["ts"], [], ""))
+    with DUMP.stack(tmp_path) as stack:
         yield stack
 
 
-def named(stack, key):
-    return stack.client.get(IDS[key])
-
-
 def approve(stack, decision, round):
-    """Click Approve on the card that was posted back then."""
-    record = next(record for record in RECORDS if record["decision"]["id"] == decision.id)
-    card = next(card for card in record["posting"]["cards"] if card["round"] == round)
-    button = {"type": "button", "action_id": "approve", "value": f"{decision.id}:{round}"}
-    buttons = [{**button, "text": {"type": "plain_text", "text": "Approve"}}]
-    blocks = [{"type": "actions", "block_id": "answers", "elements": buttons}]
-    stack.user(BOB).click(Message(card["channel"], card["ts"], blocks, ""), "Approve")
+    DUMP.approve(stack, decision, round)
     assert stack.ended(decision).approved
 
 
-def as_far_as(expected, found):
-    """`found`, less the fields that later versions have added."""
-    if isinstance(expected, dict) and isinstance(found, dict):
-        return {name: as_far_as(expected[name], found[name]) for name in expected if name in found}
-    if isinstance(expected, list) and isinstance(found, list) and len(expected) == len(found):
-        return list(map(as_far_as, expected, found))
-    return found
-
-
 def test_every_record_reads_whole_and_the_audit_verifies(stack):
-    with closing(Store(stack.url)) as store:
-        found = {decision.key: json.loads(decision.to_json()) for decision in store.newest()}
-        for stored in RECORDS:
-            record, _ = store.load(stored["decision"]["id"])
-            rest = json.loads(record.to_json())
-            for part in ("version", "nonce", "step", "notify", "posting", "chain"):
-                assert part not in stored or as_far_as(stored[part], rest[part]) == stored[part]
-            assert len(store.events(record.decision.id)) == record.chain.length
+    found = DUMP.read_whole(stack)
 
     assert as_far_as(EXPECTED["decisions"], found) == EXPECTED["decisions"]
     assert {decision["status"] for decision in found.values()} == set(Status)
-    assert verify_redis(stack.url, AUDIT_KEY) == []
     assert len(verify_redis(stack.url, "another key")) == len(IDS) - 1  # One awaits its seal.
+
+
+def test_replay_and_the_report_read_its_history(stack):
+    looser = stack.folder / "looser.yaml"
+    looser.write_text(stack.config_file.read_text().replace("amount <= 10", "amount <= 1000"))
+
+    [same] = stack.cli("policy", "replay", "--json").rows
+    *changes, _ = stack.cli("policy", "replay", "--json", "--config", looser).rows
+    report = stack.cli("report", "--json", "--policy", "refunds").rows
+
+    assert (same["replayed"], same["changed"], same["unreadable"]) == (11, 0, 0)
+    assert {change["id"]: change["kind"] for change in changes} == {
+        IDS["approved-and-claimed"]: "no_longer_asked",
+        IDS["denied-by-person"]: "denied_now_approved",
+        IDS["cancelled"]: "no_longer_asked",
+        IDS["waiting-round-2"]: "edited_now_approved",
+    }
+    total, policy = report[:2]
+    assert (total["decisions"], total["asked"], total["unreadable"]) == (15, 6, 0)
+    assert (total["answers"]["edited"], policy["asked_by_no_rule"]) == (1, 1)
+    asked = {row["rule"]: row["asked"] for row in report if row["kind"] == "rule"}
+    assert asked == {"tiny": 0, "small": 0, "never": 0, "large": 1, None: 4}
 
 
 def test_work_goes_on_from_where_format_1_left_it(stack):
