@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from signoff.channels import words
+from signoff.channels import entries, words
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Rationale
@@ -25,7 +25,7 @@ def explain(decision: Decision) -> dict[str, list[str]]:
         return [_note(item) for item in mask.data(list(items))]
 
     def values(data: dict[str, Any]) -> list[str]:
-        return [words.named(name, value, mask) for name, value in mask.data(data).items()]
+        return [entries.named(name, value, mask) for name, value in mask.data(data).items()]
 
     evidence, reasoning = chosen.evidence if chosen else None, say(decision.reasoning)
     sections = {

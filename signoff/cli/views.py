@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from signoff.channels import words
+from signoff.channels import entries, words
 from signoff.channels.explanation import explain
 from signoff.cli.output import Entries, local, out, sheet, status, table
 from signoff.policies.masking import Mask
@@ -44,7 +44,7 @@ def detail(decision: Decision) -> Table:
     # Between two rounds, the tier is still that of the earlier action.
     governed = waiting or decision.ended
     shows_tier = governed and not (found is not None and found.reason in decision.reason)
-    arguments = words.arguments(action, mask, request.space, request.snapshot) if action else {}
+    arguments = entries.arguments(action, mask, request.space, request.snapshot) if action else {}
     changed = words.last_change(decision, mask)
     if changed:
         changed.insert(0, f"round {decision.round}, by {words.prose(decision.changes[-1].by)}")

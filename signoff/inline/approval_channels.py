@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import TextIO
 
-from signoff.channels import words
+from signoff.channels import entries, words
 from signoff.channels.wrapping import wrap
 from signoff.inline import keyboard
 from signoff.policies.masking import Mask
@@ -104,7 +104,7 @@ class StdinApprovalChannel:
         asking, option = ASKING.get(), space.option(action.name)
         if asking is not None and asking.action and mask.action(asking.action).same_as(action):
             action = asking.action  # Which defaults apply can depend on a value that is masked.
-        lines = list(words.arguments(action, mask, space, snapshot).values())
+        lines = list(entries.arguments(action, mask, space, snapshot).values())
         if option and option.description:
             lines.append(f"Does: {words.prose(mask.text(option.description))}")
         if option and option.flow:
@@ -132,7 +132,7 @@ class StdinApprovalChannel:
             return []
         listed = _alternatives(action, space)
         for number, other in enumerate(listed, 1):
-            arguments = words.brief(other, mask, space)
+            arguments = entries.brief(other, mask, space)
             self._say(f"  {number}. {words.title(other)} {arguments}".rstrip())
         for blocked in space.blocked:
             self._say(f"  blocked: {words.prose(mask.text(f'{blocked.name}: {blocked.reason}'))}")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff import Policy
-from signoff.channels import words
+from signoff.channels import entries
 from signoff.channels.editing import Draft, edit
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
@@ -186,5 +186,5 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
         whole = "".join(section["text"]["text"] for section in sections)
         whole = whole.replace("\n", "")
         seen = second.request.space, second.request.snapshot
-        entries = words.arguments(second.action, Mask.of(second), *seen).values()
-        assert all(blocks.escape(entry).replace("\n", "") in whole for entry in entries)
+        shown = entries.arguments(second.action, Mask.of(second), *seen).values()
+        assert all(blocks.escape(entry).replace("\n", "") in whole for entry in shown)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from signoff.channels import words
+from signoff.channels import entries, words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.policies.masking import Mask
@@ -50,7 +50,9 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
     if b.cost(title := words.title(decision.action)) > _NAME_ROOM:
         moved["the action's name"] = f"Action {title}"
     request = decision.request
-    arguments = words.arguments(decision.action, Mask.of(decision), request.space, request.snapshot)
+    arguments = entries.arguments(
+        decision.action, Mask.of(decision), request.space, request.snapshot
+    )
     for name, line in arguments.items():
         if len(line) <= room and (spent := b.cost(line) + 2) <= min(room, b.SECTION):
             on_card.append(line)

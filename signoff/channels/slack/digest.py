@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from signoff.channels import words
+from signoff.channels import entries, words
 from signoff.channels.slack import blocks as b
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision
@@ -15,7 +15,7 @@ def digest(decisions: Sequence[Decision]) -> list[b.Block]:
     lines = []
     for decision in decisions:
         assert decision.action is not None
-        arguments = words.brief(decision.action, Mask.of(decision), decision.request.space)
+        arguments = entries.brief(decision.action, Mask.of(decision), decision.request.space)
         what = f"{words.title(decision.action)} by {b.clip(words.prose(decision.agent), 60)}"
         lines.append(b.clip(f"{decision.id}  {what}  {arguments}", _LINE))
     return [

@@ -1,4 +1,4 @@
-"""How names, values and an action's arguments read."""
+"""How names and values read."""
 
 from collections.abc import Iterator
 from decimal import Decimal
@@ -7,9 +7,7 @@ from typing import Any
 import regex
 
 from signoff.channels.words.characters import visible
-from signoff.policies.masking import MASKED, Mask
-from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
-from signoff.schemas.defaults import as_run
+from signoff.schemas.actions import Action
 from signoff.schemas.values import dumps
 
 GUTTER = "│ "
@@ -90,71 +88,3 @@ def quoted(line: str) -> str:
         return f"{found[0]}\n{CONTINUED}" if width > _WIDEST_GAP else found[0]
 
     return GUTTER + (_PUSHED.sub(gap, line) if len(line) > _WIDEST_GAP // 4 else line)
-
-
-def named(name: str, value: Any, mask: Mask) -> str:
-    """A masked value under its name, on as many lines as it needs."""
-    return _entry(name, value, {name: value}, mask)
-
-
-def arguments(
-    action: Action, mask: Mask, space: ActionSpace, snapshot: AgentSnapshot
-) -> dict[str, str]:
-    """What each argument reads as, by its label: defaults, and what the tool has bound, too."""
-    given = mask.action(action).arguments
-    shown = mask.action(as_run(space, action)).arguments
-    found = {path("", name): _entry(name, value, given, mask) for name, value in shown.items()}
-    tools = snapshot.facts.get(BOUND)
-    if isinstance(tools, dict) and isinstance(bound := tools.get(action.name), dict):
-        for name, value in mask.action(Action(name=action.name, arguments=bound)).arguments.items():
-            found[f"(bound) {path('', name)}"] = f"(bound) {named(name, value, mask)}"
-    return found
-
-
-def brief(action: Action, mask: Mask, space: ActionSpace) -> str:
-    """All the arguments as they will run, on one line."""
-    shown = mask.action(as_run(space, action)).arguments
-    given = mask.action(action).arguments
-    return ", ".join(
-        _row(path("", name), name, value, _is_default(name, value, given), mask)
-        for name, value in shown.items()
-    )
-
-
-def _is_default(key: str | int, value: Any, given: Any) -> bool:
-    """Whether the object that was `given` left this out. Null can be a way to do that."""
-    return isinstance(given, dict) and value is not None and given.get(key) is None
-
-
-def _entry(name: str, value: Any, given: dict[str, Any], mask: Mask) -> str:
-    place, default = path("", name), _is_default(name, value, given)
-    rows = _rows(place, value, given.get(name), default, mask)
-    return "\n".join(rows or [_row(place, name, value, default, mask)])
-
-
-def _row(place: str, key: str | int, value: Any, default: bool, mask: Mask) -> str:
-    hidden = value == MASKED and isinstance(key, str) and mask.hides(key)
-    return f"{place}: {MASKED if hidden else literal(value)}{' (default)' if default else ''}"
-
-
-def _rows(place: str, value: Any, given: Any, default: bool, mask: Mask) -> list[str] | None:
-    """The value taken apart as far as its lines and its defaults need. None if one row will do."""
-    if isinstance(value, str) and "\n" in value:
-        lines, ending = lines_of(value)
-        note = f"{len(lines)} lines{ending}{', default' if default else ''}"
-        return [f"{place}: ({note})", *map(quoted, lines)]
-    if len(place) > MAX_PATH or not isinstance(value, dict | list):
-        return None
-    counterparts = dict(inside(given))
-    parts = []
-    for key, item in inside(value):
-        at, left_out = path(place, key), default or _is_default(key, item, given)
-        rows = _rows(at, item, counterparts.get(key), left_out, mask)
-        parts.append((at, key, item, left_out, rows))
-    if not any(rows or left_out != default for *_, left_out, rows in parts):
-        return None
-    return [
-        row
-        for at, key, item, left_out, rows in parts
-        for row in rows or [_row(at, key, item, left_out, mask)]
-    ]
