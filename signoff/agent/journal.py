@@ -88,8 +88,8 @@ class Journal:
             self.privacy.learn(decision)
             decided = {"decision": decision.id, "tier": decision.tier}
             decided["decided_by"] = list(decision.decided_by)
-        self.memory.secrets.note(observation, self.mask())
-        mask = self.mask()
+        if self.memory.secrets.note(observation, mask := self.mask()):
+            mask = self.mask()
         actions = _actions(outcome)
         seen = {
             name: as_json(mask.action(actions[name]).model_dump())

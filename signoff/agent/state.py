@@ -35,7 +35,9 @@ class Secrets:
         self._returned: dict[str, Any] = {}
         self._urls: list[str] = []
 
-    def note(self, observation: dict[str, Any], mask: Mask) -> None:
+    def note(self, observation: dict[str, Any], mask: Mask) -> bool:
+        """Whether it holds any secret, which a mask made before this may not know."""
+
         def inside(value: object) -> list[dict[str, Any]]:
             return [{k: v} for part in walk(value) for k, v in part.items() if mask.hides(k)]
 
@@ -45,6 +47,7 @@ class Secrets:
             self._returned.update(secret)
         urls = re.findall(r"\b\w{2,20}://[^\s\"'\\]{1,2000}", dumps(observation.get("result")))
         self._urls = [*self._urls, *(url for url in urls if mask.text(url) != url)][-20:]
+        return bool(found)
 
     def mask(self, privacy: Privacy, space: ActionSpace, snapshot: AgentSnapshot) -> Mask:
         request = Request(policy="agent", action_space=space, snapshot=snapshot)

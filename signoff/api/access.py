@@ -7,8 +7,8 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from signoff.api.masked import masked_copy
 from signoff.channels.desk import Desk
+from signoff.channels.view import masked_copy
 from signoff.client.direct import Direct
 from signoff.errors import Forbidden, NotFound
 from signoff.schemas.decision import Decision

@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from signoff.channels.words.values import MAX_PATH, inside, lines_of, literal, path, quoted
+from signoff.channels.words.values import MAX_PATH, inside, lines_of, literal, path, prose, quoted
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.defaults import as_run
+from signoff.schemas.view import Entry
 
 
 def named(name: str, value: Any, mask: Mask) -> str:
@@ -15,26 +16,38 @@ def named(name: str, value: Any, mask: Mask) -> str:
 
 def arguments(
     action: Action, mask: Mask, space: ActionSpace, snapshot: AgentSnapshot
-) -> dict[str, str]:
-    """What each argument reads as, by its label: defaults, and what the tool has bound, too."""
-    given = mask.action(action).arguments
-    shown = mask.action(as_run(space, action)).arguments
-    found = {path("", name): _entry(name, value, given, mask) for name, value in shown.items()}
+) -> list[Entry]:
+    """With the defaults, and what the tool has bound."""
+    given, shown = _given_and_run(action, mask, space)
+    found = [
+        Entry(path("", name), value, _entry(name, value, given, mask))
+        for name, value in shown.items()
+    ]
     tools = snapshot.facts.get(BOUND)
     if isinstance(tools, dict) and isinstance(bound := tools.get(action.name), dict):
         for name, value in mask.action(Action(name=action.name, arguments=bound)).arguments.items():
-            found[f"(bound) {path('', name)}"] = f"(bound) {named(name, value, mask)}"
+            text = f"(bound) {named(name, value, mask)}"
+            found.append(Entry(f"(bound) {path('', name)}", value, text))
     return found
 
 
 def brief(action: Action, mask: Mask, space: ActionSpace) -> str:
-    """All the arguments as they will run, on one line."""
-    shown = mask.action(as_run(space, action)).arguments
-    given = mask.action(action).arguments
+    given, shown = _given_and_run(action, mask, space)
     return ", ".join(
         _row(path("", name), name, value, _is_default(name, value, given), mask)
         for name, value in shown.items()
     )
+
+
+def blocked(space: ActionSpace, mask: Mask) -> list[str]:
+    return [prose(mask.text(f"{action.name}: {action.reason}")) for action in space.blocked]
+
+
+def _given_and_run(
+    action: Action, mask: Mask, space: ActionSpace
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    given, run = mask.action(action).arguments, as_run(space, action)
+    return given, given if run is action else mask.action(run).arguments
 
 
 def _is_default(key: str | int, value: Any, given: Any) -> bool:

@@ -9,13 +9,13 @@ from signoff.schemas.decision import Decision
 from signoff.schemas.request import Rationale
 
 
-def explain(decision: Decision) -> dict[str, list[str]]:
+def explain(decision: Decision, mask: Mask | None = None) -> dict[str, list[str]]:
     """Lines of masked text under each heading."""
     if decision.fingerprint is None:  # Until a worker has seen it, nobody knows what to mask.
         return {"Status": [words.prose(decision.reason)]}
-    mask, space, snapshot = Mask.of(decision), decision.space, decision.request.snapshot
+    mask, space, snapshot = mask or Mask.of(decision), decision.space, decision.request.snapshot
     case = decision.rationale or Rationale()
-    found = decision.evaluation
+    found, edited = decision.evaluation, words.edited(decision)
     chosen = decision.request.space.option(decision.action.name) if decision.action else None
 
     def say(text: str) -> str:
@@ -29,9 +29,9 @@ def explain(decision: Decision) -> dict[str, list[str]]:
 
     evidence, reasoning = chosen.evidence if chosen else None, say(decision.reasoning)
     sections = {
-        words.dated("Justification", decision): [reasoning] if reasoning else [],
-        "What the action does": [does] if (does := words.description(decision, mask)) else [],
-        "Tier": [words.tier(decision)] if found is not None else [],
+        words.dated("Justification", edited): [reasoning] if reasoning else [],
+        "What the action does": [does] if chosen and (does := say(chosen.description)) else [],
+        "Tier": [words.tier(words.summary(found), found.denied)] if found is not None else [],
         "Rules that applied": [
             say(
                 f"{rule.name}: "
@@ -48,7 +48,7 @@ def explain(decision: Decision) -> dict[str, list[str]]:
         "Benefits": notes(case.benefits),
         "Risks": notes([*case.risks, *([case.risk.model_dump()] if case.risk else [])]),
         "Mitigations": notes(case.mitigations),
-        words.dated("Confidence", decision): []
+        words.dated("Confidence", edited): []
         if case.confidence is None
         else [f"{case.confidence:.0%}, as claimed"],
         "Supports the confidence": notes(case.confidence_supports),
@@ -59,7 +59,7 @@ def explain(decision: Decision) -> dict[str, list[str]]:
             for option in space.options
             if not (chosen and option.name == chosen.name)
         ],
-        "Blocked actions": [say(f"{blocked.name}: {blocked.reason}") for blocked in space.blocked],
+        "Blocked actions": entries.blocked(space, mask),
         "Sources": notes(case.sources),
         "Facts": values(snapshot.facts),
         "Entity states": values(snapshot.entity_states),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from signoff.channels.editing import edit
-from signoff.channels.explanation import explain as explanation_of
+from signoff.channels.view import view_of
 from signoff.cli import views
 from signoff.cli.connect import As, DecisionId, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out
@@ -100,6 +100,6 @@ def explain(decision_id: DecisionId, json: AsJson = False) -> None:
     """Show why an action was proposed, and how it was governed."""
     decision = open_store().get(decision_id)
     if json:
-        emit({"id": decision.id, "explanation": explanation_of(decision)})
+        emit({"id": decision.id, "explanation": view_of(decision, explained=True).explanation})
     else:
         out.print(views.explanation(decision))

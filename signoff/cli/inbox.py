@@ -10,6 +10,7 @@ from signoff.channels import words
 from signoff.channels.arguments import Argument
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft, edit
+from signoff.channels.view import view_of
 from signoff.cli import views
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
@@ -68,9 +69,12 @@ def _follow_modification(store: Store, shown: Decision) -> None:
 
 
 def _report(decision: Decision, what: str) -> None:
-    said = words.prose(what)
-    rest = said.removeprefix(decision.status) if what.startswith(decision.status) else f": {said}"
-    out.print(status(decision.status) + Text(rest))
+    line = status(decision.status)
+    if decision.decided_by or decision.status is Status.CANCELLED:
+        # What a person did opens with the status itself, as in "denied by ann".
+        out.print(Text(words.prose(what), line.style))
+    else:
+        out.print(line + Text(f": {words.prose(what)}"))
 
 
 def _ask(question: str) -> str:
@@ -79,13 +83,11 @@ def _ask(question: str) -> str:
 
 def converse(desk: Desk, decision: Decision, name: str) -> None:
     """Ask until there is an answer or a skip. Quitting and end of input raise EOFError."""
-    requirements = decision.requirements
-    offered = ["approve", "deny"]
-    offered += ["modify"] if requirements and requirements.can_modify else []
-    offered += ["override"] if requirements and requirements.override else []
-    offered += ["explain", "skip", "quit"]
+    view = view_of(decision)
+    assert view.question is not None
+    offered = [*view.question.answers, "explain", "skip", "quit"]
     answer = partial(desk.answer, decision.id, name=name, via="terminal", round=decision.round)
-    out.print(views.detail(decision))
+    out.print(views.detail(decision, view))
     while True:
         typed = (
             _ask("\n" + " / ".join(f"[{word[0]}]{word[1:]}" for word in offered)).strip().lower()

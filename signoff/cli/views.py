@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from rich.table import Table
 from rich.text import Text
 
-from signoff.channels import entries, words
-from signoff.channels.explanation import explain
+from signoff.channels import words
+from signoff.channels.view import view_of
 from signoff.cli.output import Entries, local, out, sheet, status, table
-from signoff.policies.masking import Mask
-from signoff.schemas.decision import Decision, Event, Status
+from signoff.schemas.decision import Decision, Event
+from signoff.schemas.view import View
 
 
 def summary(decisions: Iterable[Decision]) -> Table:
@@ -30,46 +30,34 @@ def summary(decisions: Iterable[Decision]) -> Table:
     return rows
 
 
-def detail(decision: Decision) -> Table:
-    mask, request, action = Mask.of(decision), decision.request, decision.action
-    found, usage, delivery = decision.evaluation, decision.usage, decision.delivery
-    waiting = decision.status is Status.WAITING
-
-    def said(text: str) -> str:
-        return words.prose(mask.text(text))
-
-    # Until a worker has applied the policy, nobody knows what in the goal must be masked.
-    goal = said(request.goal) if decision.fingerprint else ""
-    behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
-    # Between two rounds, the tier is still that of the earlier action.
-    governed = waiting or decision.ended
-    shows_tier = governed and not (found is not None and found.reason in decision.reason)
-    arguments = entries.arguments(action, mask, request.space, request.snapshot) if action else {}
-    changed = words.last_change(decision, mask)
-    if changed:
-        changed.insert(0, f"round {decision.round}, by {words.prose(decision.changes[-1].by)}")
+def detail(decision: Decision, view: View | None = None) -> Table:
+    view = view or view_of(decision)
+    question, usage, delivery = view.question, decision.usage, decision.delivery
+    # Between two rounds, the ruling is still that of the earlier action.
+    ruling = view.ruling if question or view.status.final else None
+    changed = f"round {view.round}, by {words.prose(view.changed_by or '')}"
     return sheet(
         {
-            "Decision": Text(f"{decision.id}  ") + status(decision.status),
-            "Warnings": Text("\n".join(words.warnings(decision, mask)), "bold yellow"),
-            "Why": said(decision.reason),
-            "Instead": said(decision.instead),
-            "Repeats": f"the denial of {decision.repeats}" if decision.repeats else "",
-            "Outcome": said(words.execution(decision)),
-            "Agent": words.prose(request.agent + behalf),
-            "Policy": words.prose(request.policy),
-            "Goal": goal,
-            "Action": Text(words.title(action), "bold") if action else "",
-            "Does": words.purpose(decision, mask) if decision.fingerprint else "",
-            "Arguments": Entries(list(arguments.values())),
-            "Note": words.FLOW_NOTE if words.is_flow(decision) else "",
-            "Changed": Entries(changed),
-            words.dated("Reasoning", decision): said(decision.reasoning),
-            "Tier": words.tier(decision).removeprefix("Tier ") if shows_tier else "",
-            "Risk": words.risks(decision) if governed else "",
-            "Checks passed": words.passed_checks(decision) if governed else "",
-            "Approvals": words.quorum(decision) if waiting else "",
-            "Expires": local(decision.expires_at) if waiting and decision.expires_at else "",
+            "Decision": Text(f"{view.id}  ") + status(view.status),
+            "Warnings": Text("\n".join(view.warnings), "bold yellow"),
+            "Why": view.reason,
+            "Instead": view.instead,
+            "Repeats": f"the denial of {view.repeats}" if view.repeats else "",
+            "Outcome": view.outcome,
+            "Agent": view.agent,
+            "Policy": view.policy,
+            "Goal": view.goal,
+            "Action": Text(view.action, "bold"),
+            "Does": view.purpose,
+            "Arguments": Entries([entry.text for entry in view.arguments]),
+            "Note": words.FLOW_NOTE if view.flow else "",
+            "Changed": Entries([changed, *view.changes]) if view.changes else "",
+            words.dated("Reasoning", view.edited): view.reasoning,
+            "Tier": ruling.summary if ruling and not ruling.is_reason else "",
+            "Risk": ruling.risks if ruling else "",
+            "Checks passed": ruling.passed_checks if ruling else "",
+            "Approvals": question.quorum if question else "",
+            "Expires": local(question.expires_at) if question else "",
             "Slack": _slack(delivery.state, delivery.error) if delivery else "",
             "Model": f"{decision.model}: {usage.input_tokens} tokens in, {usage.output_tokens} out"
             if decision.model
@@ -99,4 +87,5 @@ def timeline(events: Iterable[Event]) -> Table:
 
 
 def explanation(decision: Decision) -> Table:
-    return sheet({heading: Entries(lines) for heading, lines in explain(decision).items()})
+    sections = view_of(decision, explained=True).explanation or {}
+    return sheet({heading: Entries(lines) for heading, lines in sections.items()})

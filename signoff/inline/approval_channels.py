@@ -7,10 +7,11 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
 from typing import TextIO
 
-from signoff.channels import entries, words
+from signoff.channels import words
+from signoff.channels.view import blocked, brief, view_of
 from signoff.channels.wrapping import wrap
 from signoff.inline import keyboard
-from signoff.policies.masking import Mask
+from signoff.machine.edges import begin
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.approval import (
     ASKING,
@@ -24,7 +25,7 @@ from signoff.schemas.approval import (
 from signoff.schemas.decision import Decision
 from signoff.schemas.parameters import choices, properties
 from signoff.schemas.request import Request
-from signoff.schemas.values import lookup
+from signoff.schemas.view import View
 
 _MAX_LISTED = 50
 _INDENT = "  "
@@ -74,10 +75,11 @@ class StdinApprovalChannel:
     def _ask(
         self, action: Action, action_space: ActionSpace, snapshot: AgentSnapshot
     ) -> ApprovalResult:
-        asking = ASKING.get()
-        bare = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
-        mask = Mask.of(asking) if asking is not None else Mask((), bare)
-        self._describe(action, action_space, snapshot, mask)
+        offer = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
+        if (decision := ASKING.get()) is None:  # It was called directly, and not by a policy.
+            decision = begin(offer, datetime.now(UTC))
+        view = view_of(decision, offer=offer)
+        self._describe(view)
         listed: list[Action] = []
         try:
             while True:
@@ -87,7 +89,7 @@ class StdinApprovalChannel:
                 if typed in ("r", "reject"):
                     return Rejected(by=self._name)
                 if typed in ("l", "list"):
-                    listed = self._list(action, action_space, mask)
+                    listed = self._list(decision, view, action, action_space)
                 elif typed.isdecimal() and len(typed) < 5 and 1 <= int(typed) <= len(listed):
                     return Substitute(listed[int(typed) - 1], by=self._name)
                 else:
@@ -98,25 +100,11 @@ class StdinApprovalChannel:
             self._say("\nTime is up.")
             return Timeout()
 
-    def _describe(
-        self, action: Action, space: ActionSpace, snapshot: AgentSnapshot, mask: Mask
-    ) -> None:
-        asking, option = ASKING.get(), space.option(action.name)
-        if asking is not None and asking.action and mask.action(asking.action).same_as(action):
-            action = asking.action  # Which defaults apply can depend on a value that is masked.
-        lines = list(entries.arguments(action, mask, space, snapshot).values())
-        if option and option.description:
-            lines.append(f"Does: {words.prose(mask.text(option.description))}")
-        if option and option.flow:
-            verdicts = lookup(option.evidence, "enabling_verdicts") or ()
-            names = ", ".join(str(lookup(verdict, "verdict_type")) for verdict in verdicts)
-            lines += [f"Enabling verdicts: {words.prose(names) or 'none'}", words.FLOW_NOTE]
-        if asking is not None:
-            for warning in words.warnings(asking, mask):
-                self._say(f"Warning: {warning}")
-            lines += _circumstances(asking, mask)
-        self._say(f"Proposed action: {words.title(action)}")
-        for line in wrap(lines, self._width() - len(_INDENT)):
+    def _describe(self, view: View) -> None:
+        for warning in view.warnings:
+            self._say(f"Warning: {warning}")
+        self._say(f"Proposed action: {view.action}")
+        for line in wrap(_lines(view), self._width() - len(_INDENT)):
             self._say(_INDENT + line)
 
     def _width(self) -> int:
@@ -125,17 +113,17 @@ class StdinApprovalChannel:
         except (AttributeError, OSError, ValueError):  # No screen, so nothing wraps.
             return sys.maxsize
 
-    def _list(self, action: Action, space: ActionSpace, mask: Mask) -> list[Action]:
-        asking = ASKING.get()
-        if asking is not None and asking.requirements and not asking.requirements.can_modify:
+    def _list(
+        self, decision: Decision, view: View, action: Action, space: ActionSpace
+    ) -> list[Action]:
+        if view.question and "modify" not in view.question.answers:
             self._say("This one cannot be modified. Approve it or reject it.")
             return []
         listed = _alternatives(action, space)
         for number, other in enumerate(listed, 1):
-            arguments = entries.brief(other, mask, space)
-            self._say(f"  {number}. {words.title(other)} {arguments}".rstrip())
-        for blocked in space.blocked:
-            self._say(f"  blocked: {words.prose(mask.text(f'{blocked.name}: {blocked.reason}'))}")
+            self._say(f"  {number}. {words.title(other)} {brief(decision, other, space)}".rstrip())
+        for line in blocked(decision, space):
+            self._say(f"  blocked: {line}")
         self._say("Type a number to pick one." if listed else "There is no ready alternative.")
         return listed
 
@@ -158,15 +146,17 @@ class StdinApprovalChannel:
         return line.strip().lower()
 
 
-def _circumstances(decision: Decision, mask: Mask) -> list[str]:
-    texts = {
-        "Goal": words.prose(mask.text(decision.request.goal)),
-        words.dated("Reasoning", decision): words.prose(mask.text(decision.reasoning)),
-        "Risk": "; ".join(words.risks(decision)),
-        "Checks passed": words.passed_checks(decision),
-    }
-    changed = [f"Changed: {entry}" for entry in words.last_change(decision, mask)]
-    return changed + [f"{heading}: {text}" for heading, text in texts.items() if text]
+def _lines(view: View) -> list[str]:
+    lines = [entry.text for entry in view.arguments]
+    if view.description:
+        lines.append(f"Does: {view.description}")
+    if view.flow:
+        lines += [f"Enabling verdicts: {view.enabling_verdicts or 'none'}", words.FLOW_NOTE]
+    lines += [f"Changed: {change}" for change in view.changes]
+    texts = {"Goal": view.goal, words.dated("Reasoning", view.edited): view.reasoning}
+    if ruling := view.ruling:
+        texts |= {"Risk": "; ".join(ruling.risks), "Checks passed": ruling.passed_checks}
+    return lines + [f"{heading}: {text}" for heading, text in texts.items() if text]
 
 
 def _alternatives(action: Action, space: ActionSpace) -> list[Action]:

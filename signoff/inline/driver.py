@@ -100,7 +100,7 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     if isinstance(result, Timeout):
         return tick(decision, max(now(), deadline))
     if isinstance(result, Approved | Rejected | Substitute):
-        done = _take(decision, result)
+        done = _take(decision, result, mask)
         if not done.refusal or done.decision.ended:
             return done
         why = f"the answer was refused: {done.refusal}"
@@ -114,14 +114,14 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     return move(decision, now(), Edge.FAIL, why)
 
 
-def _take(decision: Decision, result: Approved | Rejected | Substitute) -> Transition:
+def _take(decision: Decision, result: Approved | Rejected | Substitute, mask: Mask) -> Transition:
     person = _ChannelUser(result.by, "channel", decision.round)
     if isinstance(result, Rejected):
         return answers.deny(decision, person, now(), reason=result.reason, instead=result.instead)
     if isinstance(result, Substitute) and decision.action:
         given: object = result.action
         action = read(Action, given.fill() if isinstance(given, Option) else given)
-        restored = Mask.of(decision).restore(action, decision)
+        restored = mask.restore(action, decision)
         persona = {"persona": restored.persona or decision.action.persona}
         # To name the very action that was shown is to approve it.
         if not restored.model_copy(update=persona).same_as(decision.action):

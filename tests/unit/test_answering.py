@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff import Policy
-from signoff.channels import entries
 from signoff.channels.editing import Draft, edit
 from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
@@ -16,7 +15,6 @@ from signoff.channels.slack.explain import explanation
 from signoff.channels.slack.outlet import _succeeded
 from signoff.channels.slack.posting import Posting
 from signoff.machine import answers, clock, steps
-from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.schemas.decision import Delivery
 from signoff.schemas.request import admit
@@ -185,6 +183,5 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
         sections = [*blocks.pack(layout.on_card), *(b for part in layout.parts for b in part[1:])]
         whole = "".join(section["text"]["text"] for section in sections)
         whole = whole.replace("\n", "")
-        seen = second.request.space, second.request.snapshot
-        shown = entries.arguments(second.action, Mask.of(second), *seen).values()
-        assert all(blocks.escape(entry).replace("\n", "") in whole for entry in shown)
+        entries = [entry.text for entry in layout.view.arguments]
+        assert all(blocks.escape(entry).replace("\n", "") in whole for entry in entries)

@@ -11,7 +11,7 @@ from signoff.channels.explanation import explain
 from signoff.channels.slack import card, digest
 from signoff.channels.slack.calls import next_call, shown_in_full
 from signoff.channels.slack.posting import Card, Posting
-from signoff.policies.masking import Mask
+from signoff.channels.view import view_of
 from signoff.schemas.decision import Delivery
 from signoff.schemas.values import parse
 from tests.support.cards import ask, in_process, in_show, in_slack, set_
@@ -191,7 +191,7 @@ def test_a_long_warning_hides_no_other():
 
 
 def changes(decision):
-    return words.last_change(decision, Mask.of(decision))
+    return view_of(decision).changes
 
 
 def test_a_change_is_shown_by_its_path_and_by_its_lines():

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from signoff import Action, Governance, InvalidAction, Policy, Request
-from signoff.api.masked import masked_copy
+from signoff.channels.view import masked_copy
 from signoff.machine import steps
 from signoff.policies.masking import MASKED, Mask
 

@@ -1,12 +1,13 @@
-"""The card, drawn from the record alone, so that drawing it twice does no harm."""
+"""The card, drawn from the view alone, so that drawing it twice does no harm."""
 
 from dataclasses import dataclass
 
-from signoff.channels import entries, words
+from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
-from signoff.policies.masking import Mask
+from signoff.channels.view import view_of
 from signoff.schemas.decision import Decision, Status
+from signoff.schemas.view import Question, View
 
 _ARGUMENT_ROOM = 4000
 _NAME_ROOM = 500
@@ -15,15 +16,21 @@ _SECTIONS_A_PART = 3
 MAX_PARTS = 12
 """At about 8 kB each. Nobody reads more than that in a thread."""
 
-_HEADERS = {
-    Status.APPROVED: "✅ Approved",
-    Status.DENIED: "⛔ Denied",
-    Status.EXPIRED: "⌛ Expired",
-    Status.CANCELLED: "🚫 Cancelled",
-    Status.FAILED: "⚠️ Failed",
-    Status.ABSTAINED: "No action taken (abstained)",
-    Status.SELECTING: "✏️ Modified: the model is proposing again",
-    Status.REVIEWING: "✏️ Modified: being checked again",
+_ICONS = {
+    Status.APPROVED: "✅ ",
+    Status.DENIED: "⛔ ",
+    Status.EXPIRED: "⌛ ",
+    Status.CANCELLED: "🚫 ",
+    Status.FAILED: "⚠️ ",
+    Status.SELECTING: "✏️ ",
+    Status.REVIEWING: "✏️ ",
+}
+_BUTTONS = {
+    "approve": ("Approve", {"style": "primary"}),
+    "deny": ("Deny", {"style": "danger"}),
+    "modify": ("Modify", {}),
+    "explain": ("Explain more", {}),
+    "override": ("Override", {}),
 }
 
 
@@ -31,6 +38,7 @@ _HEADERS = {
 class Layout:
     """Where the arguments go. Each is whole on the card, or whole in the thread."""
 
+    view: View
     on_card: list[str]
     moved: list[str]
     """The labels of the arguments that are not on the card."""
@@ -42,23 +50,18 @@ class Layout:
 
 
 def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
-    if decision.action is None:
-        return Layout([], [], [])
-    if brief:
-        return Layout([], ["the arguments"], [])
+    view = view_of(decision)
+    if brief and view.action:
+        return Layout(view, [], ["the arguments"], [])
     on_card, moved, room = [], {}, _ARGUMENT_ROOM
-    if b.cost(title := words.title(decision.action)) > _NAME_ROOM:
-        moved["the action's name"] = f"Action {title}"
-    request = decision.request
-    arguments = entries.arguments(
-        decision.action, Mask.of(decision), request.space, request.snapshot
-    )
-    for name, line in arguments.items():
-        if len(line) <= room and (spent := b.cost(line) + 2) <= min(room, b.SECTION):
-            on_card.append(line)
+    if b.cost(view.action) > _NAME_ROOM:
+        moved["the action's name"] = f"Action {view.action}"
+    for entry in view.arguments:
+        if len(entry.text) <= room and (spent := b.cost(entry.text) + 2) <= min(room, b.SECTION):
+            on_card.append(entry.text)
             room -= spent
         else:
-            moved[name] = line
+            moved[entry.label] = entry.text
     groups: list[list[Block]] = []
     if sum(map(len, moved.values())) <= MAX_PARTS * _SECTIONS_A_PART * b.SECTION:
         pieces = b.pack(moved.values())
@@ -67,14 +70,14 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
         [b.heading(f"Arguments in full, part {number} of {len(groups)}"), *group]
         for number, group in enumerate(groups, 1)
     ]
-    return Layout(on_card, list(moved), parts if len(parts) <= MAX_PARTS else [])
+    return Layout(view, on_card, list(moved), parts if len(parts) <= MAX_PARTS else [])
 
 
 def fallback(decision: Decision) -> str:
     """The notification's text. Slack treats it as markup, so it holds little of the agent's."""
     name = decision.action.name if decision.action else ""
     about = f": {name}" if name.isascii() and name.isidentifier() and len(name) <= 80 else ""
-    return f"{_header(decision)}{about}"
+    return f"{_icon(decision.status, decision.tier)}{words.headline(decision)}{about}"
 
 
 def superseded(decision: Decision, round: int) -> list[Block]:
@@ -89,72 +92,55 @@ def superseded(decision: Decision, round: int) -> list[Block]:
 
 def draw(decision: Decision, layout: Layout, parts_posted: int = 0) -> list[Block]:
     """Prose gives way until the card fits. Arguments never do."""
+    assert decision.id == layout.view.id
     for room in (1000, 400, 150, 60):
-        blocks = _draw(decision, layout, parts_posted, room)
+        blocks = _draw(layout.view, layout, parts_posted, room)
         if b.size(blocks) <= b.MESSAGE:
             break
     return blocks
 
 
-def _header(decision: Decision) -> str:
-    if decision.status is Status.WAITING:
-        return "🚨 Escalation: approval needed" if decision.tier == 4 else "Approval needed"
-    if decision.approved and decision.tier == 2:
-        return "✅ Approved automatically, for your information"
-    return _HEADERS[decision.status]
+def _icon(status: Status, tier: int | None) -> str:
+    return "🚨 " if status is Status.WAITING and tier == 4 else _ICONS.get(status, "")
 
 
-def _draw(decision: Decision, layout: Layout, parts_posted: int, room: int) -> list[Block]:
-    mask, request = Mask.of(decision), decision.request
-
-    def titled(title: str, *lines: str) -> list[Block]:
-        text = "\n".join(filter(None, lines))
+def _draw(view: View, layout: Layout, parts_posted: int, room: int) -> list[Block]:
+    def titled(title: str, text: str) -> list[Block]:
         return [b.heading(title), b.section(b.plain(text, room))] if text else []
 
-    def said(text: str) -> str:
-        return words.prose(mask.text(text))
-
-    blocks: list[Block] = [{"type": "header", "text": b.plain(_header(decision))}]
-    if warnings := words.warnings(decision, mask):
-        blocks.append(b.section(_shares([f"⚠ {warning}" for warning in warnings], 2 * room)))
-    if decision.ended and decision.tier != 2:
-        why = decision.reason
-        if decision.decided_by:
-            lead, _, why = why.partition(": ")  # The lead names people by their bare ids.
-            how = " as an override" if lead.endswith(" as an override") else ""
-            verdict = f"*{decision.status.title()}* by {b.mentions(decision.decided_by)}{how}"
+    header = _icon(view.status, view.tier) + view.headline
+    blocks: list[Block] = [{"type": "header", "text": b.plain(header)}]
+    if view.warnings:
+        blocks.append(b.section(_shares([f"⚠ {warning}" for warning in view.warnings], 2 * room)))
+    if view.status.final and view.tier != 2:
+        if view.decided_by:
+            how = " as an override" if view.overridden else ""
+            verdict = f"*{view.status.title()}* by {b.mentions(view.decided_by)}{how}"
             blocks.append(b.section(b.markup(verdict)))
-        blocks += titled("Why", said(why))
-        blocks += titled("What to do instead", said(decision.instead))
+        blocks += titled("Why", view.why) + titled("What to do instead", view.instead)
+    blocks += titled("Outcome", view.outcome)
 
-    blocks += titled("Outcome", said(words.execution(decision)))
-
-    behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
     fields = [b.markup("*Action*"), b.markup("*Agent*")]
-    fields.append(b.plain(words.title(decision.action) if decision.action else "", _NAME_ROOM))
-    fields.append(b.plain(words.prose(request.agent + behalf), min(room, _NAME_ROOM)))
+    fields += [b.plain(view.action, _NAME_ROOM), b.plain(view.agent, min(room, _NAME_ROOM))]
     blocks.append({"type": "section", "fields": fields})
-    does = words.purpose(decision, mask)
-    blocks += titled("First step" if words.is_flow(decision) else "What it does", does)
-    if words.is_flow(decision):
+    blocks += titled("First step" if view.flow else "What it does", view.purpose)
+    if view.flow:
         blocks.append(b.context(b.markup(f"⚠ {words.FLOW_NOTE}")))
-    blocks += titled("Goal", said(request.goal))
+    blocks += titled("Goal", view.goal)
     if layout.on_card or layout.moved:
         blocks += [b.heading("Arguments"), *b.pack(layout.on_card)]
     if layout.moved:
-        blocks += _overflow(decision, layout, parts_posted, room)
-    if decision.changes:
-        by = b.mention(decision.changes[-1].by)
-        changed = words.last_change(decision, mask)
-        blocks.append(b.context(b.markup(f"*Round {decision.round}: changed by* {by}")))
-        blocks.append(b.section(b.plain("\n".join(changed), room)))
-    blocks += titled(words.dated("Reasoning", decision), said(decision.reasoning))
-    blocks.append(b.context(b.plain(words.tier(decision), room), *_confidence(decision)))
-    blocks += _assessment(decision, room)
-    if decision.status is Status.WAITING:
-        blocks += _question(decision, layout.complete(parts_posted), room)
-    footer = b.plain(f"Policy {words.prose(request.policy)}", min(room, 200))
-    return [*blocks, b.context(footer, b.markup(f"`{decision.id}`"))]
+        blocks += _overflow(view, layout, parts_posted, room)
+    if view.changed_by is not None:
+        by = b.mention(view.changed_by)
+        blocks.append(b.context(b.markup(f"*Round {view.round}: changed by* {by}")))
+        blocks.append(b.section(b.plain("\n".join(view.changes), room)))
+    blocks += titled(words.dated("Reasoning", view.edited), view.reasoning)
+    blocks += _assessment(view, room)
+    if view.question:
+        blocks += _question(view, view.question, layout.complete(parts_posted), room)
+    footer = b.plain(f"Policy {view.policy}", min(room, 200))
+    return [*blocks, b.context(footer, b.markup(f"`{view.id}`"))]
 
 
 def _shares(lines: list[str], room: int) -> Block:
@@ -165,63 +151,54 @@ def _shares(lines: list[str], room: int) -> Block:
     return b.plain("\n".join(lines), room)
 
 
-def _assessment(decision: Decision, room: int) -> list[Block]:
-    risks = [f"Risk: {risk}" for risk in words.risks(decision)]
-    found = [_shares(risks, room)] if risks else []
-    if passed := words.passed_checks(decision):
-        found.append(b.plain(f"Checks passed: {passed}", room))
-    return [b.context(element) for element in found]
+def _assessment(view: View, room: int) -> list[Block]:
+    ruling = view.ruling
+    first = [b.plain(words.tier(ruling.summary, ruling.denied) if ruling else "", room)]
+    if view.confidence is not None:
+        label = words.dated("Claimed confidence", view.edited)
+        first.append(b.plain(f"{label}: {view.confidence:.0%}"))
+    blocks = [b.context(*first)]
+    if ruling and ruling.risks:
+        blocks.append(b.context(_shares([f"Risk: {risk}" for risk in ruling.risks], room)))
+    if ruling and ruling.passed_checks:
+        blocks.append(b.context(b.plain(f"Checks passed: {ruling.passed_checks}", room)))
+    return blocks
 
 
-def _confidence(decision: Decision) -> list[Block]:
-    claimed = decision.rationale.confidence if decision.rationale else None
-    label = words.dated("Claimed confidence", decision)
-    return [] if claimed is None else [b.plain(f"{label}: {claimed:.0%}")]
-
-
-def _overflow(decision: Decision, layout: Layout, parts_posted: int, room: int) -> list[Block]:
-    show = f"`signoff show {decision.id}`"
+def _overflow(view: View, layout: Layout, parts_posted: int, room: int) -> list[Block]:
+    show = f"`signoff show {view.id}`"
     if layout.complete(parts_posted):
         where = "Too long for this card, so *read it in the thread*:"
-    elif decision.status is not Status.WAITING:
+    elif not view.question:
         where = f"Too long for this card; read it with {show}:"
     else:
         soon = "until it is posted in the thread" if layout.parts else "here"
         where = (
             f"Too long for this card, so *Approve is withheld* {soon}. Read it with {show}, "
-            f"and answer with `signoff approve {decision.id} --as NAME --round {decision.round}`:"
+            f"and answer with `signoff approve {view.id} --as NAME --round {view.round}`:"
         )
     names = b.plain(", ".join(layout.moved), min(room, 400))
     return [b.section(b.markup(where)), b.section(names)]
 
 
-def _question(decision: Decision, approvable: bool, room: int) -> list[Block]:
-    requirements = decision.requirements
-    assert requirements is not None
-    assert decision.expires_at is not None
-    progress = [b.plain(f"Approvals: {words.quorum(decision)}", max(room, 200))]
-    if decision.votes:
-        progress.append(b.markup(f"so far {b.mentions(vote.by for vote in decision.votes)}"))
-    lapse = "Approved on timeout" if requirements.on_timeout == "approve" else "Expires"
-    offered = {
-        "approve": ("Approve", approvable, {"style": "primary"}),
-        "deny": ("Deny", True, {"style": "danger"}),
-        "modify": ("Modify", requirements.can_modify, {}),
-        "explain": ("Explain more", True, {}),
-        "override": ("Override", approvable and requirements.override is not None, {}),
-    }
+def _question(view: View, question: Question, approvable: bool, room: int) -> list[Block]:
+    progress = [b.plain(f"Approvals: {question.quorum}", max(room, 200))]
+    if question.voters:
+        progress.append(b.markup(f"so far {b.mentions(question.voters)}"))
+    lapse = "Approved on timeout" if question.approves_on_timeout else "Expires"
+    withheld = () if approvable else ("approve", "override")
     buttons = [
         {
             "type": "button",
             "action_id": action,
             "text": b.plain(label),
-            "value": f"{decision.id}:{decision.round}",
+            "value": f"{view.id}:{view.round}",
             **style,
         }
-        for action, (label, shown, style) in offered.items()
-        if shown
+        for action, (label, style) in _BUTTONS.items()
+        if action in (*question.answers, "explain") and action not in withheld
     ]
     return [
-        b.context(*progress, b.markup(f"{lapse} {b.when(decision.expires_at)}")),
+        b.context(*progress, b.markup(f"{lapse} {b.when(question.expires_at)}")),
         {"type": "actions", "block_id": "answers", "elements": buttons},
     ]

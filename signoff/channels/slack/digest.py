@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from signoff.channels import entries, words
+from signoff.channels import view, words
 from signoff.channels.slack import blocks as b
-from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision
 
 MOST = 25
@@ -15,7 +14,7 @@ def digest(decisions: Sequence[Decision]) -> list[b.Block]:
     lines = []
     for decision in decisions:
         assert decision.action is not None
-        arguments = entries.brief(decision.action, Mask.of(decision), decision.request.space)
+        arguments = view.brief(decision, decision.action, decision.request.space)
         what = f"{words.title(decision.action)} by {b.clip(words.prose(decision.agent), 60)}"
         lines.append(b.clip(f"{decision.id}  {what}  {arguments}", _LINE))
     return [

@@ -1,23 +1,14 @@
-"""How a decision reads, the same in every channel: masked, and with nothing hidden in the text.
+"""How text reads, the same in every channel, with nothing hidden in it. It does no masking."""
 
-A channel draws what it gets from here, and decides nothing about a value's wording.
-"""
-
-from signoff.channels.words.changes import last_change
 from signoff.channels.words.characters import fits_a_text_box, visible
 from signoff.channels.words.decisions import (
     FLOW_NOTE,
-    TIERS,
     dated,
-    description,
-    execution,
-    is_flow,
-    passed_checks,
-    purpose,
+    edited,
+    headline,
     quorum,
-    risks,
+    summary,
     tier,
-    warnings,
 )
 from signoff.channels.words.values import (
     CONTINUED,
@@ -37,25 +28,19 @@ __all__ = [
     "FLOW_NOTE",
     "GUTTER",
     "MAX_PATH",
-    "TIERS",
     "as_json",
     "dated",
-    "description",
-    "execution",
+    "edited",
     "fits_a_text_box",
+    "headline",
     "inside",
-    "is_flow",
     "label",
-    "last_change",
     "literal",
-    "passed_checks",
     "path",
     "prose",
-    "purpose",
     "quorum",
-    "risks",
+    "summary",
     "tier",
     "title",
     "visible",
-    "warnings",
 ]

@@ -4,20 +4,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from signoff.channels.words.values import (
-    MAX_PATH,
-    inside,
-    lines_of,
-    literal,
-    path,
-    prose,
-    quoted,
-    title,
-)
-from signoff.policies.masking import Mask
-from signoff.schemas.actions import Action, ActionSpace
-from signoff.schemas.decision import Decision
-from signoff.schemas.defaults import as_run
+from signoff.channels.words.values import MAX_PATH, inside, lines_of, literal, path, quoted, title
+from signoff.schemas.actions import Action
 from signoff.schemas.values import same
 
 _CONTEXT = 30
@@ -25,26 +13,14 @@ _MOST_MATCHED = 200  # Matching lines up takes more than linear time.
 _ABSENT: Any = object()
 
 
-def last_change(decision: Decision, mask: Mask) -> list[str]:
-    """What the latest modification asked for, and what came of it."""
-    if not decision.changes:
-        return []
-    change = decision.changes[-1]
-    lines = [f"Asked for: {prose(mask.text(change.feedback))}"] if change.feedback else []
-    if decision.action and not decision.selection:
-        found = _differences(change.before, decision.action, mask, decision.request.space)
-        lines += found or ["The action is unchanged."]
-    return lines
-
-
-def _differences(before: Action, after: Action, mask: Mask, space: ActionSpace) -> list[str]:
-    before, after = as_run(space, before), as_run(space, after)
-    old, new = mask.action(before).arguments, mask.action(after).arguments
+def differences(before: Action, after: Action, changed: set[str]) -> list[str]:
+    """Between masked actions. `changed` names the arguments whose real values differ."""
+    old, new = before.arguments, after.arguments
     found: list[str] = []
     for name in {**old, **new}:
         place = path("", name)
         shown = list(_changed(place, old.get(name, _ABSENT), new.get(name, _ABSENT)))
-        if not shown and not same(before.arguments.get(name), after.arguments.get(name)):
+        if not shown and name in changed:
             shown = [f"{place}: a masked value changed"]
         found += shown
     swapped = [f"action: {title(before)} → {title(after)}"] if before.name != after.name else []

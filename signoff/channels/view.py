@@ -1,0 +1,201 @@
+"""The one place where a decision is masked for a person. Channels draw what they get from here."""
+
+from signoff.channels import entries, words
+from signoff.channels.explanation import explain
+from signoff.channels.words.changes import differences
+from signoff.policies.masking import Mask
+from signoff.policies.people import progress
+from signoff.schemas.actions import Action, ActionSpace, BlockedAction, Option
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.defaults import as_run
+from signoff.schemas.request import Rationale, Request
+from signoff.schemas.values import lookup, same
+from signoff.schemas.view import Question, Ruling, View
+
+_PURPOSE = 240
+
+
+def view_of(decision: Decision, *, explained: bool = False, offer: Request | None = None) -> View:
+    """`offer` is what an in-process channel was handed, which a wrapper may have changed."""
+    mask, request, found = Mask.of(decision), decision.request, decision.evaluation
+
+    def say(text: str) -> str:
+        return words.prose(mask.text(text)) if text else ""
+
+    action, space, snapshot = decision.action, (offer or request).space, (offer or request).snapshot
+    # The decision's own if it is the same, since a masked value can decide which defaults apply.
+    if offer and offer.action and not (action and mask.action(action).same_as(offer.action)):
+        action = offer.action
+    option = space.option(action.name) if action else None
+    flow = option if option and option.flow else None
+    description = say(option.description) if option else ""
+    verdicts = lookup(flow.evidence, "enabling_verdicts") if flow else ()
+    behalf = f", on behalf of {mask.notice(request.on_behalf_of)}" if request.on_behalf_of else ""
+    short = any(len(voters) < need.quorum for need, voters in progress(decision))
+    reason = say(decision.reason)
+    return View(
+        id=decision.id,
+        status=decision.status,
+        round=decision.round,
+        tier=decision.tier,
+        headline=words.headline(decision),
+        warnings=[say(warning) for warning in found.warnings] if found is not None else [],
+        policy=words.prose(request.policy),
+        agent=words.prose(request.agent + behalf),
+        # Until a worker has applied the policy, nobody knows what in the goal must be masked.
+        goal=say(request.goal) if decision.fingerprint else "",
+        action=words.title(action) if action else "",
+        description=description,
+        purpose=description if flow else _start_of(description),
+        flow=flow is not None,
+        enabling_verdicts=say(", ".join(str(lookup(v, "verdict_type")) for v in verdicts or ())),
+        arguments=entries.arguments(action, mask, space, snapshot) if action else [],
+        changed_by=decision.changes[-1].by if decision.changes else None,
+        changes=_last_change(decision, mask),
+        reasoning=say(decision.reasoning),
+        confidence=decision.rationale.confidence if decision.rationale else None,
+        edited=words.edited(decision),
+        ruling=_ruling(decision),
+        question=_question(decision),
+        reason=reason,
+        decided_by=decision.decided_by,
+        overridden=decision.approved and bool(decision.decided_by) and short,
+        # No field holds what a denier or an overrider wrote: it follows "denied by NAME: ".
+        why=say(decision.reason.partition(": ")[2]) if decision.decided_by else reason,
+        instead=say(decision.instead),
+        repeats=decision.repeats,
+        outcome=say(_outcome(decision)),
+        explanation=explain(decision, mask) if explained else None,
+    )
+
+
+def _start_of(description: str) -> str:
+    """Tools' makers write pages for a model to read."""
+    if len(description) <= _PURPOSE:
+        return description
+    end = description.rfind(" ", _PURPOSE // 2, _PURPOSE)
+    return description[: end if end > 0 else _PURPOSE] + "…"
+
+
+def _last_change(decision: Decision, mask: Mask) -> list[str]:
+    if not decision.changes:
+        return []
+    change, space = decision.changes[-1], decision.request.space
+    lines = [f"Asked for: {words.prose(mask.text(change.feedback))}"] if change.feedback else []
+    if decision.action and not decision.selection:
+        before, after = as_run(space, change.before), as_run(space, decision.action)
+        old, new = before.arguments, after.arguments
+        changed = {name for name in {**old, **new} if not same(old.get(name), new.get(name))}
+        found = differences(mask.action(before), mask.action(after), changed)
+        lines += found or ["The action is unchanged."]
+    return lines
+
+
+def _ruling(decision: Decision) -> Ruling | None:
+    if (found := decision.evaluation) is None:
+        return None
+    risks = [
+        words.prose(f"{rule.detail} (rule {rule.name!r})")
+        for rule in found.rules
+        if rule.outcome == "matched" and rule.tier and rule.detail
+    ]
+    if claimed := decision.rationale.risk if decision.rationale else None:
+        levels = ", ".join(f"{part} {level}" for part, level in claimed)
+        risks.append(f"{levels} ({words.dated('as claimed', words.edited(decision))})")
+    return Ruling(
+        summary=words.summary(found),
+        denied=found.denied,
+        is_reason=decision.status is Status.WAITING or not found.needs_approval,
+        risks=risks,
+        passed_checks=words.prose(", ".join(check.name for check in found.checks if check.passed)),
+    )
+
+
+def _question(decision: Decision) -> Question | None:
+    requirements, deadline = decision.requirements, decision.expires_at
+    if decision.status is not Status.WAITING or not requirements or not deadline:
+        return None
+    further = {"modify": requirements.can_modify, "override": requirements.override}
+    return Question(
+        quorum=words.quorum(decision),
+        voters=tuple(vote.by for vote in decision.votes),
+        answers=["approve", "deny", *(answer for answer, allowed in further.items() if allowed)],
+        expires_at=deadline,
+        approves_on_timeout=requirements.on_timeout == "approve",
+    )
+
+
+def _outcome(decision: Decision) -> str:
+    if outcome := decision.outcome:
+        return f"It {decision.execution}" + (f": {outcome.detail}" if outcome.detail else "")
+    return "Unknown: it is claimed, and no outcome is recorded" if decision.claim else ""
+
+
+def brief(decision: Decision, action: Action, space: ActionSpace) -> str:
+    """An action's arguments on one line, for a list that has no room for a view of each."""
+    return entries.brief(action, Mask.of(decision), space)
+
+
+def blocked(decision: Decision, space: ActionSpace) -> list[str]:
+    return entries.blocked(space, Mask.of(decision))
+
+
+def masked_copy(decision: Decision) -> Decision:
+    """For approvers over HTTP, who get the decision's own shape."""
+    mask, request = Mask.of(decision), decision.request
+
+    def case(rationale: Rationale | None) -> Rationale | None:
+        if rationale is None:
+            return None
+        notes = {k: tuple(mask.data(v)) for k, v in rationale if isinstance(v, tuple)}
+        return rationale.model_copy(update=notes)
+
+    def offered(option: Option) -> Option:
+        shown = {
+            "description": mask.text(option.description),
+            "evidence": mask.data(option.evidence),
+        }
+        parameters = mask.schema(option.parameters)
+        declared = parameters.get("properties")
+        for name, schema in declared.items() if isinstance(declared, dict) else ():
+            if isinstance(schema, dict) and "default" in schema:  # It runs as an argument does.
+                default = {name: option.parameters["properties"][name]["default"]}
+                drawn = mask.action(Action.model_construct(name=option.name, arguments=default))
+                [schema["default"]] = drawn.arguments.values()
+        return option.model_copy(update={**shown, "parameters": parameters})
+
+    def barred(actions: tuple[BlockedAction, ...]) -> tuple[BlockedAction, ...]:
+        return tuple(b.model_copy(update={"reason": mask.text(b.reason)}) for b in actions)
+
+    space = request.space
+    seen = request.snapshot.model_dump()
+    asked = {
+        "key": mask.data(request.key),
+        "on_behalf_of": request.on_behalf_of and mask.notice(request.on_behalf_of),
+        "goal": mask.text(request.goal),
+        "options": None,
+        "action_space": ActionSpace.model_construct(
+            options=tuple(map(offered, space.options)),
+            blocked=barred(space.blocked),
+            verdicts=tuple(mask.data(space.verdicts)),
+        ),
+        "action": request.action and mask.action(request.action),
+        "reasoning": mask.text(request.reasoning),
+        "rationale": case(request.rationale),
+        "snapshot": request.snapshot.model_copy(update={k: mask.data(v) for k, v in seen.items()}),
+    }
+    changes = (
+        c.model_copy(update={"before": mask.action(c.before), "feedback": mask.text(c.feedback)})
+        for c in decision.changes
+    )
+    return decision.model_copy(
+        update={
+            "request": request.model_copy(update=asked),
+            "action": decision.action and mask.action(decision.action),
+            "changes": tuple(changes),
+            "instead": mask.text(decision.instead),
+            "reasoning": mask.text(decision.reasoning),
+            "rationale": case(decision.rationale),
+            "selection": None,
+        }
+    )
