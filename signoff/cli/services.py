@@ -37,10 +37,10 @@ def worker(
         if name not in QUEUES:
             raise ConfigError(f"no queue {name!r}; {suggest(name, QUEUES)}")
     settings = load_settings()
-    logs.configure(settings.log_level)
-    policies = load_policies(settings.config)
-
     with for_good():
+        logs.configure(settings.log_level)
+        policies = load_policies(settings.config)
+
         import signoff.schemas.keywords  # noqa: F401 (Or the first decision would wait for it.)
         from signoff.workers.app import run_worker
 
@@ -49,11 +49,12 @@ def worker(
 
 def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
     """Run the HTTP server, which also takes Slack's clicks."""
+    settings = load_settings()
     with for_good():
+        logs.configure(settings.log_level)
+
         from signoff.api import server
 
-    settings = load_settings()
-    logs.configure(settings.log_level)
     server.serve(settings, host, port)
 
 

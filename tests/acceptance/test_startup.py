@@ -23,8 +23,10 @@ policies:
     approval: {role: finance}
 """
 REQUEST = {"policy": "refunds", "action": {"name": "pay", "arguments": {"sum": 5}}}
-SERVICES = {"anthropic", "cel_expr_python", "celery", "fastapi", "jinja2", "slack_bolt", "uvicorn"}
-NO_CLIENTS = SERVICES | {"jsonschema", "ruamel", "slack_sdk", "structlog", "signoff.inline"}
+NO_CLIENTS = {
+    *("anthropic", "cel_expr_python", "celery", "fastapi", "jinja2", "jsonschema", "ruamel"),
+    *("signoff.inline", "slack_bolt", "slack_sdk", "structlog", "uvicorn"),
+}
 NO_LIBRARYS = NO_CLIENTS | {"pydantic_settings", "rich", "typer"}
 COMMAND = "from signoff.cli import main; main()"
 
@@ -78,8 +80,7 @@ def test_an_everyday_command_loads_no_service(stack, command):
     modules = loaded(COMMAND, *arguments, env=stack.env, input=json.dumps(REQUEST))
 
     assert "redis" in modules
-    assert not modules & {*SERVICES, "ruamel", "structlog", "signoff.cli.services"}
-    assert "slack_sdk" not in modules or command.startswith("approve")
+    assert not modules & NO_CLIENTS
 
 
 def test_every_name_can_be_loaded_by_many_threads_at_once():
