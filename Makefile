@@ -13,9 +13,10 @@ demo: .venv/.stamp-run
 	@scripts/install-redis.sh || echo "Going on without a Redis server." >&2
 	@$(BIN)/signoff demo
 
+# More processes than cores, since many tests wait for a deadline. tests/conftest.py sets the order.
 test: .venv/.stamp-dev
 	@scripts/install-redis.sh
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.stamp-dev
 	$(BIN)/ruff check

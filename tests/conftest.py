@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 from pydantic import SecretStr
 
+from signoff.cli.loading import for_good
 from tests.support.stack import ROOT, clean_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -15,6 +16,20 @@ _LIVE_KEY = "SIGNOFF_LIVE_ANTHROPIC_API_KEY"
 _environment = clean_environment(**{_LIVE_KEY: os.environ.get(_LIVE_KEY)})
 os.environ.clear()
 os.environ.update(_environment)
+
+# A file goes to one process, so a long one that starts late leaves the others with nothing to do.
+_LONGEST = ("test_recovery", "test_adapters", "test_operating", "test_conversation", "test_short")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    with for_good():  # The SDKs that the tests import define thousands of classes.
+        return (yield)
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files first, and the unit tests last, where they fill the gaps."""
+    items.sort(key=lambda test: (test.path.stem not in _LONGEST, test.path.parent.name == "unit"))
 
 
 @pytest.fixture(scope="session")

@@ -40,10 +40,9 @@ def pick(name, **arguments):
 def waiting_for(stack, agent, name):
     def find():
         assert agent.popen.poll() is None, agent.log
-        rows = stack.cli("list", "--status", "waiting", "--json").rows
-        return next((row["id"] for row in rows if row["action"]["name"] == name), None)
+        return [d for d in stack.decisions() if d.status == "waiting" and d.action.name == name]
 
-    return stack.client.get(until(find, timeout=60, what=lambda: agent.log))
+    return until(find, timeout=60, what=lambda: agent.log)[0]
 
 
 def test_the_example_finishes_its_job_with_one_step_denied_and_one_modified(tmp_path):
@@ -97,7 +96,7 @@ def paying(policy, pay, **settings):
 
 
 def latest(stack):
-    return stack.client.get(stack.cli("list", "--limit", 1, "--json").rows[0]["id"])
+    return stack.decisions()[0]
 
 
 @pytest.mark.parametrize(
@@ -147,10 +146,8 @@ def test_nothing_runs_if_a_critical_fact_changed_while_a_person_was_asked(stack)
     agent = paying(stack.client.policy("careful", timeout=40), lambda: paid.append(1), state=facts)
     with ThreadPoolExecutor() as pool:
         stepping = pool.submit(agent.step, "go")
-        [waiting] = until(
-            lambda: stack.cli("list", "--status", "waiting", "--json").rows, timeout=30
-        )
+        [waiting] = until(lambda: [d for d in stack.decisions() if d.status == "waiting"], 30)
         facts["balance"] = 0
-        stack.cli("approve", waiting["id"], "--as", ALICE)
+        stack.cli("approve", waiting.id, "--as", ALICE)
     step = stepping.result()
     assert (step.status, "balance" in step.reason, paid) == ("failed", True, [])

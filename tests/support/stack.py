@@ -38,7 +38,7 @@ def clean_environment(**extra):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
-def run_cli(*arguments, env, cwd, input=None, timeout=60):
+def run_cli(*arguments, env, cwd, input=None, timeout=150):
     """Run `signoff`. The result's `rows` are its lines of JSON, if it was asked for them."""
     done = subprocess.run(
         [*SIGNOFF, *map(str, arguments)],
@@ -239,6 +239,10 @@ class Stack:
 
     def status(self, decision):
         return self.client.get(decision.id).status
+
+    def decisions(self):
+        """Newest first."""
+        return [self.client.get(id.decode()) for id in self.redis.zrevrange("signoff:all", 0, -1)]
 
     def events(self, decision):
         return [
