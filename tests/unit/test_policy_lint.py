@@ -74,7 +74,7 @@ def test_a_quorum_that_an_edit_carries_into_tier_4_is_a_warning(check):
     keys = ("approval: {role: finance, quorum: 2}", "escalation: {role: directors}")
     roles = "{finance: [ann, ben], directors: [dee]}"
     assert places(check(*keys, roles=roles)) == [("warning", 5, "approval.quorum")]
-    assert check(*keys, "max_rounds: 1", roles=roles) == []
+    assert len(check(*keys, "max_rounds: 1", roles=roles)) == 1, "a claim still takes it there"
 
 
 @pytest.mark.parametrize(
