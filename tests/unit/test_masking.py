@@ -39,6 +39,76 @@ def test_names_that_only_look_secret_are_shown(name):
     assert Mask.of(deciding()).data({name: 1}) == {name: 1}
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *((name, "swordfish") for name in ("SecretString", "secret_value", "AccountKey")),
+        *((name, "swordfish") for name in ("_pw", "pwd", "pass", "db_pass", "smtpPass")),
+        *((name, "sk_live_zz9y8x7w6v") for name in ("key", "stripe_key", "_key", "mapsKey")),
+        ("key", "9f86d081884c7d659a2feaa0c55ad015"),
+        ("X-Auth", "abc123def456"),
+        ("auth", "JWT jjj123def456"),
+        ("auth", "ann:hunter22"),
+    ],
+)
+def test_a_credential_under_a_less_usual_name_is_hidden_and_comes_back(name, value):
+    decision = deciding({"self": {name: value}, "n": 1})
+    assert shown(decision) == {"self": {name: MASKED}, "n": 1}
+    assert restore(decision, {"self": {name: MASKED}, "n": 2}) == {"self": {name: value}, "n": 2}
+
+
+def test_the_password_of_a_login_is_hidden_and_its_user_is_not():
+    assert shown(deciding({"auth": ["ann", "hunter22"]})) == {"auth": ["ann", MASKED]}
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("key", v) for v in ("orders/2024.csv", "PROJ-1234", "customer20240101", "secrets_v2")),
+        *(("key", v) for v in ("user:9f86d081884c7d65", "a/9f86d081884c7d65", "NO9386011117947")),
+        *((f"{kind}_key", "9f86d081884c7d659a2f") for kind in ("idempotency", "sort", "primary")),
+        *(("pwd", v) for v in ("/home", "~", ".", "src/app", "C:\\Users")),
+        *(("pass", v) for v in (True, "yes", 2)),
+        *((name, "north") for name in ("bypass", "compass", "boarding_pass")),
+        *(("auth", v) for v in ("oauth2", "none", "https://login.example")),
+        ("token_value", "5000"),
+    ],
+)
+def test_what_is_no_credential_is_shown_under_such_a_name(name, value):
+    assert shown(deciding({name: value})) == {name: value}
+
+
+def test_such_a_name_can_be_unmasked_and_the_model_can_pass_its_fact_on():
+    arguments = {"key": "sk_live_zz9y8x7w6v"}
+    assert shown(deciding(arguments, unmasked=("key",))) == arguments
+    assert restore(deciding(snapshot={"facts": arguments}), {"key": MASKED}) == arguments
+
+
+@pytest.mark.parametrize("name", ["token", "x token", "USDC_token", "password", "ssn", "pw"])
+@pytest.mark.parametrize(
+    "value",
+    [
+        *(5000, 2.5, "5000", "5,000.00", "5000 USD", "5000USDC", "$5000", "1e6", [5000]),
+        *("0xAb12cd34", "eve@evil.example", "/etc", "drop table users", "git push --force"),
+    ],
+    ids=str,
+)
+def test_a_secrets_name_beside_an_amount_a_place_or_a_command_blanks_nothing(name, value):
+    for arguments in (
+        {"key": name, "value": value},
+        {"name": name, "value": value, "description": "pay"},
+        {"transfer": {"name": name, "value": value}},
+        {"legs": [[name, value]]},
+    ):
+        assert shown(deciding(arguments, masked=("ssn",))) == arguments
+
+
+def test_a_number_that_the_policy_masks_is_hidden_in_a_pair():
+    arguments = {"name": "ssn", "value": "123-45-6789", "more": [{"name": "cvv", "value": 123}]}
+    seen = shown(deciding(arguments, masked=("ssn", "cvv")))
+    assert (seen["value"], seen["more"][0]["value"]) == (MASKED, MASKED)
+
+
 def test_a_secret_is_hidden_wherever_text_repeats_it():
     mask = Mask.of(deciding({"authorization": 'Bearer ab"cd-ef'}))
     assert mask.text('raw ab"cd-ef, in JSON ab\\"cd-ef') == f"raw {MASKED}, in JSON {MASKED}"

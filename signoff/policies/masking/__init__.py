@@ -9,7 +9,7 @@ restoring  putting them back into what was written from a masked view
 mask       all of it together, for one decision
 """
 
-from signoff.policies.masking.marking import MASKED
 from signoff.policies.masking.mask import Mask
+from signoff.policies.masking.shapes import MASKED
 
 __all__ = ["MASKED", "Mask"]

@@ -6,16 +6,13 @@ So a value ends wherever it could begin to do something, whatever the quotes see
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
+from heapq import merge
 
 from signoff.policies.masking import shapes
-from signoff.policies.masking.names import Names, fold
-from signoff.policies.masking.shapes import Span
-
-SCHEME = re.compile(r"(?i:bearer|basic|token|bot|apikey|api-key|key|negotiate|oauth|ssws) ++")
-"""What comes before the credential in an Authorization header."""
+from signoff.policies.masking.names import Names, doubtful, fold
+from signoff.policies.masking.shapes import MASKED, Span
 
 _NAME = re.compile(
     r"(?<![\w.-])(?P<name>[\w.-]++)"
@@ -42,6 +39,7 @@ _REFERENCE = re.compile(r"(?<!\$)\$\{?+([A-Za-z_]\w*+)")
 _ACTS = re.compile(r"[;|&<>(][;|&<>(){]*+(?:[a-z_-]{2,}+\d?+(?![^\W_])|[\w-]*+[/.~*?$,])")
 _AT_HOST = re.compile(f"@{_HOST}")
 _GROUPS = re.compile(r"(?: \d{2,6}+(?![\w/.-]\w)){1,8}")
+_PARAMETER = re.compile(r'[a-z_]++=\\*+"[\w\[]')  # Its own name says whether it is secret.
 _COOKIE = re.compile(r"; ?([\w.-]++)=")
 _LINE_END = re.compile(r"[ \t]*+(?:$|[\r\n]|\\[rn]|(?<=\s)#)")
 _LINE_START = re.compile(r"(?:^|\n|\\n)(?P<indent>[ \t]*+)(?:[-+>#] ?)?$")
@@ -52,9 +50,12 @@ _NO_VALUE = re.compile(
 _SWITCH = re.compile(r"-++(?:no|ask|with|without|show|use|skip|include|reset|all)-")
 _CODE = re.compile(r"[A-Za-z_.]++")
 _VARIABLE = re.compile(r"[a-z]++(?:[_.]++[a-z]++)++")
-# Names that often mean something else, so their value must look the part.
-_SHORT_FOR = re.compile(r"(?:^|[_.-])(?:pass|pwd|auth)$", re.IGNORECASE)
-_IN_QUERY = re.compile(r"(?:^|-)(?:key|sig|signature)$", re.IGNORECASE)
+_IN_QUERY = re.compile(r"[?&](?:[\w-]*-)?(?:key|sig|signature)|.?signature", re.IGNORECASE)
+# What leads to the next item of a list, or to the next line of a block in YAML.
+_BELOW = r"[ \t]*+(?:\r?\n|\\n)(?:[ \t]*+- |[ \t]++)"
+_FIRST_ITEM = re.compile(rf"[\[(]\s*+|(?:[|>][+\d-]{{0,2}}+)?+{_BELOW}")
+_NEXT_ITEM = re.compile(rf"(?:\\*+[\"'])?+(?:,\s*+|{_BELOW})")
+_ITEM_END = re.compile(rf"\\*+[\"']|[,\])]|{_LINE_END.pattern}")
 
 _USERINFO = re.compile(
     r"://(?P<user>[^\s/?#\\:\"'`;|&<>]*+)(?::(?!\d*+[/?#\\])(?P<rest>[^\s\"'`\\]{1,512}+))?"
@@ -67,12 +68,16 @@ _PROGRAM = re.compile(
     r"|sshpass -p ?+|(?:docker|podman|az) login\b[^\n;|&]{0,200}? -p ++"
     r"|redis-cli\b[^\n;|&]{0,200}? -a ++)"
 )
-_PAIR = re.compile(
-    r"""\b(?i:name|key)\\{0,7}["']?+ ?[:=] ?\\{0,7}["']?+(?P<name>[\w.-]++)\\{0,7}["']?+"""
-    r""",?+\s{0,40}+\\{0,7}["']?+(?i:value)\\{0,7}["']?+ ?[:=] ?"""
+_MARK = r"""\\{0,7}["']?+"""
+_NAMED = rf"\b(?i:name|key){_MARK} ?[:=] ?{_MARK}(?P<name>[\w.-]++)"
+_VALUED = rf"\b(?i:value){_MARK} ?[:=] ?+"
+_AND = rf"{_MARK},?+\s{{0,40}}+{_MARK}"
+_PAIRS = (
+    re.compile(_NAMED + _AND + _VALUED),
+    re.compile(rf"""{_VALUED}(?={_MARK}[^\r\n"'\\,}}]{{1,200}}+{_AND}{_NAMED})"""),
 )
 _ELEMENT = re.compile(r"<(?P<name>[\w.:-]++)>(?P<value>[^\s<>\"'`]++)</(?P=name)>")
-_PEM = re.compile(r"PRIVATE KEY-----(?:\r?\n|\\n)((?:[A-Za-z\d+/=]{4,}+(?:\r?\n|\\n))++)-----END")
+_PEM = re.compile(r"PRIVATE KEY-----(?:\s|\\n)++((?:[A-Za-z\d+/=]{4,}+(?:\s|\\n)++)++)-----END")
 _NAMELESS = re.compile(r"://|[Bb]earer |Basic |(?i:identified by)|curl|mysql|mariadb|login|redis-")
 
 
@@ -94,31 +99,28 @@ class _Search:
     def spans(self) -> Iterator[Span]:
         text, done = self.text, 0
         for found in _NAME.finditer(text):
-            if found.start() >= done and (name := self._secret_name(found)):
+            if found.start() >= done and (name := self._name(found)):
                 done = self._after(found, name)
         yield from self._paired()
         yield from self._nameless()
         # `TOKEN=reboot; $TOKEN` would run what was hidden.
         uses = (use for use in _REFERENCE.finditer(text) if use.start() not in self._used_as_secret)
-        used = Counter(use[1] for use in uses)
+        used = {use[1] for use in uses}
         for name, (start, stop) in self._assigned:
             if name not in used or shapes.may_be_credential(text[start:stop]):
                 yield start, stop
 
-    def _secret_name(self, found: re.Match[str]) -> str | None:
+    def _name(self, found: re.Match[str]) -> str | None:
+        """The name, if it may be a secret's."""
         name, start, names = found["name"], found.start(), self.names
         if names.hides(name) or names.listed(name.rpartition(".")[2]):
             return name
-        if found["link"].strip() in ("", "is") and not name[0].isalpha():
-            return None
-        if _SHORT_FOR.search(name) or (
-            self.text[start - 1 : start] in ("?", "&") and _IN_QUERY.search(name)
-        ):
-            return None if names.shows(name) else name
         before = _WORD_BEFORE.search(self.text, max(0, start - 30), start)  # As in "API key".
         if before and names.hides(both := before[0] + name) and not names.shows(name):
             return None if fold(name).endswith("token") else both
-        return None
+        linked = found["link"].strip() not in ("", "is") or name[0] == "-"
+        signs = name.lower().endswith(("sig", "signature")) and not names.shows(name)
+        return name if linked and (signs or doubtful(name[-200:])) else None
 
     def _after(self, found: re.Match[str], name: str) -> int:
         """Note the value that follows a secret's name, if it is one. Returns where it ends."""
@@ -128,19 +130,20 @@ class _Search:
             return start  # A host, a variable, or `TOKEN= reboot`.
         if found["close"] and link.strip() in ("", "is"):
             return start
-        quote = _QUOTE.match(text, start)
-        start = quote.end() if quote else start
-        scheme = SCHEME.match(text, start) if link.strip() else None
-        start = scheme.end() if scheme else start
-        self._used_as_secret.add(start)
-        stop = self._quoted(quote, start) if quote else self._word(start, _ENDS.get(lead[-1:], ""))
+        if link.strip() and self.names.hides(name) and (first := _FIRST_ITEM.match(text, start)):
+            own_line = _LINE_START.search(lead) or lead.endswith((" '", ' "'))
+            return self._items(name, first) if own_line or first[0][0] in "[(" else start
+        quote, start, stop = self._value(start, _ENDS.get(lead[-1:], ""))
+        if credential := self._after_scheme(start, name, lead, link, quote):
+            self._assigned.append((name, credential))
+            return credential[1]
         reached = stop
         if not quote and start < stop:
             stop = self._several_words(name, lead, link, start, stop)
         value = text[start:stop]
         if _NO_VALUE.fullmatch(value) or shapes.is_location(value):
             return start if "://" not in value and len(value) < 40 else reached
-        if not self._is_secret(found, name, lead, value, stop, quote, bool(scheme)):
+        if not self._is_secret(found, name, lead, (start, stop), quote):
             return start if len(value) < 40 else reached
         self._assigned.append((name, (start, stop)))
         if fold(name).endswith("cookie") and (quote or lead[-1:] in "\n\"'"):
@@ -152,41 +155,79 @@ class _Search:
                     self._assigned.append((more[1], (more.end(), stop)))
         return stop
 
+    def _value(self, start: int, end: str = "") -> tuple[re.Match[str] | None, int, int]:
+        """The quote that opens a value, if any, and where the value starts and stops."""
+        quote = _QUOTE.match(self.text, start)
+        start = quote.end() if quote else start
+        self._used_as_secret.add(start)
+        return quote, start, self._quoted(quote, start) if quote else self._word(start, end)
+
+    def _after_scheme(
+        self, start: int, name: str, lead: str, link: str, quote: re.Match[str] | None
+    ) -> Span | None:
+        """The credential, if the first word of a value only names its kind."""
+        text, scheme = self.text, shapes.SCHEME.match(self.text, start)
+        assigns = not quote and link.strip() != ":"  # `TOKEN=basic reboot` runs its second word.
+        header = fold(name).endswith(("authorization", "auth")) or name[:2] in ("X-", "x-")
+        if not (scheme and (scheme["usual"] or (header and not assigns))):
+            return None
+        start = scheme.end()
+        stop = self._quoted(quote, start) if quote else self._word(start)
+        word = text[start:stop]
+        if assigns:
+            secret = shapes.looks_generated(word) or text.startswith(MASKED, start)
+            return (start, stop) if secret else None
+        self._used_as_secret.add(start)
+        closed = _QUOTE.match(text, stop) and (quote or lead[-1:] in ("'", '"'))
+        sure = (closed or (scheme["usual"] and header)) and self.names.hides(name)
+        if text.startswith(("$", MASKED), start) or _PARAMETER.match(text, start):
+            return start, start
+        shaped = shapes.looks_generated if scheme[0].islower() else shapes.may_be_credential
+        if sure or shaped(word, named=True):
+            return start, start if _NO_VALUE.fullmatch(word) or shapes.is_location(word) else stop
+        return None
+
+    def _items(self, name: str, first: re.Match[str]) -> int:
+        """A list, or the lines below a name. A shell would run those, so no plain word goes."""
+        done = first.start()
+        step: re.Match[str] | None = first
+        while step:
+            _, start, stop = self._value(step.end())
+            word = self.text[start:stop]
+            if not (shapes.looks_generated(word, named=True) and _ITEM_END.match(self.text, stop)):
+                break
+            self._assigned.append((name, (start, done := stop)))
+            step = _NEXT_ITEM.match(self.text, stop)
+        return done
+
     def _is_secret(
-        self,
-        found: re.Match[str],
-        name: str,
-        lead: str,
-        value: str,
-        stop: int,
-        quote: re.Match[str] | None,
-        scheme: bool,
+        self, found: re.Match[str], name: str, lead: str, span: Span, quote: re.Match[str] | None
     ) -> bool:
         """Prose and code mention these names too, so the looser the link, the more it takes."""
-        link, after = found["link"], self.text[stop : stop + 1]
+        start, stop = span
+        link, value, after = found["link"], self.text[start:stop], self.text[stop : stop + 1]
         listed = self.names.listed(name) or self.names.listed(name.rpartition(".")[2])
         if not quote and (after in ("(", "[") or (link == " = " and _VARIABLE.fullmatch(value))):
             return False
         if not (listed or self.names.hides(name)):
-            if _SHORT_FOR.search(name):
-                linked = "=" in link or (":" in link and name != "PASS")
-                return linked and shapes.may_be_credential(value)
-            return len(value) >= 16 and shapes.looks_generated(value)
-        likely = shapes.may_be_credential(value) or (
+            if _IN_QUERY.fullmatch(lead[-1:] + name[-99:]):
+                return len(value) >= 16 and shapes.looks_generated(value)
+            if (name, link) == ("PASS", ": ") or not self.names.suspects(name, value):
+                return False
+        likely = shapes.may_be_credential(value, named=True) or (
             (listed or fold(name).endswith("password")) and sum(map(str.isdigit, value)) >= 4
         )
         if link.strip() in ("", "is"):
+            place = shapes.is_surely_place(value, name)
             if name.startswith("-"):
-                return not (value.startswith("-") or _SWITCH.match(name) or shapes.is_place(value))
+                return not (value.startswith("-") or _SWITCH.match(name) or place)
             if quote and (name == "PASSWORD" or link == " is " or lead.endswith("with ")):
                 return True
             if listed or link == " is " or fold(name).endswith(("password", "key")):
-                return likely and not shapes.is_place(value)
+                return likely and not place
             return len(value) >= 20 and shapes.looks_generated(value)
         if quote:
             return likely or self._opens(quote)
-        if scheme and fold(name).endswith("authorization"):
-            return True
         if link == "=":  # But not `login(password=given)`.
             keyword = lead[-1:] in ("(", " ") and after in (",", ")") and _CODE.fullmatch(value)
             return not keyword
@@ -217,7 +258,7 @@ class _Search:
         if wordy and link in (": ", " = ") and _LINE_START.search(lead):
             line = _LINE.match(text, start)
             if line and shapes.is_passphrase(line[0]) and _LINE_END.match(text, line.end()):
-                return line.end()
+                return stop if shapes.is_sentence(line[0]) else line.end()
         return stop
 
     def _quoted(self, quote: re.Match[str], start: int) -> int:
@@ -254,17 +295,15 @@ class _Search:
     def _paired(self) -> Iterator[Span]:
         """`name: API_KEY, value: …` in any notation, and `<password>…</password>`."""
         text, done = self.text, 0
-        for pair in _PAIR.finditer(text):
-            if (start := pair.end()) >= done and self.names.hides(pair["name"]):
-                quote = _QUOTE.match(text, start)
-                start = quote.end() if quote else start
-                start = scheme.end() if (scheme := SCHEME.match(text, start)) else start
-                done = self._quoted(quote, start) if quote else self._word(start)
-                if not shapes.is_location(text[start:done]):
+        for pair in merge(*(pattern.finditer(text) for pattern in _PAIRS), key=re.Match.end):
+            if pair.end() >= done and self.names.hides(name := pair["name"]):
+                quote, start, done = self._value(pair.end())
+                start, done = self._after_scheme(start, name, "", ":", quote) or (start, done)
+                if self.names.pairs(name, text[start:done], alone=True, in_list=True):
                     yield start, done
         for element in _ELEMENT.finditer(text):
-            value = element["value"]
-            if self.names.hides(element["name"]) and _inert(value) and not shapes.is_place(value):
+            name, value = element["name"], element["value"]
+            if self.names.hides(name) and _inert(value) and not shapes.is_surely_place(value, name):
                 yield element.span("value")
 
     def _nameless(self) -> Iterator[Span]:
@@ -276,14 +315,12 @@ class _Search:
         for pattern in (_BEARER, _PROGRAM):
             done = 0
             for found in pattern.finditer(text):
-                if (start := found.end()) < done:
+                if found.end() < done:
                     continue
-                quote = _QUOTE.match(text, start)
-                start = quote.end() if quote else start
+                quote, start, done = self._value(found.end())
                 if pattern is _PROGRAM and found["quote"]:
                     quote = _QUOTE.match(text, found.start("quote"))
-                self._used_as_secret.add(start)
-                done = self._quoted(quote, start) if quote else self._word(start)
+                    done = self._quoted(quote, start) if quote else done
                 value = text[start:done]
                 if pattern is _BEARER and not (found["sql"] and quote):
                     if shapes.looks_generated(value):
@@ -291,8 +328,9 @@ class _Search:
                 elif not (value.startswith("-") or shapes.is_location(value)):
                     yield start, done
         for key in _PEM.finditer(text):
-            if all(map(shapes.may_be_credential, re.split(r"\r?\n|\\n", key[1])[:-2] or [""])):
-                yield key.start(1), key.start(1) + len(key[1].removesuffix("\\n").rstrip())
+            body = key[1].replace("\\n", "  ").rstrip()
+            if all(map(shapes.may_be_credential, body.split()[:-1] or [""])):
+                yield key.start(1), key.start(1) + len(body)
 
     def _userinfo(self, url: re.Match[str]) -> Iterator[Span]:
         user, at, _ = url["user"].partition("@")
@@ -308,6 +346,12 @@ class _Search:
             password = password[: host.start()]
         self._used_as_secret.add(start)
         yield start, start + len(password) if _inert(password) else self._word(start)
+
+
+def does_nothing(value: str, *, literal: bool) -> bool:
+    """One inert word, or a few plain ones."""
+    word = _IN_QUOTES.fullmatch(value) and _inert(value, literal=literal)
+    return not shapes.is_location(value) and bool(word or shapes.is_passphrase(value))
 
 
 def _inert(value: str, *, literal: bool = False) -> bool:

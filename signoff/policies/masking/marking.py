@@ -2,22 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from signoff.policies.masking import in_text, shapes
 from signoff.policies.masking.names import Names, Path, fold
-from signoff.policies.masking.shapes import Span
+from signoff.policies.masking.shapes import MASKED, Span
 from signoff.schemas.values import MAX_DEPTH, STRICT, is_number
-
-MASKED = "[masked]"
 
 _NAME_KEYS = {"name", "key", "header", "field", "variable", "parameterkey", "parametername"}
 _VALUE_KEYS = {"value", "val", "values", "parametervalue"}
 _LABEL_KEYS = {"type", "description", "comment", "enabled", "disabled", "secret", "sensitive"}
-_ONE_NAME = re.compile(r"[\w. -]{1,200}+:?")
-_SUBSTITUTES = re.compile(r"\$[({]|`.*`|^\$[A-Za-z_]\w*+$", re.DOTALL)
 _JSON_SCALAR = re.compile(r'"(?:[^"\\]++|\\.)*+"|[^\s,:\[\]{}"]++')
+_JSON_START = re.compile(r'"?[\[{][\s\[{]{0,40}+\\?"')
+_JSON_RUN = re.compile(rf'(?={_JSON_START.pattern})(?:"(?:[^"\\]++|\\.)*+"|[\w\s,:.+\[\]{{}}-])++')
 _JSON_COLON = re.compile(r"\s*+:")
 _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
 _MOST_NESTED = 4  # JSON text inside JSON text. Deeper still, it is searched as any other text.
@@ -84,14 +83,10 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
-def _nowhere(_: str) -> Sequence[Span]:
-    return ()
-
-
 @dataclass(frozen=True)
 class Marker:
     names: Names
-    repeats: Callable[[str], Sequence[Span]] = _nowhere
+    repeats: Callable[[str], Sequence[Span]] = field(default=lambda _: ())
     """Finds what else is to be hidden in text."""
     whole_repeat: Callable[[str], bool] | None = None
     """Whether a key or a number is to be hidden."""
@@ -102,9 +97,10 @@ class Marker:
     def mark(self, value: Any, path: Path = (), *, in_list: bool = False) -> Any:
         """A copy with `Hidden` in place of whatever is masked."""
         if isinstance(value, str):
-            return self._text(value)
+            doubted = path and self.names.suspects(path[-1], value, path[:-1])
+            return Hidden(value) if doubted else self._text(value)
         if isinstance(value, dict):
-            paired = self._paired_key(value)
+            paired = self._paired_key(value, in_list)
             marked = {}
             for key, item in value.items():
                 if self.names.conceals(key, item, path):
@@ -114,21 +110,15 @@ class Marker:
                     marked[self._key(key)] = inner
             return marked
         if isinstance(value, list | tuple):
-            return [
-                self._item(value, index, in_list)
-                if isinstance(item, str) or is_number(item)
-                else self.mark(item, path, in_list=True)
-                for index, item in enumerate(value)
-            ]
+            return [self._item(value, index, path, in_list) for index in range(len(value))]
         repeated = self.whole_repeat and is_number(value) and self.whole_repeat(str(value))
         return Hidden(value) if repeated else value
 
-    def spans(self, text: str) -> list[Span]:
-        return joined([*self._named(text), *self.repeats(text)])
+    def spans(self, text: str, *more: Span) -> list[Span]:
+        return joined([*self._named(text), *self.repeats(text), *more])
 
     def _text(self, text: str, *more: Span) -> str | Hidden:
-        spans = [*self._named(text), *self.repeats(text), *more]
-        return Hidden(text, joined(spans)) if spans else text
+        return Hidden(text, spans) if (spans := self.spans(text, *more)) else text
 
     def _key(self, key: str) -> str | Hidden:
         if self.whole_repeat and self.whole_repeat(key):
@@ -144,19 +134,30 @@ class Marker:
         return spans
 
     def _search(self, text: str) -> Sequence[Span]:
-        if self.nested < _MOST_NESTED and text.lstrip()[:1] in '{["':
-            try:
-                return list(self._in_json(text))
-            except (ValueError, RecursionError):
-                pass
-        return in_text.find(text, self.names)
+        if self.nested >= _MOST_NESTED:
+            return in_text.find(text, self.names)
+        if text.lstrip()[:1] in '{["':
+            with suppress(ValueError, RecursionError):
+                return list(self._in_json(text, STRICT.decode(text)))
+        return [*in_text.find(text, self.names), *self._in_quoted_json(text)]
 
-    def _in_json(self, text: str) -> Iterator[Span]:
-        """Raises ValueError if it is not JSON."""
-        level = [data := STRICT.decode(text)]
+    def _in_quoted_json(self, text: str) -> Iterator[Span]:
+        """JSON inside other text, such as a command, where it may hide only what cannot run."""
+        for run in _JSON_RUN.finditer(text):
+            part, offset, end = run[0], run.start(), 0
+            literal = text[offset - 1 : offset] == "'"
+            with suppress(ValueError, RecursionError):
+                while opening := _JSON_START.search(part, end):
+                    data, end = STRICT.raw_decode(part, start := opening.start())
+                    for a, b in self._in_json(part[start:end], data):
+                        if in_text.does_nothing(part[start + a : start + b], literal=literal):
+                            yield offset + start + a, offset + start + b
+
+    def _in_json(self, text: str, data: Any) -> Iterator[Span]:
+        level = [data]
         for _ in range(MAX_DEPTH):  # Or the result would depend on the room left on the stack.
             parts = (part.values() if isinstance(part, dict) else part for part in level)
-            level = [i for p in parts if not isinstance(p, str) for i in p if _holds_more(i)]
+            level = [i for p in parts for i in p if isinstance(i, dict | list)]
         if level:
             raise ValueError("too deep")
         tokens = _JSON_SCALAR.finditer(text)
@@ -173,10 +174,10 @@ class Marker:
                 elif leaf.spans:
                     places = [c.start() for c in _JSON_CHARACTER.finditer(text, start + 1, stop)]
                     yield from ((places[a], places[b]) for a, b in leaf.spans)
-                elif part and not _SUBSTITUTES.search(token[0][1:-1]):  # A shell may get this text.
+                elif part and not shapes.SUBSTITUTES.search(token[0][1:-1]):  # A shell may get it.
                     yield start + 1, stop - 1
 
-    def _paired_key(self, pair: dict[str, Any]) -> str | None:
+    def _paired_key(self, pair: dict[str, Any], in_list: bool) -> str | None:
         """`value`, in {"name": "Authorization", "value": …}."""
         keys = {fold(key): key for key in pair if len(key) < 20}
         if keys.keys().isdisjoint(_VALUE_KEYS):
@@ -185,42 +186,20 @@ class Marker:
         key = keys[min(keys.keys() & _VALUE_KEYS)]
         # Beside other fields, `name` may have been added only to hide the amount in `value`.
         alone = len(pair) - len(keys.keys() & _LABEL_KEYS) == 2
-        return key if any(self._pairs(name, pair[key], alone) for name in names) else None
+        paired = (self.names.pairs(name, pair[key], alone=alone, in_list=in_list) for name in names)
+        return key if any(paired) else None
 
-    def _pairs(self, name: object, value: object, surely: bool) -> bool:
-        if not (isinstance(name, str) and self.names.hides(name) and _ONE_NAME.fullmatch(name)):
-            return False
-        if isinstance(value, list):
-            return bool(value) and all(self._pairs(name, item, surely) for item in value)
-        if not isinstance(value, str):
-            return is_number(value) and (surely or self.names.listed(name))
-        if not value or _SUBSTITUTES.search(value):
-            return False
-        scheme = in_text.SCHEME.match(value)
-        word = value[scheme.end() :] if scheme else value
-        if self.names.listed(name) and shapes.is_account(word):
-            return True
-        return surely or shapes.may_be_credential(word) or bool(scheme and shapes.is_plain(word))
-
-    def _item(self, items: Sequence[Any], index: int, in_list: bool) -> Any:
+    def _item(self, items: Sequence[Any], index: int, path: Path, in_list: bool) -> Any:
         """An item of a list may be the second of a pair, or a word of a command."""
         item, program = items[index], items[0]
         before = items[index - 1] if index else None
         flag = before if isinstance(before, str) and before[:1] == "-" and len(before) < 99 else ""
-        command = program == "passwd"
-        if not (flag or command) and self._pairs(before, item, in_list and len(items) == 2):
+        alone = in_list and len(items) == 2
+        if not (flag or program == "passwd") and self.names.pairs(before, item, alone=alone):
             return Hidden(item)
-        if not (isinstance(program, str) and (flag or str(item)[:2] == "-p")):
-            return self.mark(item)
-        word = str(item)
+        if not (isinstance(program, str) and isinstance(item, str) and (flag or item[:2] == "-p")):
+            return self.mark(item, path, in_list=True)
         lead = f"{'docker login' if 'login' in items[:2] else program[-40:]} {flag}"
-        lead, end = (f'{lead} "', '"') if flag and word[:1] != "-" else (f"{lead} ", "")
-        spans = [(a - len(lead), b - len(lead)) for a, b in self._named(lead + word + end)]
-        spans = [(a, b) for a, b in spans if a >= 0 and b <= len(word)]
-        if isinstance(item, str):
-            return self._text(item, *spans)
-        return Hidden(item) if spans else self.mark(item)
-
-
-def _holds_more(value: object) -> bool:
-    return isinstance(value, dict | list)
+        lead, end = (f'{lead} "', '"') if flag and item[:1] != "-" else (f"{lead} ", "")
+        spans = [(a - len(lead), b - len(lead)) for a, b in self._named(lead + item + end)]
+        return self._text(item, *((a, b) for a, b in spans if a >= 0 and b <= len(item)))

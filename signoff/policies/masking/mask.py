@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from signoff.errors import InvalidAction
-from signoff.policies.masking import in_text, restoring
-from signoff.policies.masking.marking import MASKED, Hidden, Marker, blank, joined, leaves, show
+from signoff.policies.masking import restoring, shapes
+from signoff.policies.masking.marking import Hidden, Marker, blank, joined, leaves, show
 from signoff.policies.masking.names import Names, Path, fold
 from signoff.policies.masking.repeats import Repeats
-from signoff.policies.masking.shapes import Span
+from signoff.policies.masking.shapes import MASKED, Span
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision
 from signoff.schemas.parameters import choices, properties, walk
@@ -199,9 +199,8 @@ def _spellings(secret: Any) -> Iterator[str]:
             yield from _spellings(item)
     elif isinstance(secret, str) or is_number(secret):
         # "Bearer abc…" is often repeated without its scheme.
-        scheme = in_text.SCHEME.match(whole := str(secret))
-        bare = whole[scheme.end() :] if scheme else whole
-        yield from (text for text in (whole, bare) if len(text.strip()) >= _SHORTEST)
+        forms = (str(secret), shapes.without_scheme(str(secret)))
+        yield from (text for text in forms if len(text.strip()) >= _SHORTEST)
 
 
 def _facts_named(name: str, facts: dict[str, Any]) -> list[Any]:

@@ -10,8 +10,8 @@ from collections.abc import Collection, Iterator
 from urllib.parse import quote, unquote
 
 from signoff.policies.masking import shapes
-from signoff.policies.masking.marking import MASKED, blank, joined
-from signoff.policies.masking.shapes import Span
+from signoff.policies.masking.marking import blank, joined
+from signoff.policies.masking.shapes import MASKED, Span
 from signoff.schemas.values import dumps
 
 _DISTINCTIVE = 9  # A shorter one may equal an amount or a name by chance, and would hide it.
@@ -22,7 +22,6 @@ _CARRIES = re.compile(r"(?:key|auth|sig|signature|code|session|pass|pwd|pin)=$",
 _JOINED_BEFORE = re.compile(r"(?:[\w/@.\\$]|\w-)$")
 _JOINED_AFTER = re.compile(r"[\w/@\\(-]|\.\w|:[\w/]")
 _STARTS_COMMAND = re.compile(r"(?:^|[\n;|&(`])\s*+$")
-_GROUPED = re.compile(r"[A-Z\d]++(?:[ -][A-Z\d]++)*+")
 
 
 class Repeats:
@@ -32,7 +31,7 @@ class Repeats:
         spelled = {form for s in secrets for form in (s, dumps(s)[1:-1], quote(s, safe=""))}
         self._forms = {form for form in spelled if form not in MASKED}
         self._sought = sorted(self._forms, key=lambda form: (-len(form), form))[:_MOST_SOUGHT]
-        self._numbers = {s for s in listed if len(s) >= _DISTINCTIVE and _is_numbered(s)}
+        self._numbers = {s for s in listed if len(s) >= _DISTINCTIVE and shapes.is_long_number(s)}
 
     def __bool__(self) -> bool:
         return bool(self._forms)
@@ -92,7 +91,3 @@ class Repeats:
             return False
         long = len(copy) >= 11 and lead.endswith("=") and not shapes.is_account(copy)
         return long or self.opaque(copy) or bool(_CARRIES.search(lead))
-
-
-def _is_numbered(secret: str) -> bool:
-    return bool(_GROUPED.fullmatch(secret)) and sum(map(str.isdigit, secret)) >= 8

@@ -3,24 +3,28 @@
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from typing import Any
 
 from signoff.errors import InvalidAction
-from signoff.policies.masking.marking import MASKED, Hidden, Marker, leaves, show
-from signoff.policies.masking.shapes import Span
+from signoff.policies.masking import shapes
+from signoff.policies.masking.marking import Hidden, Marker, leaves, show
+from signoff.policies.masking.shapes import MASKED
 from signoff.schemas.parameters import walk
 from signoff.schemas.values import canonical, dumps, same
 
 _URL_HOST = r"(?<![\w+.-])[\w+.-]++://[^\s/?#\"']*+"
-_HOST_NAME = r"(?:host|hostname|server|proxy|endpoint|url|port)"
-_FILE = r"(?:json|ya?ml|txt|csv|sql|log|html?|xml|toml|pdf|png|tar|gz)\b(?!\.)"
-_HOSTS = re.compile(
+_HOST_NAME = r"(?:host|hostname|server|proxy|endpoint|url|(?<!re|ex|im|up|ns|ss|ir)port)"
+_LABELS = r"(?:[\w-]++\.(?=\w))++"
+_SURE_HOSTS = (
     rf"({_URL_HOST})[^\s\"';|]*+"
-    rf"|(?<![\w./-])(?![\w-]++\.{_FILE})"
-    r"((?:[\w-]++\.)++[A-Za-z]{2,}+(?::\d++)?|\d++(?:\.\d++){3}(?::\d++)?)"
-    rf"|((?:(?<!\S)(?:-[hx]|--resolve|--connect-to|ssh|nc) ++"
-    rf"|{_HOST_NAME}[\"']?+[ =:]++[\"']?+|\S@)"
+    rf"|(?<![\w./-])((?:{_LABELS}{shapes.DOMAIN}\b|\d++(?:\.\d++){{3}})(?::\d++)?)"
+    rf"|((?:{_HOST_NAME}[\"']?+ *+[=:][ =\"']*+|\S@)(?![\w+.-]++://)\w[\w.:-]*+)"
+)
+_HOSTS = re.compile(_SURE_HOSTS, re.IGNORECASE)
+_HOSTS_IN_COMMAND = re.compile(
+    rf"{_SURE_HOSTS}|(?<![\w./-])(?![\w-]++\.{shapes.FILE}\b(?!\.))"
+    rf"({_LABELS}[A-Za-z]{{2,}}+(?::\d++)?)"
+    rf"|((?:(?<!\S)(?:-[hx]|--resolve|--connect-to|ssh|nc) ++|{_HOST_NAME} ++[\"']?+)"
     r"(?![\w+.-]++://)\w[\w.:-]*+)",
     re.IGNORECASE,
 )
@@ -30,7 +34,13 @@ _CARRIERS = re.compile(
     r"(?:^|[\n;|&(`])[ \t]*+(?:\w++=\S{0,200}+ ++){0,20}+([a-z./~][\w./-]*+)(?![=:]| =)"
     r"|(\$\{?+\w++|>++ ?+[\w./~-]++)"
 )
+_SQL = r"(?i:select|insert|update|delete|alter|create|drop|truncate|grant|with)\s"
+_QUOTED_SQL = re.compile(rf"""(?<=[ =])(?:'{_SQL}[^'$`\\]*+'|"{_SQL}[^"$`\\]*+")""")
+_OPENS_PROSE = re.compile(rf"\s*+(?:{_SQL}|(?:[A-Z][a-z']*+\s|\w++(?: \w++)?[,!]\s)(?!.* --?\w))")
+_SHELL = re.compile(r"(?:^|\s)(?:--?[A-Za-z]|\w++=|[<>])|[|`]|&&|\$[A-Za-z_({]|^#!")
+_PROGRAM = re.compile(r"[ \t]*+[a-z./~][\w./-]*+ (?![=:])")
 _LABEL = re.compile(r"(?<![\w-])[\w-]++(?:: ?(?i:bearer|basic|token))?+[^\w-]*+$")
+_ANOTHER_HOST = "the edit could send the secret to another host"
 
 
 class _Unclear(Exception):
@@ -55,7 +65,7 @@ def restore(new: dict[str, Any], old: dict[str, Any], marker: Marker) -> dict[st
         if after.get(name, Counter()).total() < min(kept, before[name].total()):
             raise _refusal(name, "the edit would reveal the secret")
         if not _hosts_of(restored) <= _hosts_of(old):
-            raise _refusal(name, "the edit would send the secret to another host")
+            raise _refusal(name, _ANOTHER_HOST)
     return restored
 
 
@@ -147,7 +157,7 @@ def _merge_items(new: list[Any], marked: list[Any]) -> list[Any]:
     if len(edited) == len(unpaired) == 1 and new[min(edited)] != MASKED:
         pairs[edited.pop()] = unpaired.pop()
     if all(isinstance(item, str) for item in (*seen, *new)) and MASKED in (line := " ".join(new)):
-        _require_same_way(line, " ".join(seen), programs=any(w.startswith("-") for w in seen))
+        _require_same_way(line, " ".join(seen), any(w.startswith("-") for w in seen))
     return [_merge(item, marked[pairs[i]]) if i in pairs else item for i, item in enumerate(new)]
 
 
@@ -164,7 +174,7 @@ def _merge_text(new: str, old: Hidden) -> str:
     seen = old.shown
     if seen.count(MASKED) != len(old.spans):
         return new  # The text itself says [masked].
-    _require_same_way(new, seen)
+    _require_same_way(new, seen, _is_command(seen) or _is_command(new))
     before, after = _anchors(seen), _anchors(new)
     secrets = defaultdict(set)
     for anchor, secret in zip(before, old.pieces, strict=True):
@@ -178,7 +188,7 @@ def _merge_text(new: str, old: Hidden) -> str:
 
 
 def _anchors(text: str) -> list[tuple[str, int, bool]]:
-    hosts = [start for start, _ in _host_spans(text)]
+    hosts = [host.start() for host in _HOSTS.finditer(text)]
     anchors = []
     for marker in re.finditer(re.escape(MASKED), text):
         start, stop = marker.span()
@@ -188,13 +198,24 @@ def _anchors(text: str) -> list[tuple[str, int, bool]]:
     return anchors
 
 
-def _host_spans(text: str) -> Sequence[Span]:
-    return [found.span(found.lastindex or 0) for found in _HOSTS.finditer(text)]
+def _is_command(text: str) -> bool:
+    """In a letter, a query or configuration, a word is neither a program nor a host."""
+    lines = (line for line in text.splitlines() if MASKED in line and _PROGRAM.match(line))
+    runs = _SHELL.search(text) or not all(map(shapes.is_sentence, lines))
+    return bool(runs) and not _OPENS_PROSE.match(text)
 
 
-def _require_same_way(new: str, seen: str, *, programs: bool = True) -> None:
-    was, now = ([text[a:b] for a, b in _host_spans(text)] for text in (seen, new))
-    if was != now:
-        raise _Unclear("the edit would send the secret to another host")
-    if programs and set(_CARRIERS.findall(new)) - set(_CARRIERS.findall(seen)):
-        raise _Unclear("the edit would hand the secret to another program or file")
+def _require_same_way(new: str, seen: str, command: bool) -> None:
+    def hosts(pattern: re.Pattern[str], text: str) -> list[str]:
+        return [found[found.lastindex or 0] for found in pattern.finditer(text)]
+
+    if hosts(_HOSTS, new) != hosts(_HOSTS, seen):
+        raise _Unclear(_ANOTHER_HOST)
+    if not command:
+        return
+    queries = len(_QUOTED_SQL.findall(seen))
+    new, seen = (_QUOTED_SQL.sub("", text, queries) if queries else text for text in (new, seen))
+    if hosts(_HOSTS_IN_COMMAND, new) != hosts(_HOSTS_IN_COMMAND, seen):
+        raise _Unclear(_ANOTHER_HOST)
+    if set(_CARRIERS.findall(new)) - set(_CARRIERS.findall(seen)):
+        raise _Unclear("the edit could hand the secret to another program or file")
