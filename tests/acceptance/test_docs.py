@@ -1,4 +1,4 @@
-"""The examples in the docs are run, and their links lead somewhere."""
+"""The docs' examples are run, their links lead somewhere, and what is drawn from code is true."""
 
 import re
 import subprocess
@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from signoff import Policy, load_policies
+import signoff
+from scripts import draw_states, write_api
+from signoff import Client, Policy, load_policies
+from tests.release.surface import commands
 from tests.support.stack import ROOT, Stack
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,8 +21,13 @@ def examples(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-def pages_with(language):
-    return [pytest.param(page, id=page.name) for page in PAGES if examples(page, language)]
+def name(page):
+    return str(page.relative_to(ROOT))
+
+
+def pages_with(language, but=None):
+    found = (page for page in PAGES if examples(page, language) and page.name != but)
+    return [pytest.param(page, id=name(page)) for page in found]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +37,7 @@ def stack(tmp_path_factory):
         yield stack.start()
 
 
-@pytest.mark.parametrize("page", pages_with("python"))
+@pytest.mark.parametrize("page", pages_with("python", but="tutorial.md"))  # It has its own.
 def test_a_pages_python_runs_from_top_to_bottom(stack, page):
     script = stack.folder / f"{page.stem.lower()}_page.py"
     script.write_text("\n".join(examples(page, "python")))
@@ -58,7 +66,7 @@ def test_a_pages_configuration_is_valid(page, tmp_path, monkeypatch):
             assert Policy(**data, roles={"legal": ["lee"], "finance": ["fay"]})
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_a_pages_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
@@ -79,3 +87,66 @@ def test_the_agent_in_curl_runs_once(stack):
     assert '"execution":"succeeded"' in first.stdout, first.stderr
     assert "already been claimed" in second.stdout
     assert "the refund happens" not in second.stdout
+
+
+def test_the_index_puts_each_page_in_one_group():
+    index = ROOT / "docs/README.md"
+    groups = re.findall(r"^## (.*)", index.read_text(), re.MULTILINE)
+    listed = re.findall(r"\]\((.*?\.md)\)", index.read_text())
+
+    assert groups == ["Tutorial", "How-to guides", "Reference", "Explanation"]
+    assert sorted(listed) == [page.name for page in PAGES[1:] if page != index]
+
+
+def test_the_commands_and_flags_in_the_examples_exist():
+    known = set(commands())
+    shown = "".join(
+        text
+        for page in PAGES
+        for kind in ("sh", "bash", "console")
+        for text in examples(page, kind)
+    )
+    calls = re.findall(r"^(?:\$ )?(signoff(?: (?:audit|policy|token))? \w+)([^#|\n]*)", shown, re.M)
+
+    assert len(calls) > 20
+    for command, rest in calls:
+        assert f"command {command}" in known
+        assert {f"flag {command}({flag})" for flag in re.findall(r" (--[\w-]+)", rest)} <= known
+
+
+def test_the_states_are_drawn_from_the_table_of_edges():
+    page = draw_states.PAGE.read_text()
+
+    assert page == draw_states.redrawn(page), "run: python scripts/draw_states.py"
+    assert re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE) == list(signoff.Status)
+
+
+def test_the_api_reference_has_every_public_name_and_signature():
+    page = write_api.PAGE.read_text()
+
+    assert page == write_api.rewritten(page), "run: python scripts/write_api.py"
+
+
+@pytest.mark.parametrize(
+    ("method", "becomes"),
+    [
+        ("get", lambda self, decision_id: None),
+        ("get", lambda self, id, fresh=False: None),
+        ("wait", lambda self, id: None),
+        ("wait", lambda self, id, timeout=5: None),
+        ("peek", lambda self: None),
+    ],
+    ids=["renamed", "added", "removed", "another default", "a new method"],
+)
+def test_the_api_reference_is_stale_once_a_signature_changes(monkeypatch, method, becomes):
+    before = write_api.rewritten(write_api.PAGE.read_text())
+    monkeypatch.setattr(Client, method, becomes, raising=False)
+
+    assert write_api.rewritten(before) != before
+
+
+def test_the_api_reference_is_refused_with_a_name_missing_or_extra(monkeypatch):
+    monkeypatch.setattr(signoff, "__all__", [*(set(signoff.__all__) - {"Risk"}), "Grant"])
+
+    with pytest.raises(ValueError, match=r"lacks \['signoff.Grant'\] .* have \['signoff.Risk'\]"):
+        write_api.rewritten(write_api.PAGE.read_text())
