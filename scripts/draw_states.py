@@ -1,4 +1,4 @@
-"""Redraws the diagram and the table in docs/states.md from the table of edges."""
+"""Redraws the diagram in docs/states.md from the table of edges."""
 
 import re
 from collections import defaultdict
@@ -11,10 +11,6 @@ PAGE = Path(__file__).parents[1] / "docs" / "states.md"
 OPEN = [status for status in Status if not status.final]
 
 
-def name(edge: Edge) -> str:
-    return edge.name.lower().replace("_", " ")
-
-
 def sources(edge: Edge) -> list[str]:
     """An edge that leaves every open status is drawn once, or its arrows would hide the rest."""
     leaves = [status.value for status in Status if status in edge.leaves]
@@ -25,7 +21,7 @@ def diagram() -> str:
     arrows = defaultdict(list)
     for edge in Edge:
         for source in sources(edge):
-            arrows[source, edge.reaches.value].append(name(edge))
+            arrows[source, edge.reaches.value].append(edge.name.lower().replace("_", " "))
     lines = ['state "any open status" as open', f"[*] --> {Status.PROPOSING}"]
     lines += [f"{source} --> {to}: {', '.join(names)}" for (source, to), names in arrows.items()]
     lines += ["classDef ending font-weight:bold,stroke-width:3px"]
@@ -33,22 +29,9 @@ def diagram() -> str:
     return "```mermaid\nstateDiagram-v2\n" + "".join(f"    {line}\n" for line in lines) + "```\n"
 
 
-def table() -> str:
-    rows = ["| Edge | From | To | Audit event |", "|---|---|---|---|"]
-    for edge in Edge:
-        leaves = ", ".join("Any open status" if s == "open" else f"`{s}`" for s in sources(edge))
-        rows.append(f"| {name(edge).capitalize()} | {leaves} | `{edge.reaches}` | `{edge.kind}` |")
-    return "\n".join(rows) + "\n"
-
-
 def redrawn(page: str) -> str:
-    page, diagrams = re.subn(r"(?ms)^```mermaid\n.*?^```\n", diagram(), page)
-    page, tables = re.subn(r"(?m)^\| Edge \|.*\n(\|.*\n)*", table(), page)
-    if (diagrams, tables) != (1, 1):
-        raise ValueError(
-            f"{PAGE.name} needs one Mermaid block, and one table that starts '| Edge |'"
-        )
-    return page
+    before, after = re.split(r"(?ms)^```mermaid\n.*?^```\n", page)
+    return before + diagram() + after
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -119,6 +120,14 @@ def test_the_states_are_drawn_from_the_table_of_edges():
 
     assert page == draw_states.redrawn(page), "run: python scripts/draw_states.py"
     assert re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE) == list(signoff.Status)
+
+
+def test_the_design_shows_the_layers_that_imports_are_held_to():
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    [layers] = [one["layers"] for one in contracts["contracts"] if one.get("exhaustive")]
+    shown = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/design.md").read_text(), re.MULTILINE)
+
+    assert [re.findall(r"\w+", row) for row in shown] == [re.findall(r"\w+", row) for row in layers]
 
 
 def test_the_api_reference_has_every_public_name_and_signature():
