@@ -100,7 +100,7 @@ class _Hooks:
         return _output(event, **answer, updatedInput=_wire(permit.arguments))
 
     async def _answer(self, permit: Permit, own: dict[Any, Any], event: Json, rest: Any) -> Json:
-        """Mostly no opinion, since "allow" would skip the agent's own permission checks."""
+        """Never "allow", which would skip the agent's own permission checks."""
         answers = [await asyncio.shield(one) for one in list(own.values())]
         said = set(map(_verdict, answers))
         if said & {"deny", "defer"}:
@@ -115,19 +115,7 @@ class _Hooks:
                 raise forbidden(permit, _reason(answers))
             if "ask" in verdicts or "allow" in said - verdicts:  # That was for another input.
                 return {"permissionDecision": "ask"}
-        answered = "ask" not in said and self._answers_prompt(permit, event)
-        return {"permissionDecision": "allow"} if answered else {}
-
-    def _answers_prompt(self, permit: Permit, event: Json) -> bool:
-        """A person's approval stands in for a prompt that the agent has nobody to answer."""
-        options = self.options
-        return (
-            bool(permit.decision.decided_by)
-            and event.get("permission_mode") in ("default", "acceptEdits")
-            and not (options.can_use_tool or options.permission_prompt_tool_name)
-            and "permission-prompt-tool" not in options.extra_args
-            and not self._has_prompt_hook(event["tool_name"])
-        )
+        return {}
 
     async def after(self, event: Any, *_: object) -> Any:
         if not (permit := self.running.pop(_identity(self.options, event), None)):

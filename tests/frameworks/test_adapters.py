@@ -497,7 +497,8 @@ def test_an_edit_that_openai_had_approved_the_call_for_runs(shop):
 @pytest.mark.parametrize(
     ("setting", "by_person"),
     [
-        ("nothing allowed", False),
+        ("nothing allowed", True),
+        ("another tool allowed", True),
         ("callback", True),
         ("callback that interrupts", False),
         ("callback that rewrites", False),
@@ -523,14 +524,22 @@ def test_what_claudes_own_settings_forbid_is_not_run_and_is_recorded_so(shop, se
     assert "did not run" in decision.outcome.detail
 
 
-def test_a_persons_approval_answers_a_prompt_that_claude_has_nobody_else_for(shop):
+@pytest.mark.parametrize(
+    ("asked", "edited", "written"),
+    [("out", None, []), ("work/in", "out", []), ("out", "work/in", ["in"])],
+)
+def test_claude_writes_only_where_its_mode_lets_it_whatever_a_person_approves(
+    shop, tmp_path, asked, edited, written
+):
     guard = shop.client.guard("writes", agent=shop.name)
+    (work := tmp_path / "work").mkdir()
+    write = {"file_path": f"{tmp_path / asked}.note", "content": "Hi"}
 
-    with shop.approves():
-        framework("claude").call("Bash", {"command": "touch note.txt"}, guard)
+    with shop.edits(file_path=f"{tmp_path / edited}.note") if edited else shop.approves():
+        framework("claude").call("Write", write, guard, permission_mode="acceptEdits", cwd=work)
 
-    assert Path("note.txt").exists()
-    assert shop.decisions[0].execution == "succeeded"
+    assert [path.stem for path in tmp_path.rglob("*.note")] == written
+    assert shop.decisions[0].execution == ("succeeded" if written else "failed")
 
 
 def test_claudes_own_callback_allows_a_tool_and_answers_a_question_to_the_user(shop):

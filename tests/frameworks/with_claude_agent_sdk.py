@@ -56,6 +56,7 @@ _DENY = {"hookEventName": "PermissionRequest", "decision": {"behavior": "deny"}}
 _DENYING = {"type": "command", "command": f"echo '{json.dumps({'hookSpecificOutput': _DENY})}'"}
 FORBIDDING = {
     "nothing allowed": {},
+    "another tool allowed": {"allowed_tools": ["Read"]},
     "callback": _callback(lambda _: PermissionResultDeny()),
     "callback that interrupts": _callback(lambda _: PermissionResultDeny(interrupt=True)),
     "callback that rewrites": _callback(
