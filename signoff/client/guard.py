@@ -78,12 +78,14 @@ class Guard:
         @wraps(function)
         def guarded(*args: P.args, **kwargs: P.kwargs) -> Any:
             call, fields = prepare(args, kwargs)
-            return self.run(call.action, call.run, **fields)
+            with self._decide(call.action, fields) as execution:
+                return finished(call.run(execution.decision, execution.action))
 
         @wraps(function)
         async def guarded_async(*args: P.args, **kwargs: P.kwargs) -> Any:
             call, fields = prepare(args, kwargs)
-            return await self.run_async(call.action, call.run, **fields)
+            async with await self._decide_async(call.action, fields) as execution:
+                return finished(await call.run(execution.decision, execution.action))
 
         inner = unwrap(function)
         awaited = any(map(inspect.iscoroutinefunction, (function, inner.method, inner.function)))

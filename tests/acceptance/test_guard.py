@@ -3,15 +3,19 @@
 import array
 import asyncio
 import io
+import itertools
 import logging
 import sqlite3
+import tempfile
 import threading
 import uuid
+import zipfile
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from types import SimpleNamespace
 from typing import Annotated
 
@@ -35,6 +39,9 @@ policies:
     rules:
       - {name: large, when: 'action.arguments.amount > 100', tier: 3}
       - {name: never, when: 'action.arguments.amount == 13', deny: Never.}
+    approval: {channel: C0REFUNDS, role: finance}
+  asked:
+    default_tier: 3
     approval: {channel: C0REFUNDS, role: finance}
 """
 IBAN = "NO9386011117947"
@@ -225,7 +232,13 @@ class Derived:
         self.iban = IBAN
 
 
+class Record(dict):
+    def __init__(self):
+        self.iban = IBAN
+
+
 OBJECTS = [
+    *(Record(), httpx2.Request("POST", "http://bank.test", content=IBAN)),
     *(kind() for kind in (Payee, Slotted, Constant, Excluded, Private, Shortened, Summarised)),
     *(Outer(), Derived(), Extra(iban=IBAN), SimpleNamespace(iban=IBAN), Constant),
     *(io.StringIO(IBAN), {"to": IBAN}.values(), httpx2.URL(f"http://bank.test/{IBAN}")),
@@ -396,6 +409,217 @@ def test_an_approver_reads_bound_values_without_secrets_and_edits_only_the_rest(
     assert "sk-live" not in str(stack.events(client.last))
 
 
+class Shop:
+    def __init__(self):
+        self.orders = {order: {"state": "open"} for order in "ABC"}
+        self.ibans, self.stats, self.seen = dict.fromkeys("ABC", IBAN), Counter(), set()
+        self.balance, self.last, self.history = 100, "", []
+        self.ids, self.turns = (f"id{n}" for n in range(9)), itertools.cycle("ab")
+        self.numbers, self.payee, self.home = iter(range(10**12)), Payee(), {"iban": IBAN}
+
+    def cancel(self, order):
+        self.orders[order]["state"] = "cancelled"
+
+    def count(self, order):
+        self.stats["n"] += 1
+
+    def number(self, order):
+        return next(self.ids), next(self.turns), next(self.numbers)
+
+    @cached_property
+    def region(self):
+        return "EU"
+
+    def locate(self, order):
+        return self.region
+
+    def debit(self, order):
+        self.balance -= 1
+        self.last = order
+        self.history.append(order)
+        return self.balance, self.last, len(self.history)
+
+    def search(self, order):
+        for name, entry in self.orders.items():
+            if name == order:
+                entry["state"] = "cancelled"
+
+    def refund(self, order):
+        return self.ibans[order], self.home["iban"], self.payee.iban, self.balance
+
+    def refund_another(self, order):
+        order = chr(ord(order) + 1)
+        return self.ibans[order]
+
+    def refund_through(self, order):
+        return self.ibans[order], self.refund("B")
+
+    def refund_either(self, order):
+        return self.ibans[order and "B"], [self.ibans[order] for order in "A"]
+
+
+class Branch(Shop):
+    def debit(self, order):
+        return super().debit(order)
+
+
+def approving(stack, client, first=lambda: None):
+    """Each decision is approved by a person, once `first` has run."""
+    alice = stack.user("U01ALICE")
+
+    def submit(request, submit=client._backend.submit):
+        card = stack.card(decision := submit(request))
+        first()
+        alice.click(card, "Approve")
+        return decision
+
+    client._backend.submit = submit
+
+
+def in_turn(client, method, policy):
+    """Three calls are all submitted, and then each is claimed after the one before has run."""
+    together, turn, claim = threading.Barrier(3), threading.Lock(), client._backend.claim
+    client.after_submit = lambda: together.wait(20)
+    client._backend.claim = lambda *a: (turn.acquire(timeout=20), claim(*a))[1]
+
+    def call(order):
+        try:
+            client.guard(policy)(method)(order)
+        finally:
+            turn.release()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(call, "ABC"))
+    return [client.get(one).execution for one in client.ids]
+
+
+@pytest.mark.parametrize(
+    "method",
+    [Shop().cancel, Shop().count, Shop().debit, Shop().search, Shop().locate, Branch().debit],
+    ids=lambda method: method.__qualname__,
+)
+def test_calls_that_rules_approve_work_on_one_object_side_by_side(client, method):
+    assert in_turn(client, method, "free") == ["succeeded"] * 3
+
+
+def test_calls_that_wait_for_a_person_do_not_mind_each_others_entries(stack, client):
+    class Busy(Shop):
+        def work(self, order):
+            self.orders[order]["state"] = "cancelled"
+            if order not in self.seen and self.ibans.get(order, ""):
+                self.seen.add(order)
+                del self.ibans[order]
+            return self.count(order), self.number(order), self.locate(order)
+
+    approving(stack, client)
+
+    assert in_turn(client, Busy().work, "asked") == ["succeeded"] * 3
+    assert client.shown["self"]["ids"] == "<generator>"
+    assert client.shown["self"]["ibans"] == dict.fromkeys("ABC", IBAN)
+
+
+@pytest.mark.parametrize(
+    ("policy", "method", "change"),
+    [
+        ("free", "refund", lambda shop: shop.ibans.update(A="XX00")),
+        ("free", "refund", lambda shop: shop.home.update(iban="XX00")),
+        ("free", "refund", lambda shop: setattr(shop.payee, "iban", "XX00")),
+        ("asked", "refund", lambda shop: shop.ibans.update(A="XX00")),
+        ("asked", "debit", lambda shop: setattr(shop, "balance", 9999)),
+        ("asked", "refund_another", lambda shop: shop.ibans.update(B="XX00")),
+        ("asked", "refund_through", lambda shop: shop.ibans.update(B="XX00")),
+        ("asked", "refund_either", lambda shop: shop.ibans.update(B="XX00")),
+    ],
+)
+def test_a_change_to_what_a_method_will_use_stops_it(stack, client, policy, method, change):
+    shop = Shop()
+    if policy == "asked":
+        approving(stack, client, lambda: change(shop))
+    else:
+        client.after_submit = lambda: change(shop)
+
+    with pytest.raises(Conflict, match="self has changed"):
+        client.guard(policy)(getattr(shop, method))("A")
+
+
+def test_an_edit_is_held_to_the_entry_that_it_looks_up(stack, client):
+    shop, alice = Shop(), stack.user("U01ALICE")
+
+    def edit():
+        alice.submit(alice.open(stack.card(client.last), "Modify"), {"order": "B"})
+        card = stack.card(client.last, round=2)
+        shop.ibans["B"] = "XX00"
+        alice.click(card, "Approve")
+
+    client.after_submit = edit
+    with pytest.raises(Conflict, match="self has changed"):
+        client.guard("asked")(shop.refund)("A")
+
+
+def test_a_large_store_is_named_with_the_entry_that_is_looked_up(client):
+    shop, guard = Branch(), client.guard("free")
+    shop.ibans |= dict.fromkeys(range(20_000), "x" * 100)
+
+    assert guard(shop.refund)("A")[0] == IBAN
+    assert client.shown["self"]["ibans"] == {"A": IBAN, "...": "<dict of 20,003>"}
+
+    guard(shop.debit)("A")
+    everything = client.shown["self"]
+    assert (everything["ibans"], everything["payee"]) == ("<dict of 20,003>", {"iban": IBAN})
+
+
+def test_a_cached_property_is_left_for_the_method_to_compute(client):
+    class Lazy(Payee):
+        @cached_property
+        def bank(self):
+            raise RuntimeError(f"no bank for {self.iban}")
+
+        @client.guard("free")
+        def pay(self, amount):
+            return amount or self.bank
+
+    lazy = Lazy()
+    assert lazy.pay(5) == 5
+    assert client.shown["self"] == {"bank": "<not computed yet>", "iban": IBAN}
+    lazy.bank = "DNB"
+    lazy.pay(5)
+    assert client.shown["self"]["bank"] == "DNB"
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        tempfile.SpooledTemporaryFile,
+        partial(tempfile.SpooledTemporaryFile, 1),
+        tempfile.TemporaryFile,
+    ],
+)
+def test_a_file_without_a_name_is_shown_by_its_contents_and_left_where_it_was(client, make):
+    with make() as file:
+        file.write(IBAN.encode())
+        client.guard("free")(pay)(file, 5)
+
+        assert (client.shown["iban"], file.tell()) == (IBAN, len(IBAN))
+
+
+def test_a_response_is_shown_by_its_contents(client):
+    payee, guard = Payee(), client.guard("free")
+    payee.iban = httpx2.Response(200, text=IBAN)
+
+    guard(pay)(payee.iban, 5)
+    assert client.shown["iban"]["content"] == IBAN
+    guard(payee.pay)(5)
+    assert client.shown["self"]["iban"]["content"] == IBAN
+
+
+def test_an_argument_whose_data_cannot_be_read_in_place_is_refused(client):
+    with zipfile.ZipFile(io.BytesIO(), "w") as archive:
+        for value in (archive, httpx2.Response(200, content=iter([b"NO93"]))):
+            with pytest.raises(InvalidAction, match=r"^iban cannot be shown"):
+                client.guard("free")(pay)(value, 5)
+    assert client.ids == []
+
+
 def rows():
     yield
 
@@ -405,6 +629,8 @@ async def later_rows():
 
 
 LAZY = [rows, later_rows, contextmanager(rows), lambda: map(print, [1]), lambda: asyncio.sleep(0)]
+LAZY += [lambda: enumerate(rows()), lambda: zip([1], enumerate(rows()), strict=True)]
+LAZY += [lambda: iter(print, None)]
 
 
 @pytest.mark.parametrize("make", LAZY)
@@ -426,6 +652,13 @@ def test_a_call_that_returns_its_work_undone_is_not_a_success(client, make):
         with pytest.raises(ConfigError, match="the call returned a"):
             call()
         assert client.last.execution == "failed"
+
+
+def test_a_call_may_return_its_finished_work_numbered(client):
+    def export():
+        return enumerate(zip("a", ["b"], strict=True))
+
+    assert list(client.guard("free")(export)()) == [(0, ("a", "b"))]
 
 
 def test_an_object_with_an_async_call_is_awaited(client):

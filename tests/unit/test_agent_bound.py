@@ -51,3 +51,20 @@ def test_bound_values_are_shown_beside_the_arguments_with_secrets_masked():
     run({"iban": "NO93", "api_key": "sk-123456"}, terminal.request_approval)
 
     assert '(bound) payee: {"iban":"NO93","api_key":"[masked]"}' in screen.getvalue()
+
+
+def test_tools_run_on_an_object_with_a_large_store():
+    class Shop:
+        def __init__(self):
+            self.stock = {f"item-{n}": "x" * 40 for n in range(12_000)}
+
+        def look_up(self, item: str):
+            return self.stock[item]
+
+        def count(self):
+            return f"{len(self.stock)} in stock"
+
+    shop, model = Shop(), ScriptedModel(Action(name="count"), Action(name="finish"))
+    Agent(model, FirstAvailablePolicy(), [shop.look_up, shop.count]).run("Count.")
+
+    assert "12000 in stock" in str(model.calls[-1])

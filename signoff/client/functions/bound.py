@@ -1,13 +1,13 @@
 """The values that a callable brings with it: a partial's arguments, and a method's object."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import Parameter
 from typing import Any, NamedTuple
 
 from signoff.client.functions.attributes import reads
-from signoff.client.functions.showing import show
+from signoff.client.functions.showing import View, show, state
 
 
 class Unwrapped(NamedTuple):
@@ -39,8 +39,16 @@ def unwrap(function: Any) -> Unwrapped:
             return Unwrapped(function, args, keywords, method)
 
 
-def bound_values(outer: Callable[..., Any], home: str = "") -> dict[str, Any]:
-    """As they are now, by their parameters' names. Raises InvalidAction if one cannot be shown."""
+def bound_values(
+    outer: Callable[..., Any],
+    home: str = "",
+    given: Mapping[str, Any] | None = None,
+    view: View = "shown",
+) -> dict[str, Any]:
+    """As they are now, by their parameters' names. Raises InvalidAction if one cannot be shown.
+
+    `given` are the call's own arguments, which tell what it will look up in its object.
+    """
     function, args, keywords, method = unwrap(outer)
     values = dict(keywords)
     owner = getattr(function, "__self__", None)  # Of a method that is written in C.
@@ -51,11 +59,9 @@ def bound_values(outer: Callable[..., Any], home: str = "") -> dict[str, Any]:
     shown = {}
     if method:
         name = names.pop(0) if names else "self"
-        state = show(args[0], name, paths=reads(method), home=home)
-        shown, args = (
-            {name: state} if state not in ({}, f"<{type(args[0]).__name__}>") else {},
-            args[1:],
-        )
+        if (used := state(args[0], reads(method, given), view, home)) is not None:
+            shown[name] = used
+        args = args[1:]
     values |= zip(names, args, strict=False)
     for parameter in parameters:
         if parameter.kind is Parameter.VAR_POSITIONAL and args[len(names) :]:

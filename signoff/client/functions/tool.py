@@ -27,7 +27,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from signoff.client.functions.bound import bound_values, unwrap
-from signoff.client.functions.showing import SECRET, show
+from signoff.client.functions.reader import SECRET
+from signoff.client.functions.showing import show
 from signoff.errors import ConfigError, InvalidAction
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import dotted, locate
@@ -38,6 +39,7 @@ Values = dict[str, Any]
 """A call's Python objects by name. `*args` is one list, and `**kwargs` are named one by one."""
 
 _DEEPEST = 48  # It leaves room for the request around the value.
+_LAZY = (Generator, AsyncGenerator, map, filter, type(iter(int, 0)))
 _SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters):$|:param )", re.MULTILINE)
 
 
@@ -75,10 +77,15 @@ def finished(result: Any) -> Any:
     return _eager(result)
 
 
-def _eager(result: Any) -> Any:
+def _is_lazy(result: Any) -> bool:
+    if type(result) in (enumerate, zip):  # Over lists, their work is done.
+        return any(map(_is_lazy, result.__reduce__()[1]))
     managed = type(result).__module__ == "contextlib" and hasattr(result, "gen")
-    lazy = isinstance(result, Generator | AsyncGenerator | map | filter)
-    if lazy or managed or type(result).__module__ == "itertools":
+    return managed or isinstance(result, _LAZY) or type(result).__module__ == "itertools"
+
+
+def _eager(result: Any) -> Any:
+    if _is_lazy(result):
         raise ConfigError(
             "the call returned a generator, which does its work after it returns; return a list"
         )
