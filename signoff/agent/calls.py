@@ -17,7 +17,8 @@ from signoff.inline.policy_classes import CLAIMS, AgentPolicy, Claims, decide_wi
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.decision import Decision
-from signoff.schemas.request import admit
+from signoff.schemas.request import MAX_REQUEST_BYTES, admit
+from signoff.schemas.values import encode
 
 Function = Callable[..., Any]
 Tools = Iterable[Function] | Mapping[str, Function]
@@ -44,13 +45,16 @@ def toolbox(tools: Tools) -> dict[str, Tool]:
     return box
 
 
-def _bound(tools: dict[str, Tool]) -> dict[str, Any]:
-    """Every tool's, since an approver may put another in place of the one proposed."""
-    found = {}
-    for name, tool in tools.items():
+def _bound(tools: dict[str, Tool], proposed: str) -> dict[str, Any]:
+    """The other tools' too, while they fit, since an approver may put one of them in its place."""
+    found: dict[str, Any] = {}
+    room = MAX_REQUEST_BYTES // 4
+    for name in sorted(tools, key=lambda name: name != proposed):
         with suppress(InvalidRequest):
-            found[name] = tool.bound()
-    return {name: values for name, values in found.items() if values}
+            values = tools[name].bound()
+            if values and ((size := len(encode(values))) <= room or name == proposed):
+                found[name], room = values, room - size
+    return found
 
 
 def describe(error: BaseException) -> str:
@@ -74,7 +78,7 @@ class Call:
         **case: Any,
     ) -> IterationResult:
         """`case` holds further fields of the request, such as `goal` and `reasoning`."""
-        snapshot, bound = observe(), _bound(tools)
+        snapshot, bound = observe(), _bound(tools, self.action.name)
         if bound:  # As facts, since the planner is told the action.
             snapshot = snapshot.model_copy(update={"facts": {**snapshot.facts, BOUND: bound}})
         space = ActionSpace(options=tuple(tool.option for tool in tools.values()))
@@ -114,7 +118,9 @@ class Call:
             validate(self.action)
         try:
             if tools[self.action.name].bound() != bound.get(self.action.name, {}):
-                raise InvalidRequest("its bound values have changed since they were shown")
+                raise InvalidRequest(
+                    "its bound values have changed since they were shown, or were not"
+                )
         except InvalidRequest as error:
             return self._ended("failed", reason=str(error))
         # Observed again, since critical facts may have changed while a person was being asked.

@@ -68,3 +68,15 @@ def test_tools_run_on_an_object_with_a_large_store():
     Agent(model, FirstAvailablePolicy(), [shop.look_up, shop.count]).run("Count.")
 
     assert "12000 in stock" in str(model.calls[-1])
+
+
+def test_what_other_tools_have_bound_does_not_stop_a_call():
+    def search(text):
+        return len(text)
+
+    tools = {name: partial(search, text="x" * 600_000) for name in ("a", "b")}
+    model = ScriptedModel(Action(name="b"), Action(name="ping"), Action(name="finish"))
+    Agent(model, FirstAvailablePolicy(), {**tools, "ping": lambda: "pong"}).run("Ping.")
+
+    assert "600000" in str(model.calls[-1])
+    assert "pong" in str(model.calls[-1])
