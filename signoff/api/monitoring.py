@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric
 
+from signoff.channels.slack.sockets import sockets
 from signoff.errors import Unavailable
 from signoff.schemas.record import QUEUES
 from signoff.store.connection import Connection
@@ -45,6 +46,7 @@ class _Collector:
 
     def _gauges(self) -> Iterator[Metric]:
         now = overview(self._redis)
+        servers = sockets(self._redis, now.now)
         for name, meaning, value in (
             ("waiting", "Decisions that wait for a person.", now.open["waiting"]),
             ("unknown_outcomes", "Claims without an outcome.", now.unknown),
@@ -62,7 +64,7 @@ class _Collector:
         yield GaugeMetricFamily(
             "signoff_socket_mode_connected",
             "Servers that Slack's clicks can reach over Socket Mode. Absent if none uses it.",
-            sum(socket.connected for socket in now.sockets) if now.sockets else None,
+            sum(socket.connected for socket in servers) if servers else None,
         )
         for name, meaning in (
             ("depth", "Messages in the queue."),

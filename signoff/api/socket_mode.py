@@ -14,11 +14,11 @@ from slack_bolt import App, BoltRequest
 
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import AT_ONCE
+from signoff.channels.slack.sockets import Socket, report_socket
 from signoff.channels.slack.websocket import Envelope, SocketError, WebSocket
 from signoff.errors import Unavailable
 from signoff.logs import log
 from signoff.store.connection import Connection
-from signoff.store.status import Socket, report_socket
 
 _TICK = 1
 _RETRY_AFTER = 3

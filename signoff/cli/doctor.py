@@ -8,6 +8,7 @@ import typer
 from rich.text import Text
 
 from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.slack.sockets import sockets
 from signoff.channels.slack.user_groups import is_person
 from signoff.channels.slack.websocket import SocketError, WebSocket
 from signoff.channels.words import prose
@@ -20,7 +21,7 @@ from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import keys
 from signoff.store.connection import Connection
-from signoff.store.status import SILENT_FOR, memory, sockets
+from signoff.store.status import SILENT_FOR, memory
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from signoff.channels import words
+from signoff.channels.slack.sockets import sockets
 from signoff.cli.connect import open_store
 from signoff.cli.output import AsJson, complain, emit, local, out, table
 from signoff.schemas.decision import Decision, Status
@@ -32,20 +33,21 @@ def status(
             complain("no worker on this host has reported lately")
             raise typer.Exit(1)
         return
-    paused = pauses(store)
+    paused, servers = pauses(store), sockets(store, found.now)
     if json:
-        emit({**found.model_dump(), "pauses": [pause.model_dump() for pause in paused]})
+        lists = {"sockets": servers, "pauses": paused}
+        emit(found.model_dump() | {k: [one.model_dump() for one in v] for k, v in lists.items()})
         return
     newest = islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
     # One may have been answered between reading the index and reading its record.
     _print(found, [decision for decision in newest if decision.status is Status.WAITING])
-    for state in found.sockets:
+    for state in servers:
         out.print(words.prose(f"{state.summary}."), style="" if state.connected else "yellow")
     notes = [
         f"No worker serves the queue {q}." for q, state in found.queues.items() if not state.slots
     ]
-    expected = found.sockets or load_settings().slack_app_token
-    if expected and not any(state.connected for state in found.sockets):
+    expected = servers or load_settings().slack_app_token
+    if expected and not any(state.connected for state in servers):
         notes.append("No server holds a Socket Mode connection, so no click in Slack can arrive.")
     notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
     notes += [f"{count} in line for {limit}." for limit, count in found.paced.items() if count]

@@ -32,41 +32,6 @@ class Worker(Model):
     policies: tuple[str, ...]
 
 
-class Socket(Model):
-    """One server's Socket Mode."""
-
-    model_config = ConfigDict(extra="ignore")
-
-    host: str
-    pid: int
-    connected: bool
-    error: str = ""
-    """Why it is not connected."""
-
-    @property
-    def summary(self) -> str:
-        state = "is connected" if self.connected else f"is down: {self.error}"
-        return f"Socket Mode on {self.host}:{self.pid} {state}"
-
-
-def report_socket(redis: Connection, state: Socket | None, last: Socket | None) -> None:
-    """Replace a server's `last` report. With None, it is stopping."""
-    now = redis.now().timestamp()
-    redis.batch(
-        ("ZREMRANGEBYSCORE", keys.SOCKETS, "-inf", now - SILENT_FOR),
-        *([("ZREM", keys.SOCKETS, last.to_json())] if last else []),
-        *([("ZADD", keys.SOCKETS, now, state.to_json())] if state else []),
-        ("EXPIRE", keys.SOCKETS, SILENT_FOR),
-        atomic=True,
-    )
-
-
-def sockets(redis: Connection, now: datetime) -> tuple[Socket, ...]:
-    """One for each running server that uses Socket Mode."""
-    reported = redis.call("ZRANGEBYSCORE", keys.SOCKETS, now.timestamp() - SILENT_FOR, "+inf")
-    return tuple(Socket.model_validate(decode(raw)) for raw in sorted(reported))
-
-
 class Queue(Model):
     depth: int
     oldest_seconds: float
@@ -109,7 +74,6 @@ class Overview(Model):
     overdue_seconds: float
     """How far the sweepers are behind."""
     memory: Memory
-    sockets: tuple[Socket, ...] = ()
 
 
 def overview(redis: Connection) -> Overview:
@@ -155,7 +119,6 @@ def overview(redis: Connection) -> Overview:
         unknown=unknown,
         overdue_seconds=age(due),
         memory=memory(redis),
-        sockets=sockets(redis, now),
     )
 
 
