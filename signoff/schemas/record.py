@@ -1,9 +1,10 @@
 """The stored form of a decision: the decision itself, and the work still owed on it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision
@@ -20,7 +21,7 @@ class Job(Model):
     """One piece of work owed. Whatever its state, some sweeper will notice if it stalls."""
 
     queue: str
-    """One of QUEUES, or `clock` for a deadline, which sweepers handle themselves."""
+    """One of QUEUES, an outlet's name, or `clock` for a deadline, which sweepers handle."""
     ticket: int
     """The version of the record that issued it. A message with another number is stale."""
     state: Literal["sent", "leased", "later", "queued"]
@@ -34,6 +35,17 @@ class Job(Model):
     """How often it has crashed or vanished."""
     unclaimed_since: datetime | None = None
     """Since when it has reached only workers that lack its policy."""
+
+
+class Lane(Model):
+    """What an outlet after the first is owed on one decision."""
+
+    model_config = ConfigDict(extra="allow")
+
+    job: Job | None = None
+    told: dict[str, Any] = Field(default_factory=dict)
+    seen: int = 0
+    """How long the audit trail was when its job last moved."""
 
 
 class Chain(Model):
@@ -61,6 +73,8 @@ class Record(Model):
     notify: Job | None = None
     posting: dict[str, Any] = Field(default_factory=dict)
     chain: Chain = Chain()
+    outlets: dict[str, Lane] = Field(default_factory=dict, exclude=True)
+    """Stored beside the record, since a released client drops from it what it does not know."""
     foreign: bool = Field(default=False, exclude=True)
     """Somewhere it holds a field from a later version."""
 
@@ -84,19 +98,44 @@ class Record(Model):
         """What the compare-and-set compares."""
         return f"{self.version}{self.nonce}"
 
+    @property
+    def jobs(self) -> list[Job]:
+        """One at most in each lane. There is `step`, and a lane named for each outlet."""
+        lanes = (lane.job for lane in self.outlets.values())
+        return [job for job in (self.step, self.notify, *lanes) if job]
+
+    @property
+    def behind(self) -> list[str]:
+        """The outlets that have not seen the latest change, and have no job that would."""
+        idle = ((name, lane) for name, lane in self.outlets.items() if lane.job is None)
+        return [name for name, lane in idle if lane.seen < self.chain.length]
+
+    def followed_by(self, outlets: Sequence[str]) -> "Record":
+        new = {name: Lane() for name in outlets if name not in self.outlets}
+        return self.model_copy(update={"outlets": self.outlets | new}) if new else self
+
     def job(self, lane: str) -> Job | None:
-        """A lane has one job at a time. There is `step`, and one named for each outlet."""
-        return self.step if lane == "step" else self.notify
+        if lane in self.outlets:
+            return self.outlets[lane].job
+        return self.step if lane == "step" else self.notify if lane == FIRST_OUTLET else None
 
     def with_job(self, lane: str, job: Job | None) -> "Record":
-        return self.model_copy(update={lane: job})
+        if lane in ("step", FIRST_OUTLET):
+            return self.model_copy(update={lane: job})
+        return self._with_lane(lane, job=job, seen=self.chain.length)
 
     def told(self, outlet: str) -> dict[str, Any]:
         """Only that outlet knows what it means."""
-        return self.posting
+        return self.posting if outlet == FIRST_OUTLET else self.outlets[outlet].told
 
     def with_told(self, outlet: str, told: dict[str, Any]) -> "Record":
-        return self.model_copy(update={"posting": told})
+        if outlet == FIRST_OUTLET:
+            return self.model_copy(update={"posting": told})
+        return self._with_lane(outlet, told=told)
+
+    def _with_lane(self, name: str, **updates: Any) -> "Record":
+        lane = self.outlets[name].model_copy(update=updates)
+        return self.model_copy(update={"outlets": {**self.outlets, name: lane}})
 
 
 def format_for(decision: Decision) -> int:

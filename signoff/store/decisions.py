@@ -17,15 +17,15 @@ from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event
 from signoff.schemas.record import FIRST_OUTLET, FORMAT, Chain, Record
 from signoff.schemas.request import Request
-from signoff.schemas.values import decode, same
+from signoff.schemas.values import decode, encode, same
 from signoff.store import chain, keys, precedents
 from signoff.store.connection import Command, Connection, Guard, clock
-from signoff.store.jobs import LANES, Ticket, entries, follow, issue
+from signoff.store.jobs import Ticket, entries, follow, issue
 from signoff.store.messages import message
 from signoff.store.pauses_and_limits import read_shared
 from signoff.store.status import increment
 
-_LOAD = "return {redis.call('HGET', KEYS[1], 'record'), redis.call('TIME')}"
+_LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Unreadable(SignoffError):
     """A stored record is damaged, or was written by a later version."""
 
 
-def parse_record(decision_id: str, raw: bytes) -> Record:
+def parse_record(decision_id: str, raw: bytes, outlets: bytes | None = None) -> Record:
     try:
         data = decode(raw)
         if data["format"] > FORMAT:
@@ -48,14 +48,23 @@ def parse_record(decision_id: str, raw: bytes) -> Record:
                 f"decision {decision_id} is stored in format {data['format']}, and this version "
                 f"reads up to {FORMAT}; upgrade Signoff"
             )
-        return Record.read(data)
+        return Record.read(data | {"outlets": decode(outlets)} if outlets else data)
     except (ValueError, KeyError, TypeError):
         raise Unreadable(f"the stored record of decision {decision_id} is damaged") from None
 
 
 class Store(Connection):
-    def __init__(self, url: str, *, audit_key: str | None = None, worker: bool = False) -> None:
+    def __init__(
+        self,
+        url: str,
+        *,
+        audit_key: str | None = None,
+        worker: bool = False,
+        outlets: Sequence[str] = (),
+    ) -> None:
+        """A worker names its `outlets` after the first, and all that it saves is then theirs."""
         super().__init__(url)
+        self.outlets = outlets
         self._audit_key = audit_key
         self._key_id = chain.seal(audit_key, "", ["key id"])[:8] if audit_key else ""
         self._worker = worker
@@ -110,10 +119,10 @@ class Store(Connection):
     def load(self, decision_id: str) -> tuple[Record, datetime]:
         """The record, and the time."""
         with self.reachable():
-            raw, time = self._load([keys.decision(decision_id)])
+            (raw, outlets), time = self._load([keys.decision(decision_id)])
         if raw is None:
             raise NotFound(f"no decision {decision_id[:80]!r}")
-        return parse_record(decision_id, raw), clock(time)
+        return parse_record(decision_id, raw, outlets), clock(time)
 
     def get(self, decision_id: str) -> Decision:
         return self.load(decision_id)[0].decision
@@ -207,7 +216,7 @@ class Store(Connection):
 
     def save(self, old: Record | None, write: Write) -> Record | None:
         """Write the record and all that follows from it, unless it has changed since `old`."""
-        record = write.record
+        record = write.record.followed_by(self.outlets)
         lines, hashes = chain.extend(record.chain, record.decision, write.events)
         trail = self._sealed(record, hashes)
         updates: dict[str, Any] = {
@@ -216,12 +225,18 @@ class Store(Connection):
             "chain": trail,
         }
         expected = record.notify or (record.step and record.step.queue != "clock")
-        if lines and trail.wants_seal and trail.sealed < trail.length and not expected:
+        keyless = record.outlets and not trail.seal  # Then `wants_seal` is for released clients.
+        if lines and trail.wants_seal and trail.sealed < trail.length and not (expected or keyless):
             # Any worker that saves it will seal it, but none is due to.
             updates["notify"] = issue(record, FIRST_OUTLET, write.events[-1].at)
         new = record.model_copy(update=updates)
         key = keys.decision(new.decision.id)
         commands = [("HSET", key, "version", new.revision, "record", new.stored()), *write.commands]
+        if new.outlets and new.outlets != (old and old.outlets):
+            lanes = {
+                name: one.model_dump(exclude_defaults=True) for name, one in new.outlets.items()
+            }
+            commands.append(("HSET", key, "outlets", encode(lanes)))
         if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
         commands += _consequences(old, new)
@@ -243,21 +258,28 @@ class Store(Connection):
             updates["seal"] = chain.seal(self._audit_key, old.seal, pending + hashes)
             updates |= {"sealed": length, "key_id": self._key_id, "wants_seal": True}
         elif self._worker and not old.seal:
-            updates["wants_seal"] = False
+            # A released client tells workers of every write only if it thinks a seal is wanted.
+            updates["wants_seal"] = bool(record.outlets)
         return old.model_copy(update=updates)
 
-    def purge(self, decision_id: str) -> None:
-        """Remove an ended decision, and every trace of it."""
-        record, _ = self.load(decision_id)
+    def purge(self, decision_id: str) -> bool:
+        """Remove every trace of an ended decision, unless one of our outlets is still owed it."""
+        record = self.load(decision_id)[0].followed_by(self.outlets)
         decision = record.decision
+        if any(record.job(name) or name in record.behind for name in self.outlets):
+            self.call("ZADD", keys.CHANGED, "NX", 0, decision_id)
+            return False
         owned = [keys.decision(decision_id), keys.audit(decision_id)]
         if decision.key:
             owned.append(keys.idempotency(decision.agent, decision.key))
-        if decision.ended:
-            self.commit(
-                [(record.revision, ("HGET", owned[0], "version"))],
-                [("DEL", *owned), *(("ZREM", key, member) for key, member in entries(record))],
-            )
+        listed = [*entries(record), (keys.CHANGED, decision_id)]
+        purged = decision.ended and self.commit(
+            [(record.revision, ("HGET", owned[0], "version"))],
+            [("DEL", *owned), *(("ZREM", *entry) for entry in listed)],
+        )
+        for name in record.outlets.keys() - self.outlets:  # Nobody may be left to empty its queue.
+            self.commit([("0", ("EXISTS", keys.owed(name)))], [("DEL", name)])
+        return purged
 
 
 def _taken(done: Transition) -> Decision:
@@ -273,18 +295,21 @@ def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
     for key, member in before.keys() - after.keys():
         yield ("ZREM", key, member)
     added = dict(after.items() - before.items())
-    for lane in LANES:
-        job = new.job(lane)
-        if not (job and job.state == "sent" and job.ticket == new.version):
+    for job in new.jobs:
+        if job.state != "sent" or job.ticket != new.version:
             continue
         if job.losses:  # It has waited its turn once already, so it goes to the front.
             yield ("RPUSH", job.queue, message(decision.id, job, decision.created_at.timestamp()))
         else:
-            entry = (keys.sent(job.queue), str(Ticket(decision.id, lane, job.ticket)))
+            entry = (keys.sent(job.queue), str(Ticket.of(new, job)))
             del added[entry]
             yield ("SEND", job.queue, *entry, message(decision.id, job))
     for (key, member), score in added.items():
         yield ("ZADD", key, score, member)
+    if new.behind:
+        yield ("ZADD", keys.CHANGED, "NX", 0, decision.id)
+    elif new.outlets:
+        yield ("ZREM", keys.CHANGED, decision.id)
     yield from precedents.remember(old.decision if old else None, decision)
     if decision.ended and not (old and old.decision.ended):
         yield increment("endings", decision.status.value, decision.tier or "none")

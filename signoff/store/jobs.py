@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 from signoff.machine.clock import next_tick
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.record import FIRST_OUTLET, Job, Record
+from signoff.schemas.record import FIRST_OUTLET, Job, Record, lane_of
 from signoff.store import keys
 
 _QUEUE_FOR = {Status.PROPOSING: "propose", Status.SELECTING: "llm", Status.REVIEWING: "approve"}
-LANES = ("step", FIRST_OUTLET)
 
 
 class Ticket(NamedTuple):
@@ -26,6 +25,10 @@ class Ticket(NamedTuple):
     def parse(cls, member: bytes) -> "Ticket":
         decision_id, lane, number = member.decode().split(":")
         return cls(decision_id, lane, int(number))
+
+    @classmethod
+    def of(cls, record: Record, job: Job) -> "Ticket":
+        return cls(record.decision.id, lane_of(job.queue), job.ticket)
 
     def job_in(self, record: Record) -> Job | None:
         job = record.job(self.lane)
@@ -59,6 +62,13 @@ def follow(record: Record, decision: Decision, now: datetime, *, stepped: bool =
     return record.model_copy(update=updates)
 
 
+def fan_out(record: Record, now: datetime) -> Record:
+    """The record with a job for each outlet that has a change to look at."""
+    for name in record.behind:
+        record = record.with_job(name, issue(record, name, now))
+    return record
+
+
 def _next_step(record: Record, decision: Decision, now: datetime) -> Job | None:
     if decision.ended:
         return None
@@ -87,11 +97,13 @@ def entries(record: Record | None) -> dict[tuple[str, str], float]:
     found = {(key, decision.id): 0.0 for key in lists}
     if decision.ended_at:
         found[keys.ENDED, decision.id] = decision.ended_at.timestamp()
-    for lane in LANES:
-        if job := record.job(lane):
-            key = keys.sent(job.queue) if job.state == "sent" else keys.DUE
-            key, score = (
-                (keys.line(job.line[0]), job.line[1]) if job.line else (key, job.at.timestamp())
-            )
-            found[key, str(Ticket(decision.id, lane, job.ticket))] = score
+    for job in record.jobs:
+        key = keys.sent(job.queue) if job.state == "sent" else keys.DUE
+        key, score = (
+            (keys.line(job.line[0]), job.line[1]) if job.line else (key, job.at.timestamp())
+        )
+        found[key, str(Ticket.of(record, job))] = score
+    for name, lane in record.outlets.items():
+        if lane.job:
+            found[keys.owed(name), decision.id] = 0
     return found

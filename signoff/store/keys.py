@@ -1,6 +1,6 @@
 """Every key that Signoff keeps in Redis.
 
-    signoff:decision:ID     hash     `version`, nonce included; and `record`, opaque to Lua
+    signoff:decision:ID     hash     `version`, nonce included; `record` and `outlets`, opaque
     signoff:audit:ID        list     its events, oldest first
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0
@@ -9,6 +9,8 @@
     signoff:open:DIGEST     zset     those of them that are open
     signoff:unknown         zset     ids that are claimed and have no outcome
     signoff:ended           zset     ids by when they ended, for retention
+    signoff:changed         zset     ids with a change that is yet to be fanned out to the outlets
+    signoff:owed:OUTLET     zset     ids on which an outlet after the first has a job
     signoff:due             zset     ID:LANE:TICKET by deadline, retry time or end of lease
     signoff:sent:QUEUE      zset     ID:LANE:TICKET by when its message was sent
     signoff:line:LIMIT      zset     ID:LANE:TICKET by rank, waiting for room at a rate limit
@@ -28,6 +30,7 @@
     signoff:groups-paused   string   Slack's Retry-After for all such look-ups; expires
     signoff:sockets         zset     each server's Socket Mode, by when it last reported; expires
     propose, llm, approve, notify    Celery's lists of messages
+    OUTLET                  list     the same, for each outlet after the first
 
 Waiting clients listen on the channel signoff:wake, which carries the ids that have ended.
 """
@@ -38,6 +41,7 @@ from functools import lru_cache
 from signoff.schemas.values import encode
 
 ALL = "signoff:all"
+CHANGED = "signoff:changed"
 DUE = "signoff:due"
 POLICIES = "signoff:policies"
 ENDED = "signoff:ended"
@@ -93,6 +97,10 @@ def limit(*what: object) -> str:
 def precedents(subject: str) -> tuple[str, str, str]:
     """An action's denials, its edits, and the single denial that the first release keeps."""
     return f"signoff:denied:{subject}:all", f"signoff:edited:{subject}", f"signoff:denied:{subject}"
+
+
+def owed(outlet: str) -> str:
+    return f"signoff:owed:{outlet}"
 
 
 def sent(queue: str) -> str:

@@ -4,7 +4,7 @@ They are written here, in version 2 of Celery's protocol, so that the compare-an
 them: no crash can fall between saving a step and sending the next, and agents need no Celery.
 """
 
-from base64 import b64encode
+from base64 import b64decode, b64encode
 
 from signoff.schemas.record import Job
 from signoff.schemas.values import decode, encode
@@ -35,6 +35,12 @@ def message(decision_id: str, job: Job, stamp: float | str = "NOW") -> bytes:
             },
         }
     )
+
+
+def contents(raw: bytes) -> tuple[str, int]:
+    """The decision's id and the ticket's number."""
+    (decision_id, number), _, _ = decode(b64decode(decode(raw)["body"]))
+    return str(decision_id), int(number)
 
 
 def stamp_of(raw: bytes) -> float:

@@ -8,18 +8,20 @@ import warnings
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
+from threading import Event, Thread
 from typing import Any
 
 from celery import signals
 from celery.exceptions import CPendingDeprecationWarning, SecurityWarning
 from celery.worker import state
 
+from signoff.channels.outlet import Outlet
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.outlet import SlackOutlet
 from signoff.logs import log
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
-from signoff.schemas.record import QUEUES
+from signoff.schemas.record import FIRST_OUTLET, QUEUES
 from signoff.settings import Settings, reveal
 from signoff.store.decisions import Store
 from signoff.store.status import Worker
@@ -29,13 +31,20 @@ from signoff.workers.leases import Leases
 from signoff.workers.outlets import Caller
 from signoff.workers.stages import Stages
 from signoff.workers.sweeper import Sweeper
-from signoff.workers.tasks import register
+from signoff.workers.tasks import Run, consume, register, task_for
 
 
 def run_worker(
-    settings: Settings, policies: Mapping[str, Policy], queues: Sequence[str], concurrency: int
+    settings: Settings,
+    policies: Mapping[str, Policy],
+    queues: Sequence[str],
+    concurrency: int,
+    outlets: Sequence[Outlet[Any]] = (),
 ) -> None:
-    """Work until SIGTERM or Ctrl-C, then finish what is in hand."""
+    """Work until SIGTERM or Ctrl-C, then finish what is in hand.
+
+    Every worker needs the same `outlets`, which come after Slack. Those on its queue call them.
+    """
 
     @cache
     def claude() -> LlmClient:
@@ -55,20 +64,30 @@ def run_worker(
         concurrency=concurrency,
         policies=tuple(policies),
     )
-    url = settings.find_redis()
-    leases = Leases(Store(url, audit_key=reveal(settings.audit_key), worker=True), settings.lease)
+    key, names = reveal(settings.audit_key), [outlet.name for outlet in outlets]
+    store = Store(settings.find_redis(), audit_key=key, worker=True, outlets=names)
+    leases = Leases(store, settings.lease)
     sweeper = Sweeper(leases, me, settings.retention)
     sweeper.start()
     if "llm" in queues and any(policy.chooser == "llm" for policy in policies.values()):
         claude()
     calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
     stages = Stages(leases, policies, claude, settings.model, calls, seconds)
-    slack = Slack.configured(settings, timeout=10, count=leases.tally.add)
-    caller = Caller(leases, SlackOutlet(slack, settings.slack_pace))
-    app = celery_app(leases.store)
-    handover = Handover(leases.store, most=concurrency)
-    for queue in QUEUES:
-        register(app, leases, handover, queue, caller.run if queue == "notify" else stages.run)
+    app, handover, stopping = celery_app(store), Handover(store, most=concurrency), Event()
+    runs: dict[str, Run] = {queue: stages.run for queue in QUEUES if queue != FIRST_OUTLET}
+    if FIRST_OUTLET in queues:
+        slack = Slack.configured(settings, timeout=10, count=leases.tally.add)
+        for outlet in (SlackOutlet(slack, settings.slack_pace), *outlets):
+            runs[outlet.name] = Caller(leases, outlet).run
+    consumers = []
+    for queue, run in runs.items():
+        task = task_for(queue, run, leases, handover)
+        if queue in QUEUES:
+            register(app, queue, task)
+        else:
+            consumers.append(
+                Thread(target=consume, args=(store, queue, task, concurrency, stopping))
+            )
 
     class Process(app.Worker):  # type: ignore[name-defined, misc]
         def install_platform_tweaks(self, _: object) -> None:
@@ -84,6 +103,7 @@ def run_worker(
         def stop(self, **how: Any) -> None:
             log.info("worker stopping", jobs_in_hand=leases.count)
             sweeper.retire()
+            stopping.set()
             super().stop(**how)
 
     signals.setup_logging.connect(lambda **_: None, weak=False)  # Ours is set up already.
@@ -101,8 +121,13 @@ def run_worker(
     )
     gc.freeze()  # Or every full collection would walk all that was imported.
     try:
+        for consumer in consumers:
+            consumer.start()
         worker.start()
     finally:
+        stopping.set()
+        for consumer in consumers:
+            consumer.join()
         sweeper.stop()
     log.info("worker stopped")
     if worker.exitcode:

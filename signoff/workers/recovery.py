@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from signoff.machine.edges import Edge, Transition, move, note
-from signoff.schemas.record import Job, Record, lane_of
+from signoff.schemas.record import FIRST_OUTLET, Job, Record, lane_of
 from signoff.store.decisions import Write, no_policy
 from signoff.store.jobs import follow, issue
 from signoff.store.status import increment
@@ -30,10 +30,12 @@ def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     if lane == "step" and losses >= MAX_LOSSES:
         why = f"its {job.queue} step was lost {losses} times; the last time, {cause}"
         return stepped(record, move(record.decision, now, Edge.FAIL, why), now)
-    if losses >= MAX_LOSSES * 4:
+    if lane == FIRST_OUTLET and losses >= MAX_LOSSES * 4:
         return Write(record.with_job(lane, None))
-    due = now + timedelta(seconds=random.uniform(0, 2 * job.losses))
+    due = now + timedelta(seconds=random.uniform(0, 2 * min(job.losses, MAX_LOSSES * 4)))
     again = issue(record, job.queue, now, due, losses=losses)
+    if lane in record.outlets:  # Never given up, so events would pile up, each waking the others.
+        return Write(record.with_job(lane, again))
     noted = note(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
     return Write(record.with_job(lane, again), noted.events)
 

@@ -18,7 +18,7 @@ from signoff.schemas.record import QUEUES, Job, Record
 from signoff.store import keys
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
-from signoff.store.jobs import Ticket, issue
+from signoff.store.jobs import Ticket, fan_out, issue
 from signoff.store.messages import stamp_of
 from signoff.store.pauses_and_limits import read_shared
 from signoff.store.precedents import read_precedents
@@ -38,6 +38,7 @@ class Sweeper:
         self._leases = leases
         self._store = leases.store
         self._me = me
+        self._queues = (*QUEUES, *self._store.outlets)
         self._lease = leases.lease.total_seconds()
         self._marks: deque[tuple[float, list[float]]] = deque()
         self._connected_at: float | None = None
@@ -56,6 +57,8 @@ class Sweeper:
             self._purge: 2,
             self._leases.tally.flush: 1,
         }
+        if self._store.outlets:
+            chores[self._fan_out] = _EVERY
         for work, pause in chores.items():
             threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
 
@@ -102,25 +105,43 @@ class Sweeper:
                 ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", at - _FORGET_POLICIES_AFTER),
             )
 
+    def _fan_out(self) -> bool:
+        def wake(record: Record, now: datetime) -> Write:
+            return Write(fan_out(record.followed_by(self._store.outlets), now))
+
+        now = self._store.now().timestamp()
+        return self._each(keys.CHANGED, now, partial(self._store.update, change=wake), self._lease)
+
     def _purge(self) -> bool:
         if self._retention is None:
             return False
         edge = (self._store.now() - self._retention).timestamp()
-        old = self._store.call("ZRANGEBYSCORE", keys.ENDED, "-inf", edge, "LIMIT", 0, _BATCH)
-        for decision_id in random.sample([name.decode() for name in old], len(old)):
+        return self._each(keys.ENDED, edge, self._store.purge, 86400)
+
+    def _each(self, key: str, top: float, work: Callable[[str], object], aside: float) -> bool:
+        """Work on a batch of the ids up to `top`, and return whether there may be more.
+
+        One for which `work` says no is left for a lease, and an unreadable one for `aside` seconds.
+        """
+        found = self._store.call("ZRANGEBYSCORE", key, "-inf", top, "LIMIT", 0, _BATCH)
+        for decision_id in random.sample([name.decode() for name in found], len(found)):
             try:
-                self._store.purge(decision_id)
+                if not work(decision_id):
+                    self._set_aside(key, decision_id, top + self._lease)
             except NotFound:
-                self._store.call("ZREM", keys.ENDED, decision_id)
+                self._store.call("ZREM", key, decision_id)
             except Unreadable as error:  # Kept for a person, or a later version, to look at.
-                log.warning("cannot purge", decision=decision_id, error=str(error))
-                self._store.call("ZADD", keys.ENDED, "XX", edge + 86400, decision_id)
-        return len(old) == _BATCH
+                log.warning("cannot sweep", decision=decision_id, error=str(error))
+                self._set_aside(key, decision_id, top + aside)
+        return len(found) == _BATCH
 
     def _sweep(self) -> bool:
         """Returns whether there is more to do at once."""
         time_, lines, *oldest = self._store.batch(
-            ("TIME",), ("HVALS", keys.LINES), *(("LINDEX", q, -1) for q in QUEUES), atomic=True
+            ("TIME",),
+            ("HVALS", keys.LINES),
+            *(("LINDEX", q, -1) for q in self._queues),
+            atomic=True,
         )
         now = clock(time_).timestamp()
         self._connected_at = self._connected_at or time.monotonic()
@@ -131,7 +152,7 @@ class Sweeper:
         self._marks.append((now, [stamp_of(raw) if raw else now for raw in oldest]))
         while self._marks[0][0] <= now - self._lease / 2:
             marks = self._marks.popleft()[1]
-            ranges |= {keys.sent(queue): mark for queue, mark in zip(QUEUES, marks, strict=True)}
+            ranges |= {keys.sent(q): mark for q, mark in zip(self._queues, marks, strict=True)}
         found = self._store.batch(
             *(
                 ("ZRANGEBYSCORE", k, "-inf", f"({top}", "LIMIT", 0, _BATCH)
@@ -175,7 +196,7 @@ class Sweeper:
             )
         return saved is not None
 
-    def _set_aside(self, key: str, member: bytes, until: float) -> None:
+    def _set_aside(self, key: str, member: bytes | str, until: float) -> None:
         """One bad record must not hold up the rest."""
         if key.startswith(keys.line("")):  # A line goes by rank, so it would stay at the head.
             self._store.commit([], [("ZREM", key, member), ("ZADD", keys.DUE, until, member)])

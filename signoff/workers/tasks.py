@@ -1,27 +1,33 @@
-"""The Celery tasks: what every queue does with a message, around its own step."""
+"""What every queue does with a message, around its own step, and how messages get there."""
 
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
+from threading import Event, Semaphore
+from typing import Any
 
 import structlog
-from celery import Celery, Task
+from celery import Celery
 
 from signoff.errors import NotFound, Unavailable
 from signoff.logs import log
 from signoff.schemas.record import Record, lane_of
+from signoff.store.connection import Connection
 from signoff.store.decisions import Unreadable
 from signoff.store.jobs import Ticket
-from signoff.store.messages import task_name
+from signoff.store.messages import contents, task_name
 from signoff.workers.handover import Handover
 from signoff.workers.leases import Leases, Loaded
 from signoff.workers.recovery import lost
 
 Run = Callable[[str, Ticket, Loaded], Record | None]
+Task = Callable[[str, int, str], None]
+"""Given a message: its decision's id, its ticket's number, and its own id."""
 
 
-def register(app: Celery, leases: Leases, handover: Handover, queue: str, run: Run) -> None:
+def task_for(queue: str, run: Run, leases: Leases, handover: Handover) -> Task:
     def perform(ticket: Ticket, message: str) -> None:
         started = time.perf_counter()
         loaded = handover.load(ticket.decision_id, message)
@@ -32,14 +38,14 @@ def register(app: Celery, leases: Leases, handover: Handover, queue: str, run: R
             leases.tally.timed(queue, time.perf_counter() - started)
             log.info("done", round=saved.decision.round, status=saved.decision.status.value)
 
-    def task(self: Task, decision_id: str, number: int) -> None:
+    def task(decision_id: str, number: int, message: str) -> None:
         ticket = Ticket(decision_id, lane_of(queue), number)
         with (
             structlog.contextvars.bound_contextvars(decision=decision_id, stage=queue),
             leases.holding(ticket, queue),
         ):
             try:
-                perform(ticket, self.request.id)
+                perform(ticket, message)
             except (NotFound, Unavailable, Unreadable) as error:
                 log.warning("left to the sweeper", error=str(error))
             except BaseException as error:
@@ -50,4 +56,29 @@ def register(app: Celery, leases: Leases, handover: Handover, queue: str, run: R
                 with suppress(Unavailable):
                     leases.change(ticket, partial(lost, cause=cause))
 
-    app.task(name=task_name(queue), bind=True, shared=False, lazy=False)(task)
+    return task
+
+
+def register(app: Celery, queue: str, task: Task) -> None:
+    def received(self: Any, decision_id: str, number: int) -> None:
+        task(decision_id, number, self.request.id)
+
+    app.task(name=task_name(queue), bind=True, shared=False, lazy=False)(received)
+
+
+def consume(redis: Connection, queue: str, task: Task, most: int, stopping: Event) -> None:
+    """Serve a queue from threads of its own. Celery's are shared, so one slow queue takes all."""
+    free = Semaphore(most)
+    with ThreadPoolExecutor(most, queue) as pool:
+        while free.acquire() and not stopping.is_set():
+            try:
+                if taken := redis.call("BRPOP", queue, 1):
+                    pool.submit(task, *contents(taken[1]), "").add_done_callback(
+                        lambda _: free.release()
+                    )
+                    continue
+            except Unavailable:  # The sweeper says so, and sends again what was lost.
+                stopping.wait(0.25)
+            except (ValueError, KeyError, TypeError):
+                log.warning("dropped a message that is not ours", stage=queue)
+            free.release()
