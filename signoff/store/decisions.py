@@ -20,10 +20,9 @@ from signoff.schemas.request import Request
 from signoff.schemas.values import decode, encode, same
 from signoff.store import chain, keys, precedents
 from signoff.store.connection import Command, Connection, Guard, clock
-from signoff.store.jobs import Ticket, entries, follow, issue
-from signoff.store.messages import message
+from signoff.store.consequences import consequences
+from signoff.store.jobs import entries, follow, issue
 from signoff.store.pauses_and_limits import read_shared
-from signoff.store.status import increment
 
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
 
@@ -239,7 +238,7 @@ class Store(Connection):
             commands.append(("HSET", key, "outlets", encode(lanes)))
         if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
-        commands += _consequences(old, new)
+        commands += consequences(old, new)
         unchanged = (old.revision if old else "", ("HGET", key, "version"))
         return new if self.commit([unchanged, *write.guards], commands) else None
 
@@ -286,34 +285,6 @@ def _taken(done: Transition) -> Decision:
     if done.refusal:
         raise Conflict(done.refusal)
     return done.decision
-
-
-def _consequences(old: Record | None, new: Record) -> Iterator[Command]:
-    """The index entries, messages and wake-up that a change calls for."""
-    decision = new.decision
-    before, after = entries(old), entries(new)
-    for key, member in before.keys() - after.keys():
-        yield ("ZREM", key, member)
-    added = dict(after.items() - before.items())
-    for job in new.jobs:
-        if job.state != "sent" or job.ticket != new.version:
-            continue
-        if job.losses:  # It has waited its turn once already, so it goes to the front.
-            yield ("RPUSH", job.queue, message(decision.id, job, decision.created_at.timestamp()))
-        else:
-            entry = (keys.sent(job.queue), str(Ticket.of(new, job)))
-            del added[entry]
-            yield ("SEND", job.queue, *entry, message(decision.id, job))
-    for (key, member), score in added.items():
-        yield ("ZADD", key, score, member)
-    if new.behind:
-        yield ("ZADD", keys.CHANGED, "NX", 0, decision.id)
-    elif new.outlets:
-        yield ("ZREM", keys.CHANGED, decision.id)
-    yield from precedents.remember(old.decision if old else None, decision)
-    if decision.ended and not (old and old.decision.ended):
-        yield increment("endings", decision.status.value, decision.tier or "none")
-        yield ("PUBLISH", keys.WAKE, decision.id)
 
 
 def no_policy(name: str, known: Sequence[str]) -> str:

@@ -1,0 +1,37 @@
+"""The index entries, messages, notes and wake-up that are written together with a change."""
+
+from collections.abc import Iterator
+
+from signoff.schemas.record import Record
+from signoff.store import keys, precedents
+from signoff.store.connection import Command
+from signoff.store.jobs import Ticket, entries
+from signoff.store.messages import message
+from signoff.store.status import increment
+
+
+def consequences(old: Record | None, new: Record) -> Iterator[Command]:
+    decision = new.decision
+    before, after = entries(old), entries(new)
+    for key, member in before.keys() - after.keys():
+        yield ("ZREM", key, member)
+    added = dict(after.items() - before.items())
+    for job in new.jobs:
+        if job.state != "sent" or job.ticket != new.version:
+            continue
+        if job.losses:  # It has waited its turn once already, so it goes to the front.
+            yield ("RPUSH", job.queue, message(decision.id, job, decision.created_at.timestamp()))
+        else:
+            entry = (keys.sent(job.queue), str(Ticket.of(new, job)))
+            del added[entry]
+            yield ("SEND", job.queue, *entry, message(decision.id, job))
+    for (key, member), score in added.items():
+        yield ("ZADD", key, score, member)
+    if new.behind:
+        yield ("ZADD", keys.CHANGED, "NX", 0, decision.id)
+    elif new.outlets:
+        yield ("ZREM", keys.CHANGED, decision.id)
+    yield from precedents.remember(old.decision if old else None, decision)
+    if decision.ended and not (old and old.decision.ended):
+        yield increment("endings", decision.status.value, decision.tier or "none")
+        yield ("PUBLISH", keys.WAKE, decision.id)
