@@ -22,6 +22,7 @@ from signoff.inline.policy_classes import (
 from signoff.inline.predicates import ApprovalPredicate
 from signoff.logs import log
 from signoff.machine.edges import Edge, move, second_opinion
+from signoff.machine.events import Reason
 from signoff.policies.policy import Policy
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
@@ -56,7 +57,7 @@ class _Supervisor(BuiltIn):
             while governs(self._proposer) and turns[-1].approved and turns[-1].changes:
                 edit = _carrying(turns[-1]).model_copy(update={"key": None})
                 if len(turns) > _MAX_TURNS:
-                    why = "the proposer's and the approver's edits never agreed"
+                    why = Reason("the proposer's and the approver's edits never agreed")
                     turns[-1] = move(second_opinion(turns[-1]), now(), Edge.FAIL, why).decision
                 elif len(turns) % 2:
                     turns.append(self._review(edit))

@@ -15,6 +15,7 @@ from signoff.llm.replies import ask
 from signoff.machine import answers, steps
 from signoff.machine.clock import escalate, tick
 from signoff.machine.edges import Edge, Transition, move
+from signoff.machine.events import Reason
 from signoff.machine.selection import select
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
@@ -72,7 +73,7 @@ def drive(
 
 def _select(decision: Decision, policy: Policy, client: LlmClient | None) -> Transition:
     if client is None:
-        why = "the policy's chooser is llm, but it was given no client"
+        why = Reason("the policy's chooser is llm, but it was given no client")
         return move(decision, now(), Edge.FAIL, why)
     if decision.selection and decision.selection.retry_at:
         time.sleep(max(0, (decision.selection.retry_at - now()).total_seconds()))
@@ -86,8 +87,8 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     assert proposed is not None
     assert deadline is not None
     if channel is None:
-        why = f"it needs a person ({decision.reason}), but the policy has no approval channel"
-        return move(decision, now(), Edge.FAIL, why)
+        needs = f"it needs a person ({decision.reason}), but the policy has no approval channel"
+        return move(decision, now(), Edge.FAIL, Reason(needs))
     decision = decision.model_copy(update={"delivery": Delivery(state="delivered")})
     mask, snapshot = Mask.of(decision), decision.request.snapshot
     # Copies, so that a channel cannot alter what it approves, or what that is checked against.
@@ -103,11 +104,11 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
         done = _take(decision, result, mask)
         if not done.refusal or done.decision.ended:
             return done
-        why = f"the answer was refused: {done.refusal}"
+        why = Reason("the answer was refused", done.refusal)
     elif isinstance(result, BaseException):
-        why = f"the approval channel raised {type(result).__name__}: {result}"
+        why = Reason(f"the approval channel raised {type(result).__name__}", result)
     else:
-        why = (
+        why = Reason(
             f"the approval channel returned a {type(result).__name__}; it must return "
             "Approved(), Rejected(), Substitute(action) or Timeout()"
         )

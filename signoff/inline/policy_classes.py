@@ -12,6 +12,7 @@ from signoff.errors import ConfigError
 from signoff.inline.driver import drive, now
 from signoff.logs import log
 from signoff.machine.edges import Edge, move, second_opinion
+from signoff.machine.events import Reason
 from signoff.policies.choosers import at_random, by_priority
 from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.privacy import Privacy
@@ -148,9 +149,9 @@ def decide_with(policy: AgentPolicy, request: Request) -> Decision:
     why = (
         picked.reason if picked.action is None or not picked.approved else "it chose another action"
     )
-    why = f"{type(policy).__name__} did not approve it: {why}"
+    reason = Reason(f"{type(policy).__name__} did not approve it", why)
     own_view = second_opinion(checked, usage=picked.usage)
-    return move(own_view, now(), Edge.FORBID if declined else Edge.FAIL, why).decision
+    return move(own_view, now(), Edge.FORBID if declined else Edge.FAIL, reason).decision
 
 
 def _space_of_one(request: Request, action: Action) -> ActionSpace:

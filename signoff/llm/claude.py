@@ -10,8 +10,8 @@ from signoff.errors import ConfigError, LlmError
 from signoff.schemas.decision import Usage
 from signoff.schemas.llm import (
     CALL_SECONDS,
-    CUT_OFF,
     DEFAULT_MODEL,
+    FLAWS,
     Effort,
     Message,
     Prompt,
@@ -20,10 +20,6 @@ from signoff.schemas.llm import (
 )
 
 _SPEND_CAPS = (anthropic.EnforcedSpendLimitReachedError, anthropic.ContractSpendLimitReachedError)
-_WORTH_REPEATING = {
-    "max_tokens": CUT_OFF,
-    "schema_enforcement_failed": "the reply did not follow its schema",
-}
 _CEILINGS = (64_000, 128_000)  # The most tokens that older models write, and newer ones.
 _ABOUT_SCHEMA = ("schema", "grammar", "regex", "pattern", "output_config.format")
 
@@ -58,7 +54,7 @@ class AnthropicClient:
         """Make one call and return its text, or raise LlmError."""
         reply = self._reply(Prompt(list(messages), model))
         if reply.error or reply.flaw:
-            raise reply.error or LlmError(str(reply.flaw))
+            raise reply.error or LlmError(FLAWS[str(reply.flaw)])
         return reply.text
 
     def close(self) -> None:
@@ -116,8 +112,8 @@ class AnthropicClient:
         )
         text = "".join(block.text for block in message.content if block.type == "text")
         stop, details = str(message.stop_reason), message.stop_details
-        if stop == "end_turn" or stop in _WORTH_REPEATING:
-            return Reply(text, usage, flaw=_WORTH_REPEATING.get(stop))
+        if stop == "end_turn" or stop in FLAWS:
+            return Reply(text, usage, flaw=stop if stop in FLAWS else None)
         why = f"Claude stopped early: {stop}"
         if stop == "refusal":
             why = f"Claude refused (refusal: {(details and details.category) or 'other'})"

@@ -7,7 +7,7 @@ from signoff.policies.masking import MASKED, Mask
 from signoff.policies.policy import Policy
 from signoff.policies.privacy import Privacy
 from signoff.schemas.decision import Decision, Selection
-from signoff.schemas.llm import CUT_OFF, Message, Prompt
+from signoff.schemas.llm import CUT_OFF, FLAWS, Message, Prompt
 from signoff.schemas.parameters import Schema, flaw, standard
 from signoff.schemas.values import dumps
 
@@ -95,7 +95,8 @@ def build_prompt(decision: Decision, policy: Policy, default_model: str) -> Prom
     notes = decision.selection or Selection()
     for repair in notes.repairs:
         messages.append(Message("assistant", repair.reply.strip() or "(nothing)"))
-        again = f"That reply is invalid: {repair.error}\nAnswer again, with the JSON object alone."
+        problem = FLAWS.get(repair.error, repair.error)
+        again = f"That reply is invalid: {problem}\nAnswer again, with the JSON object alone."
         messages.append(Message("user", again))
     typed = not notes.unstructured and _may_send_schema(decision, policy)
     if typed and _holds_masked_text(history):  # A pattern or a format could forbid keeping it.

@@ -13,7 +13,7 @@ from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, Repair, Selection
-from signoff.schemas.llm import Reply, SchemaRejected
+from signoff.schemas.llm import FLAWS, Reply, SchemaRejected
 from signoff.schemas.request import read
 
 _MAX_BACKOFF = 30.0
@@ -47,7 +47,7 @@ def select(
     mask = Mask.of(decision)
     try:
         if reply.flaw:
-            raise InvalidRequest(reply.flaw)
+            raise InvalidRequest(FLAWS.get(reply.flaw, reply.flaw))
         answer = find_answer(reply.text)
         action = None
         if answer["action"] is not None:
@@ -57,7 +57,6 @@ def select(
             tries = len(notes.repairs) + 1
             return fail(Reason(f"the model gave no valid reply in {tries} tries", error))
         text = reply.text[:8000].encode(errors="replace").decode()
-        # A flaw is in our own words, and must stay as it is to be recognised.
         problem = reply.flaw or mask.text(str(error))
         repairs = (*notes.repairs, Repair(reply=mask.text(text), error=problem))
         # The model did answer, so any outage is over and the next one starts its own clock.

@@ -17,7 +17,7 @@ from signoff.policies.requirements import requirements_for
 from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.config import Rule
 from signoff.schemas.defaults import as_run
-from signoff.schemas.evaluation import CheckResult, Evaluation, Requirements, RuleResult
+from signoff.schemas.evaluation import Cause, CheckResult, Evaluation, Requirements, RuleResult
 from signoff.schemas.request import Request, admit
 
 _UNCOUNTED = (
@@ -106,18 +106,20 @@ def evaluate(
     claimed = proposal.rationale.risk if proposal.rationale else None
     holds = dict(shared.holds())
     troubles = [_floor(result) for result in results if result.outcome == "broken"]
-    troubles += [_Floor(3, f"check:{c.name}", f"the {c.name} check failed") for c in failed]
+    troubles += [_Floor(3, Cause.CHECK.of(c.name), f"the {c.name} check failed") for c in failed]
     troubles += [_Floor(3, code, why) for code, why in holds.items()]
     floors = [_floor(result) for result in results if result.outcome == "matched"]
     if not floors:
         floors.append(
-            _Floor(policy.default_tier, "default", "no rule matched, so the default applies")
+            _Floor(policy.default_tier, Cause.DEFAULT, "no rule matched, so the default applies")
         )
     floors += troubles
     if claimed:
-        floors.append(_Floor(claimed.tier, "claimed", "the risk that its proposer claims"))
+        floors.append(_Floor(claimed.tier, Cause.CLAIMED, "the risk that its proposer claims"))
     if earlier is not None:
-        floors.append(_Floor(earlier.tier, "earlier", "a person was already asked at this tier"))
+        floors.append(
+            _Floor(earlier.tier, Cause.EARLIER, "a person was already asked at this tier")
+        )
     tier = max(floor.tier for floor in floors)
 
     warnings = (*(f"The {c.name} check failed: {c.detail}" for c in failed), *holds.values())
@@ -178,9 +180,9 @@ class _Floor(NamedTuple):
 def _floor(rule: RuleResult) -> _Floor:
     if rule.outcome == "broken":
         return _Floor(
-            rule.tier or 4, f"broken:{rule.name}", f"rule {rule.name!r} could not be evaluated"
+            rule.tier or 4, Cause.BROKEN.of(rule.name), f"rule {rule.name!r} could not be evaluated"
         )
-    return _Floor(rule.tier or 4, f"rule:{rule.name}", f"rule {rule.name!r}")
+    return _Floor(rule.tier or 4, Cause.RULE.of(rule.name), f"rule {rule.name!r}")
 
 
 class Governance:

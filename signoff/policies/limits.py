@@ -11,6 +11,7 @@ from signoff.schemas.base import Model, format_duration
 from signoff.schemas.config import Limit
 from signoff.schemas.decision import Decision
 from signoff.schemas.defaults import as_run
+from signoff.schemas.evaluation import Cause
 from signoff.schemas.request import Request
 from signoff.schemas.values import amount_of, lookup
 
@@ -51,17 +52,18 @@ class SharedState:
     def holds(self) -> Iterator[tuple[str, str]]:
         """Each reason why it must not be approved without a person: its code, and in words."""
         if self.pause:
-            yield "pause", self.pause
+            yield Cause.PAUSE, self.pause
         if self.denied_before:
-            yield "denied_before", self.denied_before
+            yield Cause.DENIED_BEFORE, self.denied_before
         for charge in self.charges:
             limit = charge.limit
             if charge.problem:
                 why = f"the limit {limit.name!r} cannot be applied: {charge.problem}"
-                yield f"unmeasured:{limit.name}", why
+                yield Cause.UNMEASURED.of(limit.name), why
             elif EXACT.add(self.used.get(limit.name, 0), charge.amount) > limit.max:
                 size = f"{limit.max} in {format_duration(limit.window)}"
-                yield f"limit:{limit.name}", f"it would exceed the limit {limit.name!r} of {size}"
+                why = f"it would exceed the limit {limit.name!r} of {size}"
+                yield Cause.LIMIT.of(limit.name), why
 
 
 ALONE = SharedState()

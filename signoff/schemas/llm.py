@@ -9,8 +9,12 @@ from signoff.schemas.decision import Usage
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 CALL_SECONDS = 300
-CUT_OFF = "the reply was cut off at the token limit"
-"""A flaw that is stored in repairs and counted there, so it is never reworded."""
+CUT_OFF = "max_tokens"
+FLAWS = {
+    CUT_OFF: "the reply was cut off at the token limit",
+    "schema_enforcement_failed": "the reply did not follow its schema",
+}
+"""The reasons to stop that are worth another try. A repair stores the code, and not the words."""
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -46,7 +50,7 @@ class Reply:
     text: str = ""
     usage: Usage = field(default_factory=lambda: Usage(calls=1))
     flaw: str | None = None
-    """Why the text cannot be used, though another try may do better."""
+    """Why the text cannot be used, though another try may do better: one of FLAWS."""
     error: LlmError | None = None
 
 

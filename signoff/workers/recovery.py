@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from signoff.machine.edges import Edge, Transition, move, note
+from signoff.machine.events import Reason
 from signoff.schemas.record import FIRST_OUTLET, Job, Record, lane_of
 from signoff.store.decisions import Write, no_policy
 from signoff.store.jobs import follow, issue
@@ -28,7 +29,7 @@ def lost(record: Record, job: Job, now: datetime, *, cause: str) -> Write:
 def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     lane, losses = lane_of(job.queue), job.losses + 1
     if lane == "step" and losses >= MAX_LOSSES:
-        why = f"its {job.queue} step was lost {losses} times; the last time, {cause}"
+        why = Reason(f"its {job.queue} step was lost {losses} times; the last time,", cause, " ")
         return stepped(record, move(record.decision, now, Edge.FAIL, why), now)
     if lane == FIRST_OUTLET and losses >= MAX_LOSSES * 4:
         return Write(record.with_job(lane, None))
@@ -36,7 +37,9 @@ def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     again = issue(record, job.queue, now, due, losses=losses)
     if lane in record.outlets:  # Never given up, so events would pile up, each waking the others.
         return Write(record.with_job(lane, again))
-    noted = note(record.decision, now, "recovered", f"the {job.queue} step runs again: {cause}")
+    noted = note(
+        record.decision, now, "recovered", Reason(f"the {job.queue} step runs again", cause)
+    )
     return Write(record.with_job(lane, again), noted.events)
 
 
@@ -55,4 +58,4 @@ def without_policy(record: Record, job: Job, now: datetime, *, known: list[str])
     why = no_policy(name, known)
     if name in known:
         why = f"no worker on the {job.queue} queue has the policy {name!r}"
-    return stepped(record, move(record.decision, now, Edge.FAIL, why), now)
+    return stepped(record, move(record.decision, now, Edge.FAIL, Reason(why)), now)

@@ -8,11 +8,12 @@ import pytest
 from signoff import Agent, AlwaysAsk, CompositePolicy, ConfigError, InlinePolicy, LlmPolicy
 from signoff.errors import LlmError
 from signoff.llm.claude import AnthropicClient
+from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.machine import steps
 from signoff.machine.selection import select
 from signoff.policies.policy import Policy
-from signoff.schemas.llm import Message, Prompt, Reply
+from signoff.schemas.llm import CUT_OFF, Message, Prompt, Reply
 from tests.support.claude_server import ClaudeServer, error, garbage, message
 from tests.support.deciding import NOW, decide, requiring
 from tests.support.waiting import free_port
@@ -80,6 +81,13 @@ def test_an_invalid_or_ambiguous_reply_is_sent_back_with_its_problem(text, probl
 
 def test_a_reply_that_was_cut_off_is_not_used_even_if_it_parses():
     assert after(Reply(ANSWER, flaw="cut off")).status == "selecting"
+
+
+def test_a_cut_off_is_stored_as_a_code_and_told_to_the_model_in_words():
+    decision = after(Reply(ANSWER, flaw=CUT_OFF))
+    prompt = build_prompt(decision, POLICY, "claude")
+    assert (decision.selection.repairs[0].error, prompt.cut_offs) == (CUT_OFF, 1)
+    assert "cut off at the token limit" in prompt.messages[-1].content
 
 
 def test_the_model_cannot_pick_what_a_rule_has_blocked():

@@ -64,9 +64,10 @@ def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
     """Whether a card of this round shows every argument. None if there is no such card."""
     if posting.digested:
         return True
-    cards = [card for card in posting.cards if card.round == decision.round]
+    if not (cards := [card for card in posting.cards if card.round == decision.round]):
+        return None
     layout = lay_out(decision, brief=posting.brief)
-    return any(layout.complete(parts_posted(card, layout)) for card in cards) if cards else None
+    return any(layout.complete(parts_posted(card, layout)) for card in cards)
 
 
 def next_call(decision: Decision, posting: Posting) -> Call | None:

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.calls import parts_posted
 from signoff.channels.slack.card import draw, lay_out
 from signoff.channels.slack.dialogs import modal
 from signoff.channels.slack.posting import Card, Posting
+from signoff.channels.view import view_of
 from signoff.schemas.decision import Decision
 
 TITLE = "Why this action"
@@ -44,7 +44,7 @@ def as_messages(decision: Decision, asked: list[Block]) -> list[list[Block]]:
 
 
 def _reasons(decision: Decision) -> list[Block]:
-    sections = explain(decision)
+    sections = view_of(decision, explained=True).explanation or {}
     for room in (b.SECTION, 1200, 500, 150):
         blocks, cut = [], False
         for title, lines in sections.items():

@@ -12,6 +12,7 @@ from signoff.channels.slack.posting import Posting
 from signoff.logs import log
 from signoff.machine.clock import card_arrived
 from signoff.machine.edges import Transition, note
+from signoff.machine.events import Reason
 from signoff.schemas.decision import Decision, Delivery
 from signoff.schemas.record import FIRST_OUTLET, Record
 from signoff.store.rate_limits import RateLimit, Window
@@ -105,11 +106,12 @@ def _delivery(decision: Decision, now: datetime, state: Any, error: str = "") ->
     kind, why = {
         "delivered": ("posted", "the card is in Slack"),
         "partial": ("posted", "the card is in Slack, but without all of the arguments"),
-        "retrying": ("undelivered", f"the card is not delivered yet: {error}"),
-        "failed": ("undelivered", f"the card could not be delivered: {error}"),
+        "retrying": ("undelivered", "the card is not delivered yet"),
+        "failed": ("undelivered", "the card could not be delivered"),
         "off": ("undelivered", "Slack is not configured"),
     }[state]
-    if state in ("failed", "off") and not decision.ended:
-        why += f"; {terminal}"
-    done = note(decision, now, kind, why, delivery=Delivery(state=state, error=error))
+    advice = f"; {terminal}" if state in ("failed", "off") and not decision.ended else ""
+    quotes = state in ("retrying", "failed")
+    reason = Reason(why, error + advice) if quotes else Reason(why + advice)
+    done = note(decision, now, kind, reason, delivery=Delivery(state=state, error=error))
     return done.then(card_arrived(done.decision, now)) if state == "delivered" else done
