@@ -18,7 +18,7 @@ os.environ.clear()
 os.environ.update(_environment)
 
 # A file goes to one process, so a long one that starts late leaves the others with nothing to do.
-_LONGEST = ("test_recovery", "test_adapters", "test_operating", "test_conversation", "test_short")
+_LONGEST = ("recovery", "adapters", "operating", "conversation", "restarts", "short")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -29,7 +29,8 @@ def pytest_collection():
 
 def pytest_collection_modifyitems(items):
     """The longest files first, and the unit tests last, where they fill the gaps."""
-    items.sort(key=lambda test: (test.path.stem not in _LONGEST, test.path.parent.name == "unit"))
+    first = {f"test_{name}.py" for name in _LONGEST}
+    items.sort(key=lambda test: (test.path.name not in first, test.path.parent.name == "unit"))
 
 
 @pytest.fixture(scope="session")

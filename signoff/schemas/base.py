@@ -154,10 +154,10 @@ def parse_duration(value: object) -> timedelta:
 
 
 Seconds = float | timedelta | str
+"""A number of seconds, or a duration such as "5m"."""
 
 
 def duration(name: str, value: Seconds) -> timedelta:
-    """A Python argument of that name, where a bare number is seconds."""
     try:
         return parse_duration(timedelta(seconds=value) if isinstance(value, int | float) else value)
     except (ValueError, OverflowError) as error:

@@ -1,6 +1,7 @@
 """LangChain's agent and a plain LangGraph, around a model that repeats its tool's result."""
 
 import asyncio
+import threading
 from typing import Annotated
 
 from langchain.agents import create_agent
@@ -14,6 +15,8 @@ from langgraph.prebuilt import InjectedState, ToolRuntime, tools_condition
 from signoff.integrations.langchain import SignoffMiddleware, SignoffToolNode
 
 THREAD = {"configurable": {"thread_id": "ticket-881"}}
+# LangChain hides a warning while it builds a tool, in a way that is not safe among threads.
+_BUILDING = threading.Lock()
 
 
 class Model(BaseChatModel):
@@ -75,4 +78,10 @@ class Driver:
         agent = self._build(arguments, interrupt_before=["tools"])
         self.invoke(agent, {"messages": ["Go."]}, THREAD)
         checkpoint = agent.get_state(THREAD).config
-        return lambda: self.invoke(self._build(arguments), None, checkpoint)
+
+        def resume():
+            with _BUILDING:
+                again = self._build(arguments)
+            return self.invoke(again, None, checkpoint)
+
+        return resume

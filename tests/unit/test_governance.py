@@ -75,7 +75,9 @@ def test_a_rule_that_cannot_be_evaluated_asks_and_says_why(when, effect, default
 
 
 def ago(**delta):
-    return {"snapshot": {"observed_at": (datetime.now(UTC) - timedelta(**delta)).isoformat()}}
+    """Counted from when the test runs, which may be minutes after it was collected."""
+    age = timedelta(**delta)
+    return lambda: {"snapshot": {"observed_at": (datetime.now(UTC) - age).isoformat()}}
 
 
 def facts(**values):
@@ -122,6 +124,7 @@ def small(action, snapshot):
     ],
 )
 def test_each_check_can_pass_and_fail_and_a_failure_asks(checks, good, bad, said):
+    good, bad = (request() if callable(request) else request for request in (good, bad))
     assert judge(bad).tier == 1, "off until it is configured"
     assert judge(good, checks=checks).tier == 1
     found = judge(bad, checks=checks)
