@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from signoff.channels.words.values import MAX_PATH, inside, lines_of, literal, path, prose, quoted
+from signoff.channels.words import MAX_PATH, inside, lines_of, literal, path, prose, quoted
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.defaults import as_run

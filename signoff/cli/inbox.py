@@ -11,6 +11,7 @@ from signoff.channels.arguments import Argument
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft, edit
 from signoff.channels.view import view_of
+from signoff.channels.words.characters import visible
 from signoff.cli import views
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
@@ -153,7 +154,7 @@ def _value(argument: Argument) -> str:
     if "\n" in present or len(present) > out.width:
         present = "as above"
     hints = (f" ({allowed})" if allowed else "") + (f" [{present}]" if present else "")
-    text = out.input(Text(f"{argument.place}{words.visible(hints)}: "))
+    text = out.input(Text(f"{argument.place}{visible(hints)}: "))
     return _lines() if text == _FENCE else text
 
 

@@ -7,11 +7,11 @@ from itertools import islice
 
 import msgspec
 
-from signoff.channels import words
 from signoff.channels.arguments import Argument
 from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
+from signoff.channels.words.characters import fits_a_text_box, visible
 from signoff.machine.answers import MAX_TEXT
 from signoff.schemas.values import encode
 
@@ -141,7 +141,7 @@ def _descendants(argument: Argument) -> Iterator[Argument]:
 def _editable(argument: Argument) -> bool:
     """A text box would cut a long value, and would hide or lose invisible characters."""
     text = argument.text
-    return not argument.masked and len(text) < MAX_TEXT and words.fits_a_text_box(text)
+    return not argument.masked and len(text) < MAX_TEXT and fits_a_text_box(text)
 
 
 def _boxed(text: str) -> str:
@@ -163,7 +163,7 @@ def _field(draft: Draft, argument: Argument) -> Block:
 def _element(argument: Argument) -> Block:
     text, is_json = _boxed(argument.text), argument.kind in ("array", "object")
     spelled = [argument.spell(choice) for choice in argument.choices or ()]
-    labels = [words.visible(choice) for choice in spelled[:MAX_CHOICES]]
+    labels = [visible(choice) for choice in spelled[:MAX_CHOICES]]
     # Choices that had to be cut might look alike.
     if 0 < len(spelled) <= MAX_CHOICES and all(b.cost(one) <= _MAX_LABEL for one in labels):
         return menu(labels, spelled.index(argument.text) if argument.text in spelled else None)

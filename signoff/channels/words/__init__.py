@@ -1,46 +1,141 @@
 """How text reads, the same in every channel, with nothing hidden in it. It does no masking."""
 
-from signoff.channels.words.characters import fits_a_text_box, visible
-from signoff.channels.words.decisions import (
-    FLOW_NOTE,
-    dated,
-    edited,
-    headline,
-    quorum,
-    summary,
-    tier,
-)
-from signoff.channels.words.values import (
-    CONTINUED,
-    GUTTER,
-    MAX_PATH,
-    as_json,
-    inside,
-    label,
-    literal,
-    path,
-    prose,
-    title,
-)
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
 
-__all__ = [
-    "CONTINUED",
-    "FLOW_NOTE",
-    "GUTTER",
-    "MAX_PATH",
-    "as_json",
-    "dated",
-    "edited",
-    "fits_a_text_box",
-    "headline",
-    "inside",
-    "label",
-    "literal",
-    "path",
-    "prose",
-    "quorum",
-    "summary",
-    "tier",
-    "title",
-    "visible",
-]
+import regex
+
+from signoff.channels.words.characters import visible
+from signoff.policies.people import progress
+from signoff.schemas.actions import Action
+from signoff.schemas.decision import Decision, Status
+from signoff.schemas.evaluation import Evaluation
+from signoff.schemas.values import dumps
+
+GUTTER = "│ "
+"""Starts each line of a value, so that none can pass for an argument."""
+CONTINUED = "┆ "
+"""Starts the rest of such a line, wherever it has to be broken."""
+MAX_PATH = 120
+"""Each row repeats its path, so what lies under a longer one is not taken apart."""
+FLOW_NOTE = "This is a Tenor flow. Only its first step is described, and it may go on to do more."
+
+_TOKEN = regex.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9.]++(?P<exponent>[eE][-+]?[0-9]++)?')
+_HAS_EXPONENT = regex.compile(r"[0-9][eE][-+]?[0-9]")
+# So many blanks would push what follows to the start of the screen's next line, past the gutter.
+_PUSHED = regex.compile(r"(?<=\S)(?:[ ]|(?P<wide>[\t\u3000]))++(?=\S)")
+_WIDEST_GAP = 48
+_SIMPLE_NAME = regex.compile(r"[A-Za-z0-9_.\-]+")
+
+_TIERS = {1: "approve", 2: "approve and notify", 3: "ask", 4: "escalate"}
+_HEADLINES = {
+    Status.ABSTAINED: "No action taken (abstained)",
+    Status.SELECTING: "Modified: the model is proposing again",
+    Status.REVIEWING: "Modified: being checked again",
+}
+
+
+def prose(text: str) -> str:
+    """Someone's sentences on one line, so that they cannot pose as our own layout."""
+    return visible(regex.sub(r"[\r\n\t]+", " ", text).strip())
+
+
+def as_json(value: object) -> str:
+    """JSON with its numbers in plain digits: 149.90e1 is ten times what it seems."""
+    text = dumps(value)
+    if not _HAS_EXPONENT.search(text):
+        return text
+    return _TOKEN.sub(lambda found: _digits(found[0]) if found["exponent"] else found[0], text)
+
+
+def _digits(number: str) -> str:
+    exact = Decimal(number)
+    text = f"{exact:f}" if exact else "0"  # Only a zero's exponent has no limit.
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def literal(value: object) -> str:
+    """A value as JSON on one line, so that "5" and 5 differ, and text has a start and an end."""
+    return visible(as_json(value))
+
+
+def label(name: str) -> str:
+    return name if _SIMPLE_NAME.fullmatch(name) else literal(name)
+
+
+def path(parent: str, key: str | int) -> str:
+    """Such as `edits[0].text`. A name with a dot in it is quoted, so no two places read alike."""
+    if isinstance(key, int):
+        return f"{parent}[{key}]"
+    name = literal(key) if "." in key else label(key)
+    return f"{parent}.{name}" if parent else name
+
+
+def inside(value: object) -> Iterator[tuple[str | int, Any]]:
+    """An object's members, or a list's items by position."""
+    if isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, list | tuple):
+        yield from enumerate(value)
+
+
+def title(action: Action) -> str:
+    return label(action.name) + (f" as {label(action.persona)}" if action.persona else "")
+
+
+def lines_of(text: str) -> tuple[list[str], str]:
+    """The lines as people see them, and a note on how they end, if that is not as usual."""
+    all_crlf = 0 < text.count("\r\n") == text.count("\n")
+    lines = text.split("\r\n") if all_crlf else text.replace("\r\n", "␍\n").split("\n")
+    return [visible(line, keep="\t") for line in lines], ", ending in CRLF" if all_crlf else ""
+
+
+def quoted(line: str) -> str:
+    """One of a value's lines, behind the gutter."""
+
+    def gap(found: regex.Match[str]) -> str:
+        width = len(found[0]) + 3 * len(found.captures("wide"))
+        return f"{found[0]}\n{CONTINUED}" if width > _WIDEST_GAP else found[0]
+
+    return GUTTER + (_PUSHED.sub(gap, line) if len(line) > _WIDEST_GAP // 4 else line)
+
+
+def headline(decision: Decision) -> str:
+    status = decision.status
+    if status is Status.WAITING:
+        return "Escalation: approval needed" if decision.tier == 4 else "Approval needed"
+    if decision.approved and decision.tier == 2:
+        return "Approved automatically, for your information"
+    if not (decision.ended or decision.changes):
+        return "Being decided"
+    return _HEADLINES.get(status, status.title())
+
+
+def edited(decision: Decision) -> bool:
+    return bool(decision.changes) and not decision.changes[-1].feedback
+
+
+def dated(heading: str, edited: bool) -> str:
+    """The heading over the proposer's reasons, which say nothing about a person's own edit."""
+    return f"{heading}, from before the edit" if edited else heading
+
+
+def summary(found: Evaluation) -> str:
+    return ("" if found.denied else f"{found.tier} ({_TIERS[found.tier]}): ") + prose(found.reason)
+
+
+def tier(summary: str, denied: bool) -> str:
+    return f"Denied by policy: {summary}" if denied else f"Tier {summary}"
+
+
+def quorum(decision: Decision) -> str:
+    """Such as `1 of 2 from finance`."""
+    text = ", ".join(
+        f"{len(voters)} of {need.quorum} from {need.role.name}"
+        for need, voters in progress(decision)
+    )
+    requirements = decision.requirements
+    if decision.escalated and requirements and requirements.escalate_to:
+        text += f" (escalated: {requirements.escalate_to.name} may answer too)"
+    return prose(text)

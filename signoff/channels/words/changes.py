@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from signoff.channels.words.values import MAX_PATH, inside, lines_of, literal, path, quoted, title
+from signoff.channels.words import MAX_PATH, inside, lines_of, literal, path, quoted, title
 from signoff.schemas.actions import Action
 from signoff.schemas.values import same
 
