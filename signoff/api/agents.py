@@ -1,5 +1,6 @@
 """The routes for agents. Those that only read also serve approvers."""
 
+from functools import partial
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -35,13 +36,9 @@ def _logged(event: str, decision: Decision) -> Decision:
 
 def routes(max_open: int) -> APIRouter:
     router = APIRouter(prefix="/v1/decisions", tags=["agents"])
+    post = partial(router.post, response_model=Decision)
 
-    @router.post(
-        "",
-        response_model=Decision,
-        responses=documented(409, 413, 429),
-        openapi_extra=takes(Request),
-    )
+    @post("", responses=documented(409, 413, 429), openapi_extra=takes(Request))
     def submit(caller: Calling, body: Body) -> Response:
         """Submit a request. The token, not the body, says which agent is asking."""
         caller.must_be("agent")
@@ -73,9 +70,8 @@ def routes(max_open: int) -> APIRouter:
                 found.append(caller.view(decision))
             if len(found) == limit:
                 break
-        return reply(
-            Page(decisions=tuple(found), next=last if next(candidates, None) is not None else None)
-        )
+        more = next(candidates, None) is not None
+        return reply(Page(decisions=tuple(found), next=last if more else None))
 
     @router.get("/{id}", response_model=Decision, responses=documented(404))
     async def get(
@@ -88,30 +84,20 @@ def routes(max_open: int) -> APIRouter:
             decision = await run_in_threadpool(lambda: caller.again().find(id))
         return reply(caller.view(decision))
 
-    @router.post("/{id}/cancel", response_model=Decision, responses=documented(404))
+    @post("/{id}/cancel", responses=documented(404))
     def cancel(caller: Calling, id: str) -> Response:
         """Cancel an open decision. One that has ended is returned as it is."""
         caller.must_be("agent")
         return reply(_logged("cancel asked", caller.store.cancel(caller.find(id).id)))
 
-    @router.post(
-        "/{id}/claim",
-        response_model=Decision,
-        responses=documented(404, 409, 413),
-        openapi_extra=takes(ClaimBody),
-    )
+    @post("/{id}/claim", responses=documented(404, 409, 413), openapi_extra=takes(ClaimBody))
     def claim(caller: Calling, id: str, body: Body) -> Response:
         """Take the one right to run the approved action. Run it only after a 200."""
         caller.must_be("agent")
         claimed = caller.store.claim(caller.find(id).id, read(ClaimBody, json_of(body)))
         return reply(_logged("claimed", claimed))
 
-    @router.post(
-        "/{id}/outcome",
-        response_model=Decision,
-        responses=documented(404, 409, 413),
-        openapi_extra=takes(OutcomeBody),
-    )
+    @post("/{id}/outcome", responses=documented(404, 409, 413), openapi_extra=takes(OutcomeBody))
     def outcome(caller: Calling, id: str, body: Body) -> Response:
         """Record how a claimed action went. An approver may settle one that is unknown."""
         decision_id, told = caller.find(id).id, read(OutcomeBody, json_of(body))
