@@ -92,20 +92,18 @@ class Call:
             return self._ended("failed", reason=str(error))
         validate(self.action)
 
-        decide = getattr(policy, "decide", None)
         claims: Claims = []
         collecting = CLAIMS.set(claims)
         try:
             with privacy.applied():
-                self.decision = decision = (
-                    awaited(
-                        decide(space, snapshot, action=self.action.model_copy(deep=True), **case)
-                    )
-                    if decide
-                    else decide_with(policy, request)
-                )
+                if decide := getattr(policy, "decide", None):
+                    action = self.action.model_copy(deep=True)
+                    decision = awaited(decide(space, snapshot, action=action, **case))
+                else:
+                    decision = decide_with(policy, request)
         finally:
             CLAIMS.reset(collecting)
+        self.decision = decision
         proposed, self.action = self.action, decision.action or self.action
         if not decision.approved or decision.action is None:
             return self._ended(decision.status.value, reason=decision.reason)

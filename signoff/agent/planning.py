@@ -69,10 +69,7 @@ def read_plan(given: object) -> Plan | IterationResult:
 
 
 def choose_plan(
-    planner: AgentPolicy,
-    options: list[Option],
-    snapshot: AgentSnapshot,
-    **request: Any,
+    planner: AgentPolicy, options: list[Option], snapshot: AgentSnapshot, **request: Any
 ) -> Plan | IterationResult:
     space = {"options": options}
     if decide := getattr(planner, "decide", None):

@@ -5,7 +5,7 @@ from signoff.channels.explanation import explain
 from signoff.channels.words.changes import differences
 from signoff.policies.masking import Mask
 from signoff.policies.people import progress
-from signoff.schemas.actions import Action, ActionSpace, BlockedAction, Option
+from signoff.schemas.actions import Action, ActionSpace, Option
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.defaults import as_run
 from signoff.schemas.request import Rationale, Request
@@ -164,10 +164,8 @@ def masked_copy(decision: Decision) -> Decision:
                 [schema["default"]] = drawn.arguments.values()
         return option.model_copy(update={**shown, "parameters": parameters})
 
-    def barred(actions: tuple[BlockedAction, ...]) -> tuple[BlockedAction, ...]:
-        return tuple(b.model_copy(update={"reason": mask.text(b.reason)}) for b in actions)
-
     space = request.space
+    barred = (b.model_copy(update={"reason": mask.text(b.reason)}) for b in space.blocked)
     seen = request.snapshot.model_dump()
     asked = {
         "key": mask.data(request.key),
@@ -176,7 +174,7 @@ def masked_copy(decision: Decision) -> Decision:
         "options": None,
         "action_space": ActionSpace.model_construct(
             options=tuple(map(offered, space.options)),
-            blocked=barred(space.blocked),
+            blocked=tuple(barred),
             verdicts=tuple(mask.data(space.verdicts)),
         ),
         "action": request.action and mask.action(request.action),

@@ -58,13 +58,8 @@ def deny(
     json: AsJson = False,
 ) -> None:
     """Deny a waiting decision."""
-    _answer(
-        decision_id,
-        partial(answers.deny, reason=reason, instead=instead),
-        name=name,
-        round=round,
-        json=json,
-    )
+    act = partial(answers.deny, reason=reason, instead=instead)
+    _answer(decision_id, act, name=name, round=round, json=json)
 
 
 def modify(
@@ -91,9 +86,8 @@ def modify(
     typed = dict(setting.split("=", 1) for setting in settings or ())
     act = partial(answers.send_back, feedback=say) if say else partial(edit, to=action, typed=typed)
     # As with the button: even an edit that turns out invalid stops a time-out from approving.
-    _answer(
-        decision_id, partial(answers.begin, doing="modify"), act, name=name, round=round, json=json
-    )
+    begin = partial(answers.begin, doing="modify")
+    _answer(decision_id, begin, act, name=name, round=round, json=json)
 
 
 def explain(decision_id: DecisionId, json: AsJson = False) -> None:

@@ -50,11 +50,7 @@ def list_(
         err.print(f"These are the newest {limit}; --limit shows more.", style="dim")
 
 
-def cancel(
-    decision_id: DecisionId,
-    name: Operator = None,
-    json: AsJson = False,
-) -> None:
+def cancel(decision_id: DecisionId, name: Operator = None, json: AsJson = False) -> None:
     """Cancel an open decision."""
     decision = open_store().cancel(decision_id, name or login())
     if json:

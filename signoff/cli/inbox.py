@@ -87,12 +87,11 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
     view = view_of(decision)
     assert view.question is not None
     offered = [*view.question.answers, "explain", "skip", "quit"]
+    menu = " / ".join(f"[{word[0]}]{word[1:]}" for word in offered)
     answer = partial(desk.answer, decision.id, name=name, via="terminal", round=decision.round)
     out.print(views.detail(decision, view))
     while True:
-        typed = (
-            _ask("\n" + " / ".join(f"[{word[0]}]{word[1:]}" for word in offered)).strip().lower()
-        )
+        typed = _ask(f"\n{menu}").strip().lower()
         doing = next((word for word in offered if typed in (word, word[0])), None)
         if doing == "quit":
             raise EOFError
@@ -100,9 +99,9 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
             return
         if doing == "explain":
             out.print(views.explanation(decision))
+            continue
         if doing is None:
             out.print("Type one of these words, or its first letter.")
-        if doing in (None, "explain"):
             continue
         try:
             done = answer(partial(answers.begin, doing=doing))
@@ -119,7 +118,7 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
             return
 
 
-def _compose(doing: str | None, decision: Decision) -> Act:
+def _compose(doing: str, decision: Decision) -> Act:
     if doing == "approve":
         return answers.approve
     if doing == "override":

@@ -4,13 +4,13 @@ import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable
-from datetime import UTC, datetime
 from typing import TextIO
 
 from signoff.channels import words
 from signoff.channels.view import blocked, brief, view_of
 from signoff.channels.wrapping import wrap
 from signoff.inline import keyboard
+from signoff.inline.driver import now
 from signoff.machine.edges import begin
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.approval import (
@@ -63,7 +63,7 @@ class StdinApprovalChannel:
         # One question at a time, or an answer could go to either. Only half of the time is spent
         # queueing, so that a time-out never approves a question that was barely shown.
         deadline = asking.expires_at if asking is not None else None
-        patience = max(0, (deadline - datetime.now(UTC)).total_seconds() / 2) if deadline else -1
+        patience = max(0, (deadline - now()).total_seconds() / 2) if deadline else -1
         if not _terminal.acquire(timeout=patience):
             raise TimeoutError("the terminal is busy with another question")
         try:
@@ -77,7 +77,7 @@ class StdinApprovalChannel:
     ) -> ApprovalResult:
         offer = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
         if (decision := ASKING.get()) is None:  # It was called directly, and not by a policy.
-            decision = begin(offer, datetime.now(UTC))
+            decision = begin(offer, now())
         view = view_of(decision, offer=offer)
         self._describe(view)
         listed: list[Action] = []

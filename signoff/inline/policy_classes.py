@@ -146,9 +146,7 @@ def decide_with(policy: AgentPolicy, request: Request) -> Decision:
         return checked.model_copy(update={"usage": picked.usage, "model": picked.model})
     # Declining the one action on offer is a denial. Anything else is not an answer at all.
     declined = picked.status in (Status.ABSTAINED, Status.DENIED)
-    why = (
-        picked.reason if picked.action is None or not picked.approved else "it chose another action"
-    )
+    why = "it chose another action" if picked.approved and picked.action else picked.reason
     reason = Reason(f"{type(policy).__name__} did not approve it", why)
     own_view = second_opinion(checked, usage=picked.usage)
     return move(own_view, now(), Edge.FORBID if declined else Edge.FAIL, reason).decision

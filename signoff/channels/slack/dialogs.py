@@ -44,9 +44,8 @@ def deny(decision: Decision) -> Block:
 
 def override(decision: Decision) -> Block:
     hint = "You approve it alone, and the audit trail records an override."
-    return _form(
-        decision, "override", "Override", [labelled("reason", "Reason", text_box(), hint, False)]
-    )
+    reason = labelled("reason", "Reason", text_box(), hint, optional=False)
+    return _form(decision, "override", "Override", [reason])
 
 
 def entered(view: dict[str, Any]) -> dict[str, str]:
