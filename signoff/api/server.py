@@ -1,6 +1,5 @@
 """`signoff serve`."""
 
-import os
 import resource
 import socket
 from contextlib import suppress
@@ -18,7 +17,6 @@ from signoff.channels.slack import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
 from signoff.client.direct import Direct
-from signoff.errors import ConfigError
 from signoff.logs import log
 from signoff.settings import Settings, reveal
 from signoff.store.status import Tally
@@ -49,31 +47,17 @@ def create_app(settings: Settings) -> FastAPI:
     return app
 
 
-def listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-        raise ConfigError(
-            f"cannot listen on {host}:{port} ({cause}); choose another with --port"
-        ) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def serve(settings: Settings, host: str, port: int) -> None:
+def serve(settings: Settings, host: str, listener: socket.socket) -> None:
     # Each long poll is a socket, and the usual soft limit is 1,024.
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with listen(host, port) as listener:
-        config = uvicorn.Config(
-            create_app(settings),
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=5,
-            timeout_keep_alive=75,
-        )
-        log.info("serving", host=host, port=listener.getsockname()[1])
-        uvicorn.Server(config).run([listener])
+    config = uvicorn.Config(
+        create_app(settings),
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=5,
+        timeout_keep_alive=75,
+    )
+    log.info("serving", host=host, port=listener.getsockname()[1])
+    uvicorn.Server(config).run([listener])

@@ -1,5 +1,6 @@
 """The long-running commands. Celery and FastAPI are imported only by those that need them."""
 
+import os
 import socket
 import time
 from contextlib import ExitStack, suppress
@@ -55,17 +56,15 @@ def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
 
         from signoff.api import server
 
-    server.serve(settings, host, port)
+    with _listen(host, port) as listener:
+        server.serve(settings, host, listener)
 
 
 def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
     """Run Redis, workers and the HTTP server on this machine, until Ctrl-C."""
-    with for_good():
-        from signoff.api.server import listen
-
     settings = load_settings()
     policies = load_policies(settings.config)
-    with listen(host, port) as dry_run:
+    with _listen(host, port) as dry_run:
         port = dry_run.getsockname()[1]
     processes.stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -105,6 +104,19 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
             soft_wrap=True,
         )
         _supervise(children + ours)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise ConfigError(
+            f"cannot listen on {host}:{port} ({cause}); choose another with --port"
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def accepts(host: str, port: int) -> bool:

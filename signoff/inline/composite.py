@@ -9,10 +9,8 @@ from signoff.inline.driver import drive, now
 from signoff.inline.policy_classes import (
     AgentPolicy,
     BuiltIn,
-    Seconds,
     check_only,
     decide_with,
-    duration,
     governs,
     privacy_of,
     require_instance,
@@ -27,6 +25,7 @@ from signoff.policies.policy import Policy
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.approval import ApprovalChannel
+from signoff.schemas.base import Seconds, duration
 from signoff.schemas.decision import Decision, Usage
 from signoff.schemas.request import Request
 

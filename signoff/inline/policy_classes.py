@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from datetime import timedelta
 from functools import cache, reduce
 from operator import or_
 from typing import Any, Protocol, runtime_checkable
@@ -18,7 +17,7 @@ from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.approval import ApprovalChannel
-from signoff.schemas.base import parse_duration
+from signoff.schemas.base import Seconds, duration
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.llm import DEFAULT_MODEL, Effort, LlmClient
 from signoff.schemas.parameters import infer
@@ -26,8 +25,6 @@ from signoff.schemas.request import Request, admit
 
 Space = ActionSpace | Mapping[str, Any]
 Snapshot = AgentSnapshot | Mapping[str, Any] | None
-Seconds = float | timedelta | str
-"""A number of seconds, or a duration such as "5m"."""
 
 
 Claims = list[tuple[Action, Callable[[AgentSnapshot], AbstractContextManager[object]]]]
@@ -36,13 +33,6 @@ CLAIMS: ContextVar[Claims | None] = ContextVar("claims", default=None)
 
 The loop cannot ask for them, since that policy may be deep inside others.
 """
-
-
-def duration(name: str, value: Seconds) -> timedelta:
-    try:
-        return parse_duration(timedelta(seconds=value) if isinstance(value, int | float) else value)
-    except (ValueError, OverflowError) as error:
-        raise ConfigError(f"{name}: {error}") from None
 
 
 @runtime_checkable

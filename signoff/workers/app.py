@@ -45,6 +45,7 @@ def run_worker(
 
     Every worker needs the same `outlets`, which come after Slack. Those on its queue call them.
     """
+    gc.disable()  # Until all is loaded: Anthropic's SDK alone defines thousands of classes.
 
     @cache
     def claude() -> LlmClient:
@@ -120,6 +121,7 @@ def run_worker(
         without_heartbeat=True,
     )
     gc.freeze()  # Or every full collection would walk all that was imported.
+    gc.enable()
     try:
         for consumer in consumers:
             consumer.start()
