@@ -55,7 +55,7 @@ def example_blocks() -> list[dict]:
     decision = answers.modify(decision, Person("approver-1", "slack"), now, action=edit).decision
     decision = steps.approve(decision, policy, now).decision
     decision = answers.approve(decision, Person("approver-2", "slack"), now).decision
-    return draw(decision, lay_out(decision))
+    return draw(lay_out(decision))
 
 
 def text(element: dict) -> str:

@@ -9,11 +9,11 @@ from signoff.schemas.decision import Decision
 from signoff.schemas.request import Rationale
 
 
-def explain(decision: Decision, mask: Mask | None = None) -> dict[str, list[str]]:
+def explain(decision: Decision, mask: Mask) -> dict[str, list[str]]:
     """Lines of masked text under each heading."""
     if decision.fingerprint is None:  # Until a worker has seen it, nobody knows what to mask.
         return {"Status": [words.prose(decision.reason)]}
-    mask, space, snapshot = mask or Mask.of(decision), decision.space, decision.request.snapshot
+    space, snapshot = decision.space, decision.request.snapshot
     case = decision.rationale or Rationale()
     found, edited = decision.evaluation, words.edited(decision)
     chosen = decision.request.space.option(decision.action.name) if decision.action else None

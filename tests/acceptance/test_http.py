@@ -379,18 +379,17 @@ def test_a_thousand_long_polls_share_a_few_threads_and_connections(stack, token,
     ask = f"GET /v1/decisions/{decision.id}?wait=60 HTTP/1.1\r\nHost: x\r\n"
     ask += f"Authorization: Bearer {token}\r\nConnection: close\r\n\r\n"
 
-    def reads():
-        return stack.redis.info("commandstats")["cmdstat_hget"]["calls"]
-
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2048), hard))
-    before = reads()
+    before = stack.hash_reads()
     with ExitStack() as sockets:
         address = ("127.0.0.1", stack.port)
         polls = [sockets.enter_context(socket.create_connection(address, 60)) for _ in range(1000)]
         for poll in polls:
             poll.sendall(ask.encode())
-        until(lambda: reads() >= before + 3000, timeout=60)  # Token, access, and the watched read.
+        until(
+            lambda: stack.hash_reads() >= before + 3000, timeout=60
+        )  # Token, access, and the watched read.
         tasks = Path(f"/proc/{stack.processes[1].popen.pid}/task")
         assert not tasks.exists() or len(list(tasks.iterdir())) < 100
         assert stack.redis.info("clients")["connected_clients"] < 150

@@ -149,14 +149,13 @@ def test_a_poll_whose_token_is_revoked_meanwhile_gets_nothing(stack, refund, kin
     decision = refund(500)
     token = stack.token(decision.agent if kind == "agent" else BOB, "refunds", kind=kind)
 
-    def reads():
-        return stack.redis.info("commandstats")["cmdstat_hget"]["calls"]
-
     stack.card(decision)
-    before = reads()
+    before = stack.hash_reads()
     with ThreadPoolExecutor() as pool:
         poll = pool.submit(http, stack, token, "GET", decision.id, params={"wait": 30})
-        until(lambda: reads() >= before + 3)  # Its token, the decision, and the wait's first look.
+        until(
+            lambda: stack.hash_reads() >= before + 3
+        )  # Its token, the decision, and the wait's first look.
         assert stack.cli("token", "revoke", token).returncode == 0
         assert not poll.done()
         answer(stack, decision, "approve")

@@ -31,7 +31,7 @@ def ask(arguments, parameters=None, under=POLICY, **request):
 def in_slack(decision):
     """The card, and then its thread."""
     layout = card.lay_out(decision)
-    messages = [card.draw(decision, layout, len(layout.parts)), *layout.parts]
+    messages = [card.draw(layout, len(layout.parts)), *layout.parts]
     for blocks in messages:
         check_message("text", blocks)
     return "\n".join(Message("C1", "1", blocks, "").text for blocks in messages)

@@ -244,6 +244,11 @@ class Stack:
         """Newest first."""
         return [self.client.get(id.decode()) for id in self.redis.zrevrange("signoff:all", 0, -1)]
 
+    def hash_reads(self):
+        """How often a token or a record has been read, which shows that a long poll has begun."""
+        stats = self.redis.info("commandstats")
+        return sum(stats[f"cmdstat_{name}"]["calls"] for name in ("hget", "hmget"))
+
     def events(self, decision):
         return [
             json.loads(line) for line in self.redis.lrange(f"signoff:audit:{decision.id}", 0, -1)

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from signoff import Policy
 from signoff.channels.editing import Draft, edit
-from signoff.channels.explanation import explain
 from signoff.channels.slack import blocks, card, dialogs
 from signoff.channels.slack.calls import next_call
 from signoff.channels.slack.explain import explanation
 from signoff.channels.slack.outlet import _succeeded
 from signoff.channels.slack.posting import Posting
+from signoff.channels.view import view_of
 from signoff.machine import answers, clock, steps
 from signoff.policies.people import Person
 from signoff.schemas.decision import Delivery
@@ -46,7 +46,7 @@ def edited(decision, under=None, **typed):
 
 
 def drawn(decision):
-    return card.draw(decision, card.lay_out(decision))
+    return card.draw(card.lay_out(decision))
 
 
 def test_an_edit_cannot_shed_the_role_that_a_rule_brought():
@@ -116,7 +116,7 @@ def test_a_change_deep_in_a_long_value_is_shown_and_hides_no_other():
 def test_reasoning_is_not_passed_off_as_being_about_a_persons_edit():
     decision = edited(ask({"n": 5}, reasoning="It is small."), n="5000")
     assert "Reasoning, from before the edit" in str(drawn(decision))
-    assert "Justification, from before the edit" in explain(decision)
+    assert "Justification, from before the edit" in view_of(decision, explained=True).explanation
 
 
 def test_an_ended_card_names_people_only_by_mention():
@@ -172,7 +172,7 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
     denied = answers.deny(second, ANN, NOW, reason=text[:3000], instead=text[:3000]).decision
     for decision in (first, second, denied):
         layout = card.lay_out(decision, brief=brief)
-        for message in (card.draw(decision, layout), *layout.parts):
+        for message in (card.draw(layout), *layout.parts):
             check_message(card.fallback(decision), message)
             assert "<!here" not in str(message)
     for view in (dialogs.modify(second, Draft.of(second)), dialogs.deny(second)):

@@ -7,7 +7,6 @@ import pytest
 
 from signoff import Policy
 from signoff.channels import words
-from signoff.channels.explanation import explain
 from signoff.channels.slack import card, digest
 from signoff.channels.slack.calls import next_call, shown_in_full
 from signoff.channels.slack.posting import Card, Posting
@@ -67,7 +66,7 @@ def test_a_name_with_a_dot_cannot_pass_for_a_part_of_another_argument():
 
 def test_facts_of_several_lines_are_lines_too():
     decision = ask({}, snapshot={"facts": {"log": "a\nb"}})
-    assert explain(decision)["Facts"] == ["log: (2 lines)\n│ a\n│ b"]
+    assert view_of(decision, explained=True).explanation["Facts"] == ["log: (2 lines)\n│ a\n│ b"]
 
 
 @pytest.mark.parametrize(

@@ -284,7 +284,7 @@ class Promises(RuleBasedStateMachine):
         assert endings == ([decision.status] if decision.ended else [])
         assert self.store.call("KEYS", keys.status("*")) == [keys.status(decision.status).encode()]
         if self.known.quorum:
-            blocks = card.draw(decision, card.lay_out(decision))
+            blocks = card.draw(card.lay_out(decision))
             assert any(b["type"] == "actions" for b in blocks) == (decision.status == "waiting")
             assert not decision.ended or decision.status in card.fallback(decision).lower()
             assert "\\u001b[" not in json.dumps(blocks).replace("\\\\u001b", "")

@@ -106,7 +106,7 @@ def test_approvers_over_http_get_the_values_that_the_view_holds():
 def test_the_answers_on_offer_are_the_card_s_buttons():
     decision = asked("k7Q-4f9a8b7c6d5e9z")
     layout = card.lay_out(decision)
-    [row] = [block for block in card.draw(decision, layout) if block["type"] == "actions"]
+    [row] = [block for block in card.draw(layout) if block["type"] == "actions"]
     assert layout.view.question.answers == ["approve", "deny", "modify", "override"]
     assert {e["action_id"] for e in row["elements"]} == {*layout.view.question.answers, "explain"}
     assert layout.view.explanation is None

@@ -80,11 +80,7 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
     latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
     for card in posting.cards:  # Stale buttons go before anything new is posted.
         parts = parts_posted(card, layout) if card.round == decision.round else 0
-        blocks = (
-            draw(decision, layout, parts)
-            if card.round >= latest
-            else superseded(decision, card.round)
-        )
+        blocks = draw(layout, parts) if card.round >= latest else superseded(decision, card.round)
         drawn = _drawn(blocks, layout) if card.round >= latest else _hash(blocks)
         if not card.dead and card.drawn != drawn:
             text = fallback(decision) if card.round >= latest else "Modified"
@@ -131,7 +127,7 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
 
 
 def _post(decision: Decision, layout: Layout, channel: str | None) -> Call:
-    blocks = draw(decision, layout)
+    blocks = draw(layout)
 
     def done(posting: Posting, reply: dict[str, Any]) -> Posting:
         # Only the reply has the channel's id, and chat.update takes nothing else.

@@ -90,9 +90,8 @@ def superseded(decision: Decision, round: int) -> list[Block]:
     ]
 
 
-def draw(decision: Decision, layout: Layout, parts_posted: int = 0) -> list[Block]:
+def draw(layout: Layout, parts_posted: int = 0) -> list[Block]:
     """Prose gives way until the card fits. Arguments never do."""
-    assert decision.id == layout.view.id
     for room in (1000, 400, 150, 60):
         blocks = _draw(layout.view, layout, parts_posted, room)
         if b.size(blocks) <= b.MESSAGE:

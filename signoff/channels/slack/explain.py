@@ -26,7 +26,7 @@ def question(decision: Decision, posting: Posting, clicked: Card | None) -> list
         {**block, "elements": [e for e in block["elements"] if e["action_id"] in _ANSWERS]}
         if block["type"] == "actions"
         else block
-        for block in draw(decision, layout, parts)
+        for block in draw(layout, parts)
     ]
 
 
