@@ -83,6 +83,10 @@ def leaves(value: Any) -> Iterator[Any]:
         yield value
 
 
+def hidden_in(marked: Any) -> Iterator[Hidden]:
+    return (leaf for leaf in leaves(marked) if isinstance(leaf, Hidden))
+
+
 @dataclass(frozen=True)
 class Marker:
     names: Names

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from signoff.errors import InvalidAction
 from signoff.policies.masking import restoring, shapes
-from signoff.policies.masking.marking import Hidden, Marker, blank, joined, leaves, show
+from signoff.policies.masking.marking import Marker, blank, hidden_in, joined, leaves, show
 from signoff.policies.masking.names import Names, Path, fold
 from signoff.policies.masking.repeats import Repeats
 from signoff.policies.masking.shapes import MASKED, Span
@@ -66,11 +66,8 @@ class Mask:
         policy = [blocked.reason for blocked in decision.blocked[:100]]
         notices = [decision.reason]
         if found is not None:
-            policy += [
-                found.reason,
-                *(r.name for r in found.rules),
-                *(c.name for c in found.checks),
-            ]
+            policy += [found.reason, *(rule.name for rule in found.rules)]
+            policy += [check.name for check in found.checks]
             notices += [*found.warnings, *(check.detail for check in found.checks)]
         written, noted = "\n".join(policy), "\n".join(notices)
         spared = {written[a:b] for a, b in repeats.anywhere(written)}
@@ -103,13 +100,10 @@ class Mask:
     def action(self, action: Action) -> Action:
         return action.model_copy(update={"arguments": show(self._done.mark(action.arguments))})
 
-    def schema(self, node: Any) -> Any:
+    def schema(self, node: Any, path: Path = ()) -> Any:
         """Parameters as the model may see them: a secret argument can only be the marker."""
-        return self._schema(node, ())
-
-    def _schema(self, node: Any, path: Path) -> Any:
         if isinstance(node, list):
-            return [self._schema(item, path) for item in node]
+            return [self.schema(item, path) for item in node]
         if not isinstance(node, dict):
             return self.text(node) if isinstance(node, str) else node
         shown: dict[str, Any] = {}
@@ -119,14 +113,14 @@ class Mask:
             elif key == "properties" and isinstance(part, dict):
                 shown[key] = {name: self._property(name, part[name], path) for name in part}
             else:
-                shown[key] = self._schema(part, path)
+                shown[key] = self.schema(part, path)
         return shown
 
     def _property(self, name: str, schema: Any, path: Path) -> Any:
         switch = isinstance(schema, dict) and schema.get("type") == "boolean"
         if self._names.conceals(name, switch or None, path):
             return {"type": "string", "description": f"A secret. Write {MASKED} for it."}
-        return self._schema(schema, (*path, name))
+        return self.schema(schema, (*path, name))
 
     def restore(self, action: Action, decision: Decision) -> Action:
         """Put the real values into an action that was written from the masked view."""
@@ -164,7 +158,7 @@ class Mask:
 
 
 def _secrets_in(request: Request, actions: Iterable[Action | None], marker: Marker) -> Repeats:
-    space, names = request.action_space, marker.names
+    space = request.action_space
     options = space.options if space else request.options or ()
     data: list[Any] = [request.snapshot.facts, request.snapshot.entity_states]
     data += [action.arguments for action in (request.action, *actions) if action]
@@ -180,16 +174,14 @@ def _secrets_in(request: Request, actions: Iterable[Action | None], marker: Mark
     ]
     secrets: set[str] = set()
     listed: set[str] = set()
-    for part in data:
-        if not part:
-            continue
-        for leaf in leaves(marker.mark(part)):
-            if isinstance(leaf, Hidden):
-                found = set(_spellings(leaf.pieces))
-                if leaf.spans:  # A common word that was taken for a secret would shred prose.
-                    found = {text for text in found if len(text) >= 8 or not text.isalpha()}
-                secrets |= found
-                listed |= found if leaf.name and names.listed(leaf.name) else set()
+    for part in filter(None, data):
+        for hidden in hidden_in(marker.mark(part)):
+            found = set(_spellings(hidden.pieces))
+            if hidden.spans:  # A common word that was taken for a secret would shred prose.
+                found = {text for text in found if len(text) >= 8 or not text.isalpha()}
+            secrets |= found
+            if hidden.name and marker.names.listed(hidden.name):
+                listed |= found
     return Repeats(secrets, listed)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from signoff.errors import InvalidAction
 from signoff.policies.masking import shapes
-from signoff.policies.masking.marking import Hidden, Marker, leaves, show
+from signoff.policies.masking.marking import Hidden, Marker, hidden_in, leaves, show
 from signoff.policies.masking.shapes import MASKED
 from signoff.schemas.parameters import walk
 from signoff.schemas.values import canonical, dumps, same
@@ -56,13 +56,15 @@ def restore(new: dict[str, Any], old: dict[str, Any], marker: Marker) -> dict[st
             raise InvalidAction(
                 f"{name} holds {MASKED} where the real value is not known", field=name
             )
-    before, after = _unnamed(marked), _unnamed(marker.mark(restored))
-    for name in (name for name in restored if name in before):
-        # Only those that came back count: the others were taken out, or typed anew.
-        kept = dumps(new.get(name)).count(MASKED) - dumps(show(_named(marked[name]))).count(MASKED)
-        if kept <= 0:
+    remarked = marker.mark(restored)
+    for name in restored:
+        if not (unnamed := _count_unnamed(marked.get(name))):
             continue
-        if after.get(name, Counter()).total() < min(kept, before[name].total()):
+        named = sum(1 for hidden in hidden_in(marked[name]) if hidden.name)
+        # Only those that came back count: the others were taken out, or typed anew.
+        if (kept := dumps(new.get(name)).count(MASKED) - named) <= 0:
+            continue
+        if _count_unnamed(remarked.get(name)) < min(kept, unnamed):
             raise _refusal(name, "the edit would reveal the secret")
         if not _hosts_of(restored) <= _hosts_of(old):
             raise _refusal(name, _ANOTHER_HOST)
@@ -75,22 +77,9 @@ def _refusal(name: str, why: str) -> InvalidAction:
     )
 
 
-def _unnamed(marked: dict[Any, Any]) -> dict[str, Counter[str]]:
-    """For each argument, the secrets in it that have no name of their own."""
-    found = {
-        name: Counter(
-            dumps(piece)
-            for leaf in leaves(value)
-            if isinstance(leaf, Hidden) and leaf.name is None
-            for piece in leaf.pieces
-        )
-        for name, value in marked.items()
-    }
-    return {name: pieces for name, pieces in found.items() if pieces}
-
-
-def _named(marked: Any) -> list[Hidden]:
-    return [leaf for leaf in leaves(marked) if isinstance(leaf, Hidden) and leaf.name]
+def _count_unnamed(marked: Any) -> int:
+    """How many of its secrets have no name of their own."""
+    return sum(len(hidden.pieces) for hidden in hidden_in(marked) if hidden.name is None)
 
 
 def _hosts_of(arguments: dict[str, Any]) -> set[str]:
@@ -113,7 +102,7 @@ def _real(marked: Any) -> Any:
 
 
 def _merge(new: Any, marked: Any) -> Any:
-    if not any(isinstance(leaf, Hidden) for leaf in leaves(marked)):
+    if not any(hidden_in(marked)):
         return new
     if same(new, show(marked)):
         return _real(marked)
