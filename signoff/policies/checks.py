@@ -1,10 +1,9 @@
 """Self-verification. Each check yields what is wrong, naming things but never their values."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from typing import Any
 
 import regex
@@ -42,23 +41,24 @@ def verify(
     checks: Checks, proposal: Proposal, rules: tuple[RuleResult, ...], scope: Scope, now: datetime
 ) -> tuple[CheckResult, ...]:
     """Run every check that applies. Failures come first."""
-    wanted: list[tuple[str, Callable[[], Iterator[str]]]] = [
-        ("compliance", partial(_compliance, rules)),
-        ("consistency", partial(_consistency, checks, proposal, now)),
+    wanted = [
+        ("compliance", _compliance(rules)),
+        ("consistency", _consistency(checks, proposal, now)),
     ]
     if checks.required_facts or checks.required_arguments:
-        wanted.append(("completeness", partial(_completeness, checks, proposal)))
+        wanted.append(("completeness", _completeness(checks, proposal)))
     if checks.quality:
-        wanted.append(("quality", partial(_quality, proposal)))
+        wanted.append(("quality", _quality(proposal)))
     if checks.min_confidence is not None:
-        wanted.append(("confidence", partial(_confidence, checks.min_confidence, proposal)))
-    wanted += [(check.name, partial(_custom, check, proposal, scope)) for check in checks.custom]
+        wanted.append(("confidence", _confidence(checks.min_confidence, proposal)))
+    wanted += [(check.name, _custom(check, proposal, scope)) for check in checks.custom]
     return tuple(sorted((_run(*check) for check in wanted), key=lambda result: result.passed))
 
 
-def _run(name: str, check: Callable[[], Iterator[str]]) -> CheckResult:
+def _run(name: str, check: Iterator[str]) -> CheckResult:
+    """A check is a generator, so it does its work here, where a crash is caught."""
     try:
-        problems = list(check())
+        problems = list(check)
     except Broken as error:
         problems = [f"it could not be evaluated: {error}"]
     except (Exception, SystemExit) as error:

@@ -13,12 +13,13 @@ from signoff.policies.cel.reads import Path, reads
 from signoff.policies.cel.strict import by_wall_clock, respell, rewrite
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.base import suggest
+from signoff.schemas.config import PolicySpec
 from signoff.schemas.request import Request
 
 if TYPE_CHECKING:
     from cel_expr_python.cel import Activation, Expression
 
-__all__ = ["Broken", "Program", "Scope", "compile_expression", "facts_read", "paths_in"]
+__all__ = ["Broken", "Scope", "at", "compile_expression", "facts_read", "paths_in", "sources_in"]
 
 _FIELDS = ("name", "arguments", "persona")
 
@@ -57,6 +58,16 @@ def compile_expression(source: str) -> Program:
     local = by_wall_clock(tree)
     other = None if local == tree else engine.build(rewrite(local))
     return Program(engine.build(rewrite(tree)), tuple(dict.fromkeys(paths)), sees_absence, other)
+
+
+def sources_in(policy: PolicySpec) -> dict[Path, str]:
+    """Each expression that a policy holds, by its place."""
+    sources: dict[Path, str | None] = {
+        **{("rules", i, "when"): rule.when for i, rule in enumerate(policy.rules)},
+        **{("checks", "custom", i): check.require for i, check in enumerate(policy.checks.custom)},
+        **{("limits", i, "when"): limit.when for i, limit in enumerate(policy.limits)},
+    }
+    return {place: source for place, source in sources.items() if source}
 
 
 def paths_in(source: str) -> list[Path]:

@@ -96,23 +96,26 @@ def evaluate(
         checks = tuple(
             c.model_copy(update={"detail": d}) for c, d in zip(checks, said, strict=True)
         )
+    floors, troubles = [], []
     for result in results:
         if result.tier is None:
             return Evaluation(
                 tier=4, denied=True, reason=_denial(result), rules=results, checks=checks
             )
+        if result.outcome == "broken":
+            why = f"rule {result.name!r} could not be evaluated"
+            troubles.append(_Floor(result.tier, Cause.BROKEN.of(result.name), why))
+        else:
+            floors.append(_Floor(result.tier, Cause.RULE.of(result.name), f"rule {result.name!r}"))
 
     failed = [check for check in checks if not check.passed]
     claimed = proposal.rationale.risk if proposal.rationale else None
     holds = dict(shared.holds())
-    troubles = [_floor(result) for result in results if result.outcome == "broken"]
     troubles += [_Floor(3, Cause.CHECK.of(c.name), f"the {c.name} check failed") for c in failed]
     troubles += [_Floor(3, code, why) for code, why in holds.items()]
-    floors = [_floor(result) for result in results if result.outcome == "matched"]
     if not floors:
-        floors.append(
-            _Floor(policy.default_tier, Cause.DEFAULT, "no rule matched, so the default applies")
-        )
+        why = "no rule matched, so the default applies"
+        floors.append(_Floor(policy.default_tier, Cause.DEFAULT, why))
     floors += troubles
     if claimed:
         floors.append(_Floor(claimed.tier, Cause.CLAIMED, "the risk that its proposer claims"))
@@ -175,14 +178,6 @@ class _Floor(NamedTuple):
     tier: int
     code: str
     why: str
-
-
-def _floor(rule: RuleResult) -> _Floor:
-    if rule.outcome == "broken":
-        return _Floor(
-            rule.tier or 4, Cause.BROKEN.of(rule.name), f"rule {rule.name!r} could not be evaluated"
-        )
-    return _Floor(rule.tier or 4, Cause.RULE.of(rule.name), f"rule {rule.name!r}")
 
 
 class Governance:

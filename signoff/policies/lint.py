@@ -15,7 +15,7 @@ from signoff.policies.config import (
     point_at,
     read_spec,
 )
-from signoff.policies.expressions import compile_expression
+from signoff.policies.expressions import compile_expression, sources_in
 from signoff.policies.people import identity, is_group, spelling
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
@@ -59,15 +59,10 @@ def _by_line(findings: list[Finding]) -> list[Finding]:
 
 
 def _bad_expressions(policy: PolicySpec) -> Iterator[Problem]:
-    sources: dict[Place, str | None] = {
-        **{("rules", i, "when"): rule.when for i, rule in enumerate(policy.rules)},
-        **{("checks", "custom", i): check.require for i, check in enumerate(policy.checks.custom)},
-        **{("limits", i, "when"): limit.when for i, limit in enumerate(policy.limits)},
-    }
-    for place, source in sources.items():
+    for place, source in sources_in(policy).items():
         try:
-            compile_expression(source or "true")
-            yield from ((place, problem) for problem in mistakes(source or "true"))
+            compile_expression(source)
+            yield from ((place, problem) for problem in mistakes(source))
         except ValueError as error:
             yield place, str(error)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from signoff.policies.expressions import at, facts_read, paths_in
+from signoff.policies.expressions import at, facts_read, paths_in, sources_in
 from signoff.policies.limits import Denial, SharedState
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
@@ -48,9 +48,7 @@ def _differences(policy: Policy, then: Request, now: Request) -> Iterator[str]:
     if len({spelling(policy._aliases.get(name, name)) for name in names}) > 1:
         yield "whom it is for"
     checks, old, new = policy.checks, then.snapshot, now.snapshot
-    sources = [rule.when for rule in policy.rules]
-    sources += filter(None, (check.require for check in checks.custom))
-    sources += filter(None, (limit.when for limit in policy.limits))
+    sources = sources_in(policy).values()
     read = {path for source in sources for path in facts_read(source)}
     sees_all = any(check.call for check in checks.custom)  # Nobody can tell what Python reads.
     named = (*checks.required_facts, *checks.match_facts.values(), *policy.critical_facts)

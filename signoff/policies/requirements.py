@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from signoff.policies.people import may_be_group, spelling
 from signoff.policies.policy import Policy
-from signoff.schemas.config import Approval, Rule
+from signoff.schemas.config import Rule
 from signoff.schemas.evaluation import Need, Requirements
 from signoff.schemas.request import Request
 
@@ -55,11 +55,7 @@ def requirements_for(
     escalate_to = policy._role(section.escalate_to) if section.escalate_to else None
     roles = [need.role for need in needs.values()] + [r for r in (override, escalate_to) if r]
     names = [*principals(request), *(name for role in roles for name in role.members)]
-    trusting: list[Approval | Requirements] = [
-        section,
-        policy.approval,
-        *([earlier] if earlier else []),
-    ]
+    trusting = (section, policy.approval, earlier)
     return Requirements(
         channel=section.channel or policy.approval.channel,
         timeout=section.timeout,
@@ -67,7 +63,7 @@ def requirements_for(
         needs=tuple(needs.values()),
         can_modify=tier == 3 and round < policy.max_rounds,
         can_replan=policy._uses_model,
-        editor_may_approve=all(one.editor_may_approve for one in trusting),
+        editor_may_approve=all(one.editor_may_approve for one in trusting if one),
         override=override,
         remind_every=section.remind_every,
         escalate_after=section.escalate_after,

@@ -19,6 +19,7 @@ TYPES = frozenset(
 NAMESPACES = frozenset({"math", "strings", "lists", "optional", "base64"})
 
 _OURS = "signoff: "
+_TOO_DEEP = "it is nested too deeply; group its terms in brackets, or use several rules"
 _COMPLAINT = re.compile(r"<input>:(-?\d+):(-?\d+): (.*)")
 _functions: dict[str, Callable[..., Any]] = {}
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -87,7 +88,7 @@ def parse(source: str) -> Node:
         return decode(environment().compile(source, disable_check=True).serialize())
     except RuntimeError as error:
         if "recursion limit" in str(error).lower():
-            raise _too_deep() from None
+            raise ValueError(_TOO_DEEP) from None
         found = _COMPLAINT.search(str(error))
         detail = f" at column {found[2]} ({found[3].partition(' expecting')[0]})" if found else ""
         raise ValueError(
@@ -100,11 +101,7 @@ def build(tree: Node) -> "Expression":
     try:
         return environment().deserialize(encode(tree))
     except RuntimeError:
-        raise _too_deep() from None
-
-
-def _too_deep() -> ValueError:
-    return ValueError("it is nested too deeply; group its terms in brackets, or use several rules")
+        raise ValueError(_TOO_DEEP) from None
 
 
 def complaints(source: str) -> list[str]:
