@@ -151,20 +151,16 @@ class _Hooks:
 
     async def own_prompt(self, hook: Any, event: Any, *rest: object) -> Any:
         answer = await hook(event, *rest)
-        decision, asked = _specific(answer).get("decision") or {}, event["tool_input"]
-        if self.covers(event["tool_name"]) and not same(decision.get("updatedInput", asked), asked):
+        decision = _specific(answer).get("decision") or {}
+        name, asked = event["tool_name"], event["tool_input"]
+        if self.covers(name) and not same(decision.get("updatedInput", asked), asked):
             refusal = str(Refused.because(_REWRITTEN))
             return _output(event, decision={"behavior": "deny", "message": refusal})
         if decision.get("interrupt") and not self.options.can_use_tool:
             # This event has no call id.
-            place, name = (
-                _identity(self.options, {**event, "tool_use_id": ""})[:2],
-                event["tool_name"],
-            )
+            place = _identity(self.options, {**event, "tool_use_id": ""})[:2]
             await self._interrupted(
-                lambda one: (
-                    (one.identity[:2], one.name) == (place, name) and same(one.arguments, asked)
-                )
+                lambda c: c.identity[:2] == place and c.name == name and same(c.arguments, asked)
             )
         return answer
 
@@ -212,9 +208,7 @@ def _verdict(answer: Json | None) -> str:
 
 def _reason(answers: list[Any]) -> str:
     denials = [answer for answer in answers if _verdict(answer) == "deny"]
-    reasons = [
-        _specific(one).get("permissionDecisionReason") or one.get("reason") for one in denials
-    ]
+    reasons = [_specific(d).get("permissionDecisionReason") or d.get("reason") for d in denials]
     return next(filter(None, reasons), "a hook stopped it").removeprefix(str(Refused.because("")))
 
 

@@ -137,10 +137,8 @@ class _Plan:
     def rehearsed(self, gate: Gate) -> Iterator[ToolCallRequest]:
         with rehearsal(gate) as arrived:
             yield (edited := self._approved()).override(tool_call=deepcopy(edited.tool_call))
-        wanted = edited.tool_call
-        self.passed = [(c["name"], c["args"]) for c in arrived] == [
-            (wanted["name"], wanted["args"])
-        ]
+        wanted = edited.tool_call["name"], edited.tool_call["args"]
+        self.passed = [(call["name"], call["args"]) for call in arrived] == [wanted]
 
     def cleared(self) -> ToolCallRequest:
         with self.permit.checking():

@@ -112,6 +112,5 @@ def _item(steps: list[dis.Instruction], called: bool, intact: set[str]) -> Path:
 def _key(step: dis.Instruction, intact: set[str]) -> Path:
     if step.opname in _CONSTANTS and isinstance(step.argval, str | int):
         return (Key(step.argval),)
-    return (
-        (Key(step.argval, known=False),) if step.opname in _KEYS and step.argval in intact else ()
-    )
+    is_parameter = step.opname in _KEYS and step.argval in intact
+    return (Key(step.argval, known=False),) if is_parameter else ()

@@ -27,7 +27,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from signoff.client.functions.bound import bound_values, unwrap
-from signoff.client.functions.reader import SECRET
+from signoff.client.functions.reader import DEEPEST, SECRET
 from signoff.client.functions.showing import show
 from signoff.errors import ConfigError, InvalidAction
 from signoff.schemas.actions import Action, Option
@@ -38,7 +38,6 @@ from signoff.schemas.values import dumps, plain, same
 Values = dict[str, Any]
 """A call's Python objects by name. `*args` is one list, and `**kwargs` are named one by one."""
 
-_DEEPEST = 48  # It leaves room for the request around the value.
 _LAZY = (Generator, AsyncGenerator, map, filter, type(iter(int, 0)))
 _SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters):$|:param )", re.MULTILINE)
 
@@ -48,7 +47,7 @@ def as_json(value: Any, _within: tuple[int, ...] = ()) -> Any:
 
     Decimals stay exact numbers, and what has no JSON form is text.
     """
-    if len(_within) < _DEEPEST and id(value) not in _within:
+    if len(_within) < DEEPEST and id(value) not in _within:
         inner = partial(as_json, _within=(*_within, id(value)))
         if isinstance(value, BaseModel):
             return inner(value.model_dump(by_alias=True, round_trip=True, warnings=False))
@@ -120,13 +119,13 @@ class Tool:
         named = function
         while isinstance(named, partial):
             named = named.func
-        inner = unwrap(function).function
+        inner = unwrap(function)
         name = name or str(getattr(named, "__name__", type(named).__name__))
         if not callable(function) or name.startswith("<"):
             raise ConfigError("a tool must be a function with a name; or give tools as a dict")
-        fixed = _fixed(function)
         given = inspect.signature(function).parameters.values()
-        parameters = [_resolved(p, inner, name) for p in given if p.name not in fixed]
+        free = (p for p in given if p.name not in inner.keywords)
+        parameters = [_resolved(p, inner.function, name) for p in free]
         types = {p.name: _adapter(p.annotation) for p in parameters}
         text = inspect.getdoc(named) or ""
         description = _SECTION.split(text, maxsplit=1)[0]
@@ -182,7 +181,7 @@ class Tool:
                 values[name] = objects[name]
                 continue
             adapter = self._types.get(name if name in declared else self._rest)
-            if adapter is None or name in _fixed(self.function):
+            if adapter is None or name in unwrap(self.function).keywords:
                 raise InvalidAction(f"{name} is not a known argument", field=name)
             try:
                 values[name] = adapter.validate_python(value, strict=False)
@@ -244,10 +243,6 @@ def _resolved(parameter: Parameter, function: Any, tool: str) -> Parameter:
     if parameter.kind is parameter.VAR_POSITIONAL:
         hint = list[hint]  # type: ignore[valid-type]
     return parameter.replace(annotation=hint, default=default)
-
-
-def _fixed(function: object) -> Mapping[str, Any]:
-    return unwrap(function).keywords
 
 
 def _made(default: Any) -> Any:
