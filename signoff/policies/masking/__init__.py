@@ -2,6 +2,7 @@
 
 names      which names are secret
 shapes     what one word looks like: a credential, a place, a passphrase
+shell      where a value ends in text that may be run
 in_text    the values that follow those names in URLs, commands and lines of configuration
 marking    the values that are paired with them in data, and in JSON text
 repeats    copies of those values elsewhere

@@ -1,18 +1,13 @@
-"""Finds the value that follows a secret's name in a URL, a command or a line of configuration.
-
-The text is the agent's, and may be run by a shell whose reading of the quotes cannot be known here.
-So a value ends wherever it could begin to do something, whatever the quotes seem to say.
-"""
+"""Finds the value that follows a secret's name in a URL, a command or a line of configuration."""
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
-from functools import cached_property
 from heapq import merge
 
 from signoff.policies.masking import shapes
 from signoff.policies.masking.names import Names, doubtful, fold
 from signoff.policies.masking.shapes import MASKED, Span
+from signoff.policies.masking.shell import AT_HOST, LINE, QUOTE, REFERENCE, ShellText, inert
 
 _NAME = re.compile(
     r"(?<![\w.-])(?P<name>[\w.-]++)"
@@ -21,23 +16,6 @@ _NAME = re.compile(
 )
 _ENDS = {"/": "/", "?": "#", "&": "#"}  # After what a name stands, and what then ends its value.
 _WORD_BEFORE = re.compile(r"(?<!\w)\w++ $")
-_QUOTE = re.compile(r"\\*+[\"']")
-_QUOTES = re.compile(r"\\.|(?<=[^\W\d])'(?=[^\W\d])|([\"'])", re.DOTALL)  # Not those in "don't".
-_HOST = r"[\w-]{1,253}+(?:\.[A-Za-z\d]{2}|:)"
-_WORD_UP_TO = {
-    end: re.compile(
-        rf"@?+(?:[^\s\"'`;|&<>(){{}}\[\],\\$@\x00-\x1f{end}]++|@(?!{_HOST})"
-        r"|\$\$|\$(?![A-Za-z_({\[\"']))*+"
-    )
-    for end in ("", "/", "#")
-}
-_IN_QUOTES = re.compile(r"[^\s\"'`\\\x00-\x1f]*+")
-_LINE = re.compile(r"[^\n\r\"'\\]{0,200}+")
-_RUNS = re.compile(r"[$<>]\(|\$[{\[]|\$IFS")
-_REFERENCE = re.compile(r"(?<!\$)\$\{?+([A-Za-z_]\w*+)")
-# An operator, and after it what could be a program or a file.
-_ACTS = re.compile(r"[;|&<>(][;|&<>(){]*+(?:[a-z_-]{2,}+\d?+(?![^\W_])|[\w-]*+[/.~*?$,])")
-_AT_HOST = re.compile(f"@{_HOST}")
 _GROUPS = re.compile(r"(?: \d{2,6}+(?![\w/.-]\w)){1,8}")
 _PARAMETER = re.compile(r'[a-z_]++=\\*+"[\w\[]')  # Its own name says whether it is secret.
 _COOKIE = re.compile(r"; ?([\w.-]++)=")
@@ -92,7 +70,7 @@ def find(text: str, names: Names) -> list[Span]:
 
 class _Search:
     def __init__(self, text: str, names: Names) -> None:
-        self.text, self.names = text, names
+        self.text, self.names, self._shell = text, names, ShellText(text)
         self._assigned: list[tuple[str, Span]] = []
         self._used_as_secret: set[int] = set()
 
@@ -104,7 +82,7 @@ class _Search:
         yield from self._paired()
         yield from self._nameless()
         # `TOKEN=reboot; $TOKEN` would run what was hidden.
-        uses = (use for use in _REFERENCE.finditer(text) if use.start() not in self._used_as_secret)
+        uses = (use for use in REFERENCE.finditer(text) if use.start() not in self._used_as_secret)
         used = {use[1] for use in uses}
         for name, (start, stop) in self._assigned:
             if name not in used or shapes.may_be_credential(text[start:stop]):
@@ -148,7 +126,7 @@ class _Search:
         self._assigned.append((name, (start, stop)))
         if fold(name).endswith("cookie") and (quote or lead[-1:] in "\n\"'"):
             while more := _COOKIE.match(text, stop):
-                stop = self._word(more.end())
+                stop = self._shell.word_end(more.end())
                 if text[stop : stop + 1] not in ";\r\n\"'\\":
                     break
                 if not shapes.is_location(text[more.end() : stop]):
@@ -157,10 +135,10 @@ class _Search:
 
     def _value(self, start: int, end: str = "") -> tuple[re.Match[str] | None, int, int]:
         """The quote that opens a value, if any, and where the value starts and stops."""
-        quote = _QUOTE.match(self.text, start)
+        quote = QUOTE.match(self.text, start)
         start = quote.end() if quote else start
         self._used_as_secret.add(start)
-        return quote, start, self._quoted(quote, start) if quote else self._word(start, end)
+        return quote, start, self._shell.value_end(quote, start, end)
 
     def _after_scheme(
         self, start: int, name: str, lead: str, link: str, quote: re.Match[str] | None
@@ -172,13 +150,13 @@ class _Search:
         if not (scheme and (scheme["usual"] or (header and not assigns))):
             return None
         start = scheme.end()
-        stop = self._quoted(quote, start) if quote else self._word(start)
+        stop = self._shell.value_end(quote, start)
         word = text[start:stop]
         if assigns:
             secret = shapes.looks_generated(word) or text.startswith(MASKED, start)
             return (start, stop) if secret else None
         self._used_as_secret.add(start)
-        closed = _QUOTE.match(text, stop) and (quote or lead[-1:] in ("'", '"'))
+        closed = QUOTE.match(text, stop) and (quote or lead[-1:] in ("'", '"'))
         sure = (closed or (scheme["usual"] and header)) and self.names.hides(name)
         if text.startswith(("$", MASKED), start) or _PARAMETER.match(text, start):
             return start, start
@@ -227,7 +205,7 @@ class _Search:
                 return likely and not place
             return len(value) >= 20 and shapes.looks_generated(value)
         if quote:
-            return likely or self._opens(quote)
+            return likely or self._shell.opens(quote)
         if link == "=":  # But not `login(password=given)`.
             keyword = lead[-1:] in ("(", " ") and after in (",", ")") and _CODE.fullmatch(value)
             return not keyword
@@ -244,11 +222,6 @@ class _Search:
         indented = "=" in link and line["indent"] and _CODE.fullmatch(value)
         return not (code or (indented and name != "password"))
 
-    def _word(self, start: int, end: str = "") -> int:
-        word = _WORD_UP_TO[end].match(self.text, start)
-        stop = word.end() if word else start
-        return stop - (stop > start and self.text[stop - 1] == ".")  # The end of a sentence.
-
     def _several_words(self, name: str, lead: str, link: str, start: int, stop: int) -> int:
         """A number in groups, or a passphrase that fills a line of configuration."""
         text, listed = self.text, self.names.listed(name)
@@ -256,41 +229,10 @@ class _Search:
             return groups.end()
         wordy = listed or name.endswith(("password", "passphrase"))
         if wordy and link in (": ", " = ") and _LINE_START.search(lead):
-            line = _LINE.match(text, start)
+            line = LINE.match(text, start)
             if line and shapes.is_passphrase(line[0]) and _LINE_END.match(text, line.end()):
                 return stop if shapes.is_sentence(line[0]) else line.end()
         return stop
-
-    def _quoted(self, quote: re.Match[str], start: int) -> int:
-        """All that is between the quotes if it could do nothing outside them, or else one word."""
-        text = self.text
-        for pattern in (_IN_QUOTES, _LINE):
-            inside = pattern.match(text, start)
-            if not inside or not text.startswith(quote[0], inside.end()):
-                continue
-            if pattern is _IN_QUOTES and _inert(inside[0], literal=quote[0] == "'"):
-                return inside.end()
-            if shapes.is_passphrase(inside[0]) and self._opens(quote):
-                return inside.end()
-        stop = self._word(start)
-        sentence = text[stop : stop + 1] == " " and text[start:stop].isalpha()
-        return start if sentence else stop
-
-    def _opens(self, quote: re.Match[str]) -> bool:
-        """False for the second quote in `echo "token=" …`."""
-        place = bisect_left(self._closing, quote.start())
-        return self._closing[place : place + 1] != [quote.start()]
-
-    @cached_property
-    def _closing(self) -> list[int]:
-        closing, opened = [], None
-        for found in _QUOTES.finditer(self.text):
-            if found[1] and opened is None:
-                opened = found[1]
-            elif found[1] and found[1] == opened:
-                opened = None
-                closing.append(found.start())
-        return closing
 
     def _paired(self) -> Iterator[Span]:
         """`name: API_KEY, value: …` in any notation, and `<password>…</password>`."""
@@ -303,7 +245,7 @@ class _Search:
                     yield start, done
         for element in _ELEMENT.finditer(text):
             name, value = element["name"], element["value"]
-            if self.names.hides(name) and _inert(value) and not shapes.is_surely_place(value, name):
+            if self.names.hides(name) and inert(value) and not shapes.is_surely_place(value, name):
                 yield element.span("value")
 
     def _nameless(self) -> Iterator[Span]:
@@ -319,8 +261,8 @@ class _Search:
                     continue
                 quote, start, done = self._value(found.end())
                 if pattern is _PROGRAM and found["quote"]:
-                    quote = _QUOTE.match(text, found.start("quote"))
-                    done = self._quoted(quote, start) if quote else done
+                    quote = QUOTE.match(text, found.start("quote"))
+                    done = self._shell.value_end(quote, start) if quote else done
                 value = text[start:done]
                 if pattern is _BEARER and not (found["sql"] and quote):
                     if shapes.looks_generated(value):
@@ -342,19 +284,7 @@ class _Search:
             return
         # A password may hold an @, so the host follows the last one.
         password = rest[: first + re.split("[/?#]", rest[first:])[0].rindex("@")]
-        if host := _AT_HOST.search(password):
+        if host := AT_HOST.search(password):
             password = password[: host.start()]
         self._used_as_secret.add(start)
-        yield start, start + len(password) if _inert(password) else self._word(start)
-
-
-def does_nothing(value: str, *, literal: bool) -> bool:
-    """One inert word, or a few plain ones."""
-    word = _IN_QUOTES.fullmatch(value) and _inert(value, literal=literal)
-    return not shapes.is_location(value) and bool(word or shapes.is_passphrase(value))
-
-
-def _inert(value: str, *, literal: bool = False) -> bool:
-    """Whether a word would do nothing even where it is not quoted after all."""
-    refers = _REFERENCE.match(value) if literal else _REFERENCE.search(value)
-    return not (refers or _RUNS.search(value) or _ACTS.search(value) or _AT_HOST.search(value))
+        yield start, start + len(password) if inert(password) else self._shell.word_end(start)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from signoff.policies.masking import in_text, shapes
+from signoff.policies.masking import in_text, shapes, shell
 from signoff.policies.masking.names import Names, Path, fold
 from signoff.policies.masking.shapes import MASKED, Span
 from signoff.schemas.values import MAX_DEPTH, STRICT, is_number
@@ -154,7 +154,7 @@ class Marker:
                 while opening := _JSON_START.search(part, end):
                     data, end = STRICT.raw_decode(part, start := opening.start())
                     for a, b in self._in_json(part[start:end], data):
-                        if in_text.does_nothing(part[start + a : start + b], literal=literal):
+                        if shell.does_nothing(part[start + a : start + b], literal=literal):
                             yield offset + start + a, offset + start + b
 
     def _in_json(self, text: str, data: Any) -> Iterator[Span]:
