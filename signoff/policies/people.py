@@ -6,6 +6,7 @@ import string
 import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import regex
 
@@ -76,6 +77,7 @@ def identity(name: str, requirements: Requirements) -> str:
     return spelling(requirements.people.get(folded, folded))
 
 
+@lru_cache(maxsize=1024)
 def spelling(name: str) -> str:
     """A name without its case, and without what makes it a mention: <@U01|ann>, @ann, mailto:."""
     seen = _INVISIBLE.sub("", unicodedata.normalize("NFKC", html.unescape(name))).strip()

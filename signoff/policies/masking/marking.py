@@ -119,7 +119,8 @@ class Marker:
         return Hidden(value) if repeated else value
 
     def spans(self, text: str, *more: Span) -> list[Span]:
-        return joined([*self._named(text), *self.repeats(text), *more])
+        found = [*self._named(text), *self.repeats(text), *more]
+        return found and joined(found)
 
     def _text(self, text: str, *more: Span) -> str | Hidden:
         return Hidden(text, spans) if (spans := self.spans(text, *more)) else text
@@ -131,10 +132,9 @@ class Marker:
         return Hidden(key, joined(spans)) if spans else key
 
     def _named(self, text: str) -> Sequence[Span]:
-        if len(text) < 5 or not in_text.may_hold_secret(text, self.names):
-            return ()
         if (spans := self.searched.get(text)) is None:
-            spans = self.searched[text] = self._search(text)
+            likely = len(text) >= 5 and in_text.may_hold_secret(text, self.names)
+            spans = self.searched[text] = self._search(text) if likely else ()
         return spans
 
     def _search(self, text: str) -> Sequence[Span]:

@@ -51,7 +51,8 @@ class Mask:
     def of(cls, decision: Decision) -> "Mask":
         """A step asks for the same mask several times, so the latest is kept."""
         names = (decision.masked, decision.unmasked)
-        parts = (decision.id, *names, decision.request, decision.action, decision.changes)
+        arguments = decision.action and decision.action.arguments
+        parts = (decision.id, *names, decision.request, arguments, decision.changes)
         if (latest := cls._latest) and all(map(operator.is_, parts, latest[0])):
             mask = latest[1]
         else:
@@ -124,6 +125,8 @@ class Mask:
 
     def restore(self, action: Action, decision: Decision) -> Action:
         """Put the real values into an action that was written from the masked view."""
+        if decision.action is None and MASKED not in dumps(action.arguments):
+            return action
         arguments = dict(action.arguments)
         option = decision.request.space.option(action.name)
         declared = properties(option.parameters) if option else {}
