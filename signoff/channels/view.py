@@ -3,6 +3,7 @@
 from signoff.channels import entries, words
 from signoff.channels.explanation import explain
 from signoff.channels.words.changes import differences
+from signoff.machine.events import Reason
 from signoff.policies.masking import Mask
 from signoff.policies.people import progress
 from signoff.schemas.actions import Action, ActionSpace, Option
@@ -30,7 +31,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
     flow = option if option and option.flow else None
     description = say(option.description) if option else ""
     verdicts = lookup(flow.evidence, "enabling_verdicts") if flow else ()
-    behalf = f", on behalf of {mask.notice(request.on_behalf_of)}" if request.on_behalf_of else ""
+    behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
     short = any(len(voters) < need.quorum for need, voters in progress(decision))
     reason = say(decision.reason)
     return View(
@@ -60,8 +61,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         reason=reason,
         decided_by=decision.decided_by,
         overridden=decision.approved and bool(decision.decided_by) and short,
-        # No field holds what a denier or an overrider wrote: it follows "denied by NAME: ".
-        why=say(decision.reason.partition(": ")[2]) if decision.decided_by else reason,
+        why=say(str(Reason.of_answer(decision.reason).quoted)) if decision.decided_by else reason,
         instead=say(decision.instead),
         repeats=decision.repeats,
         outcome=say(_outcome(decision)),

@@ -12,7 +12,7 @@ _EXACT = ("action", "causes", "repeats", "round", "success", "tried")
 
 
 class Reason(NamedTuple):
-    """A sentence for people, in two parts that are masked differently. No code reads it back.
+    """A sentence for people, in two parts that are masked differently.
 
     Signoff's own words stay, whatever an agent calls a secret. What they quote is masked in full,
     and so is a plain string that is given in place of a Reason.
@@ -21,6 +21,12 @@ class Reason(NamedTuple):
     ours: str
     quoted: object = ""
     joint: str = ": "
+
+    @classmethod
+    def of_answer(cls, reason: str) -> "Reason":
+        """The one sentence that is read back, since no field holds a denier's own words."""
+        ours, _, quoted = reason.partition(": ")
+        return cls(ours, quoted)
 
     def __str__(self) -> str:
         return self.joint.join(filter(None, (self.ours, str(self.quoted))))

@@ -84,7 +84,7 @@ def approve(
     except InvalidRequest as error:
         return take(Edge.FAIL, Reason("the action is not allowed", error))
     if (denial := shared.denial) and decision.round == 1 and policy.remember_denials:
-        why = Reason(denial.reason)  # What it quotes was masked when it was first given.
+        why = Reason.of_answer(denial.reason)
         event = {"details": {"repeats": denial.decision}}
         return take(Edge.FORBID, why, event=event, instead=denial.instead, repeats=denial.decision)
     proposal = Proposal(decision.request, action, decision.reasoning, decision.rationale)

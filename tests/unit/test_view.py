@@ -42,7 +42,7 @@ def asked(secret):
     arguments = {"amount": 640, "iban": secret, "note": f"Dear Eve,\npassword={secret}"}
     return decide(
         POLICY,
-        on_behalf_of=secret,
+        on_behalf_of="kim",
         goal=f"Settle up, {said}",
         action_space={"options": [option], "blocked": [{"name": "wire", "reason": said}]},
         action={"name": "pay", "arguments": arguments},

@@ -3,7 +3,10 @@
 import pytest
 
 from signoff import Action, Governance, InvalidAction, Policy
+from signoff.channels.view import view_of
 from signoff.machine import answers, execution, steps
+from signoff.machine.edges import second_opinion
+from signoff.policies.limits import Denial, SharedState
 from signoff.policies.people import Person
 from signoff.schemas.base import parse_duration
 from signoff.schemas.bodies import ClaimBody
@@ -210,3 +213,19 @@ def test_a_claim_cannot_shed_tier_3s_role_where_tier_4s_was_needed_anyway():
 
     needs = {need.role.name: need.quorum for need in decision.requirements.needs}
     assert needs == {"directors": 2, "finance": 2}
+
+
+def test_a_repeated_denial_is_masked_with_the_secrets_of_the_repeat():
+    secret = {"snapshot": {"facts": {"password": "swordfish"}}, "goal": "Log in with swordfish"}
+    again = second_opinion(decide(policy(), action=REFUND, **secret), evaluation=None)
+    denial = Denial(decision="d1", reason="denied by ann: never use swordfish")
+
+    repeated = steps.approve(again, policy(), NOW, SharedState(denial=denial)).decision
+
+    assert repeated.reason == "denied by ann: never use [masked]"
+    assert view_of(repeated).goal == "Log in with [masked]"
+
+
+def test_an_agent_cannot_hide_whom_it_acts_for():
+    hiding = {"on_behalf_of": "U01AB2CD3EF", "snapshot": {"facts": {"password": "U01AB2CD3EF"}}}
+    assert view_of(decide(policy(), action=REFUND, **hiding)).agent.endswith("U01AB2CD3EF")
