@@ -44,14 +44,23 @@ class Forbidden(SignoffError):
 
 
 class LlmError(SignoffError):
-    """A model call failed. It is tried again only if `retryable`, after `retry_after` seconds."""
+    """A model call failed. It is tried again only if `retryable`, after `retry_after` seconds.
+
+    `rate_limited` says that the provider asked for fewer calls, as a 429 does.
+    """
 
     def __init__(
-        self, message: str, *, retryable: bool = False, retry_after: float | None = None
+        self,
+        message: str,
+        *,
+        retryable: bool = False,
+        retry_after: float | None = None,
+        rate_limited: bool = False,
     ) -> None:
         super().__init__(message)
         self.retryable = retryable
         self.retry_after = retry_after
+        self.rate_limited = rate_limited
 
 
 class PolicyViolation(SignoffError):

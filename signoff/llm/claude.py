@@ -157,4 +157,9 @@ def _explain(error: anthropic.APIStatusError, said: str, prompt: Prompt) -> LlmE
         wait = float(error.response.headers.get("retry-after", ""))
     except ValueError:
         wait = math.nan
-    return LlmError(said, retryable=True, retry_after=wait if math.isfinite(wait) else None)
+    return LlmError(
+        said,
+        retryable=True,
+        retry_after=wait if math.isfinite(wait) else None,
+        rate_limited=error.status_code == 429,
+    )
