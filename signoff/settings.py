@@ -9,7 +9,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from signoff.errors import ConfigError
 from signoff.schemas.base import Duration, DurationOrOff, locate
-from signoff.schemas.llm import DEFAULT_MODEL
+from signoff.schemas.llm import DEFAULT_MODEL, Provider
 
 
 class Settings(BaseSettings):
@@ -23,6 +23,8 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     data_dir: Path = Path(".signoff")
     model: str = DEFAULT_MODEL
+    model_provider: Provider = "anthropic"
+    vertex_token: SecretStr | None = None
     model_timeout: Duration = timedelta(minutes=5)
     model_calls_per_minute: PositiveInt | None = None
     slack_pace: Annotated[float, Field(ge=0.01, le=10_000)] = 1
@@ -43,6 +45,11 @@ class Settings(BaseSettings):
     @classmethod
     def _any_case(cls, level: str) -> str:
         return level.lower()
+
+    @property
+    def has_claude(self) -> bool:
+        """A cloud's library finds its own credentials."""
+        return self.model_provider != "anthropic" or bool(self.anthropic_api_key)
 
     @property
     def local_url_file(self) -> Path:

@@ -13,7 +13,7 @@ from signoff.channels.slack.user_groups import is_person
 from signoff.channels.slack.websocket import SocketError, WebSocket
 from signoff.channels.words import prose
 from signoff.cli.output import AsJson, emit, out, table
-from signoff.errors import SignoffError, Unavailable
+from signoff.errors import LlmError, SignoffError, Unavailable
 from signoff.policies.config import load_policies
 from signoff.policies.lint import lint
 from signoff.policies.people import is_group, may_be_group
@@ -170,17 +170,19 @@ def _model(settings: Settings, policies: dict[str, Policy]) -> Findings:
     if not models:
         yield "ok", "no policy uses one"
         return
-    if not settings.anthropic_api_key:
+    if not settings.has_claude:
         yield "warning", "ANTHROPIC_API_KEY is not set, so a request without an action will fail"
         return
 
-    from signoff.llm.claude import AnthropicClient
+    from signoff.llm.claude import claude_for
 
-    claude = AnthropicClient(
-        reveal(settings.anthropic_api_key), base_url=settings.anthropic_base_url
-    )
+    claude = claude_for(settings, timeout=30)
     for model in sorted(models):
-        lifecycle = claude._lifecycle(model)
+        try:
+            lifecycle = claude._lifecycle(model)
+        except LlmError as error:
+            yield "warning" if error.rate_limited else "error", str(error)
+            continue
         result = {"retired": "error", "deprecated": "warning"}.get(lifecycle, "ok")
         advice = "" if result == "ok" else "; choose another with SIGNOFF_MODEL"
         yield result, f"{model} is {lifecycle}{advice}"

@@ -194,7 +194,7 @@ class LlmPolicy(BuiltIn):
     """The model chooses. `system_prompt` is added to the instructions on how to reply.
 
     An invalid reply is sent back `max_retries` times. Rate limits and outages are waited out for
-    up to `retry_for`. `max_tokens`, `effort` and `reply_schema` are a policy's keys for Claude.
+    up to `retry_for`. The arguments after it are a policy's keys for Claude.
     """
 
     def __init__(
@@ -208,6 +208,7 @@ class LlmPolicy(BuiltIn):
         max_tokens: int | None = None,
         effort: Effort | None = None,
         reply_schema: bool = True,
+        prompt_cache: bool = True,
     ) -> None:
         require_instance("client", client)
         if not callable(getattr(client, "complete", None)):
@@ -223,6 +224,7 @@ class LlmPolicy(BuiltIn):
             max_tokens=max_tokens,
             effort=effort,
             reply_schema=reply_schema,
+            prompt_cache=prompt_cache,
         )
         self._privacy = Privacy.of(self._policy)
 

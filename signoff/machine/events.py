@@ -8,7 +8,7 @@ from signoff.schemas.decision import Decision, Event
 
 _LONGEST_REASON = 8000
 # Details that code reads back: Signoff's own codes, and an action that is already masked.
-_EXACT = ("action", "causes", "repeats", "round", "success", "tried")
+_EXACT = ("action", "cache", "causes", "repeats", "round", "success", "tried")
 
 
 class Reason(NamedTuple):

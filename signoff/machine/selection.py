@@ -24,7 +24,8 @@ def select(
 ) -> Transition:
     notes = decision.selection or Selection()
     decision = decision.model_copy(update={"model": model, "usage": decision.usage + reply.usage})
-    take = partial(move, decision, now, event={"model": model, "usage": reply.usage})
+    call = {"model": model, "usage": reply.usage, "details": reply.cache.details}
+    take = partial(move, decision, now, event=call)
     fail = partial(take, Edge.FAIL)
 
     if isinstance(reply.error, SchemaRejected) and not notes.unstructured:

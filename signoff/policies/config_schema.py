@@ -25,6 +25,7 @@ _HELP = {
         "max_tokens": "The most that Claude may write in one reply, its thinking included.",
         "effort": "How hard Claude thinks. The model's own default if left out.",
         "reply_schema": "With false, the options' schemas are not sent as the reply's format.",
+        "prompt_cache": "With false, Claude is not asked to cache the instructions and options.",
         "default_tier": "When no rule matches: 1 approves, 2 also notifies, 3 asks, 4 escalates.",
         "rules": "Every matching rule applies. A deny wins, and otherwise the highest tier.",
         "checks": "One that fails means at least tier 3.",

@@ -16,12 +16,14 @@ class Privacy:
     mask: tuple[str, ...] = ()
     unmask: tuple[str, ...] = ()
     reply_schema: bool = True
+    prompt_cache: bool = True
 
     @staticmethod
     def of(policy: Policy) -> "Privacy":
         """Which rule will match is not known until the model has chosen, so any rule counts."""
         health = any(rule.risk and rule.risk.sensitivity == "phi" for rule in policy.rules)
-        return Privacy(policy.mask, policy.unmask, policy.reply_schema and not health)
+        typed, cached = policy.reply_schema and not health, policy.prompt_cache and not health
+        return Privacy(policy.mask, policy.unmask, typed, cached)
 
     @staticmethod
     def reported(decision: Decision) -> "Privacy":
@@ -32,6 +34,7 @@ class Privacy:
             tuple(dict.fromkeys(self.mask + other.mask)),
             tuple(dict.fromkeys(self.unmask + other.unmask)),
             self.reply_schema and other.reply_schema,
+            self.prompt_cache and other.prompt_cache,
         )
 
     @contextmanager

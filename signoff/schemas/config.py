@@ -141,6 +141,7 @@ class PolicySpec(Input):
     max_tokens: Count | None = None
     effort: Literal["low", "medium", "high", "xhigh", "max"] | None = None
     reply_schema: bool = True
+    prompt_cache: bool = True
     default_tier: Tier = 3
     rules: tuple[Rule, ...] = ()
     checks: Checks = Checks()

@@ -1,11 +1,11 @@
 """What goes to a model, and what comes back."""
 
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from signoff.errors import LlmError
-from signoff.schemas.decision import Usage
+from signoff.schemas.decision import Event, Usage
 
 DEFAULT_MODEL = "claude-sonnet-5-6"
 CALL_SECONDS = 300
@@ -17,6 +17,7 @@ FLAWS = {
 """The reasons to stop that are worth another try. A repair stores the code, and not the words."""
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Provider = Literal["anthropic", "bedrock", "bedrock-mantle", "vertex", "foundry"]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,28 @@ class Prompt:
     """With `max_tokens`, it comes before the client's own."""
     cut_offs: int = 0
     """How many earlier replies ran out of tokens."""
+    stable: int = 0
+    """How many characters of the first user message other requests share. 0 asks for no caching."""
+
+
+class CacheUse(NamedTuple):
+    """The input tokens that came from the prompt cache, and those that went into it.
+
+    They are kept in the audit trail, since a released client would drop them from the record.
+    """
+
+    read: int = 0
+    written: int = 0
+
+    @classmethod
+    def of(cls, events: Iterable[Event]) -> "CacheUse":
+        calls = [event.details["cache"] for event in events if "cache" in event.details]
+        return cls(*(sum(call[name] for call in calls) for name in cls._fields))
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """For the event of one call."""
+        return {"cache": self._asdict()} if any(self) else {}
 
 
 @dataclass(frozen=True)
@@ -52,7 +75,8 @@ class Reply:
     flaw: str | None = None
     """Why the text cannot be used, though another try may do better: one of FLAWS."""
     error: LlmError | None = None
+    cache: CacheUse = field(default_factory=CacheUse)
 
 
 class SchemaRejected(LlmError):
-    """The API would not take the reply's schema. The call can be made again without one."""
+    """The API refused a call, perhaps for its schema. The call can be made again without one."""

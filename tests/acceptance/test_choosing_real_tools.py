@@ -5,6 +5,7 @@ import json
 import pytest
 from jsonschema import Draft202012Validator
 
+from tests.support.claude_server import question
 from tests.support.stack import Stack
 
 ANN = "U01ANN"
@@ -53,7 +54,7 @@ def test_a_tool_is_picked_shown_modified_and_approved(stack, outside_data, sourc
     [call] = stack.claude.calls(goal)
     assert decision.blocked == ()
     for tool in tools:
-        assert f'"{tool.get("function", tool)["name"]}"' in call["messages"][0]["content"]
+        assert f'"{tool.get("function", tool)["name"]}"' in question(call)
     if "output_config" in call:  # The real API could have given no other reply.
         Draft202012Validator(call["output_config"]["format"]["schema"]).validate(answer)
     for text in (name, *arguments, *" ".join(map(str, arguments.values())).split()):

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from tests.support.claude_server import error, message
+from tests.support.claude_server import error, message, question
 from tests.support.stack import Stack
 
 CONFIG = """
@@ -69,7 +69,7 @@ def test_a_pick_is_approved_and_keeps_its_reasoning_and_usage(stack):
     assert (decision.reasoning, decision.rationale.confidence) == (ANSWER["explanation"], 0.8)
     assert decision.usage.model_dump() == {"calls": 1, "input_tokens": 100, "output_tokens": 20}
     assert decision.model == call["model"] == "claude-sonnet-5-6"
-    assert "Prefer store credit." in call["system"]
+    assert "Prefer store credit." in call["system"][0]["text"]
     assert call["output_config"]["format"]["type"] == "json_schema"
 
 
@@ -155,7 +155,7 @@ def test_retries_end_at_the_policys_deadline(stack):
 @pytest.mark.parametrize(
     ("reply", "cause"),
     [
-        (error(400, "invalid_request_error", "The prompt is too long."), "prompt is too long"),
+        (error(400, message="No schema.", error_code="inference_geo_required"), "No schema."),
         (error(401, "authentication_error"), "ANTHROPIC_API_KEY"),
         (error(404, "not_found_error"), "SIGNOFF_MODEL"),
         (error(429, error_code="enforced_spend_limit_reached"), "spend limit"),
@@ -174,11 +174,23 @@ def test_too_many_options_for_a_schema_are_still_chosen_among_and_checked(stack)
     decision, calls = settle(stack, TOO_MUCH, ANSWER, options=options)
     assert (decision.status, decision.action.model_dump()) == ("approved", PICK)
     assert ["output_config" in call for call in calls] == [False, False]
-    assert "tool-49" in calls[0]["messages"][0]["content"]
+    assert "tool-49" in question(calls[0])
 
 
-def test_a_schema_that_the_api_rejects_is_left_out_the_next_time(stack):
-    rejection = error(400, "invalid_request_error", "Schema is too complex for compilation.")
+def test_a_bad_request_that_is_bad_without_its_schema_too_fails_and_says_why(stack):
+    decision, calls = settle(stack, error(400, "invalid_request_error", "The prompt is too long."))
+    assert (decision.status, len(calls)) == ("failed", 2)
+    assert "prompt is too long" in decision.reason
+
+
+@pytest.mark.parametrize(
+    "rejection",
+    [
+        error(400, "invalid_request_error", "Words that nobody foresaw."),
+        error(429, error_code="schema_compilation_rate_limit_exceeded", retry_after=300),
+    ],
+)
+def test_a_schema_that_the_api_rejects_is_left_out_the_next_time(stack, rejection):
     decision, calls = settle(stack, rejection, ANSWER)
     assert decision.approved
     assert ["output_config" in call for call in calls] == [True, False]

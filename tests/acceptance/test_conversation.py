@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.support.claude_server import question
 from tests.support.deciding import requiring
 from tests.support.stack import SIGNOFF, Stack
 from tests.support.waiting import until
@@ -244,7 +245,7 @@ def test_free_text_goes_to_the_model_and_its_new_proposal_returns_to_a_person(st
     second = stack.card(decision, round=2)
     assert "Asked for: Refund only the postage" in second.text
     assert "amount: 500 → 5" in second.text
-    assert '"amount":500' in stack.claude.calls("only the postage")[0]["messages"][0]["content"]
+    assert '"amount":500' in question(stack.claude.calls("only the postage")[0])
     assert stack.waiting(decision, round=2).tier == 3
 
 
@@ -420,7 +421,7 @@ def test_masked_values_reach_only_the_agent_through_an_edit_and_a_replan(stack):
     modify(stack, card, {"amount": "400", "extra": edited})
 
     def replan(body):
-        review = body["messages"][0]["content"].split("<review>")[1].split("</review>")[0]
+        review = question(body).split("<review>")[1].split("</review>")[0]
         action = json.loads(review)[-1]["proposed"]
         action["arguments"].update(amount=300, PassWord="invented by the model")
         return {"action": action, "reasoning": "Less."}

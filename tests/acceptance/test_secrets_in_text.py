@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.claude_server import question
 from tests.support.stack import Stack
 
 CONFIG = """
@@ -35,7 +36,7 @@ def stack(tmp_path_factory):
 
 
 def on_to_v3(body):
-    review = body["messages"][0]["content"].split("<review>")[1].split("</review>")[0]
+    review = question(body).split("<review>")[1].split("</review>")[0]
     action = json.loads(review)[-1]["proposed"]
     action["arguments"]["command"] = action["arguments"]["command"].replace("/v2", "/v3")
     return {"action": action, "reasoning": "The newest version."}

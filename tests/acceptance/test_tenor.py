@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.claude_server import question
 from tests.support.stack import Stack
 
 CONFIG = """
@@ -29,7 +30,7 @@ def stack(inputs, tmp_path_factory):
 
 def last_of_everything(call):
     """Answer from the call alone, so that a prompt or a schema that lacks something shows."""
-    data = json.loads(call["messages"][0]["content"].removeprefix("<data>").removesuffix("</data>"))
+    data = json.loads(question(call).removeprefix("<data>").removesuffix("</data>"))
     *_, typed, _null = call["output_config"]["format"]["schema"]["properties"]["action"]["anyOf"]
     entities = typed["properties"]["arguments"]["properties"]
     action = {

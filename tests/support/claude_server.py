@@ -2,17 +2,32 @@
 
 A reply is a string (the text), a dict (the text, as JSON), the result of `message`, `error` or
 `garbage`, or a function from the request's body to any of these. A function may block.
+
+It also answers at the paths of Bedrock, Vertex and Foundry, and keeps a prompt cache.
 """
 
 import json
+import re
 import threading
 from dataclasses import replace
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
+from tests.support.claude_cache import PromptCache
 from tests.support.claude_limits import request_problems
 from tests.support.loopback import LoopbackServer, Response, holds
 
 RETIRED_MODELS = {"claude-sonnet-4-20250514"}
+# Bedrock and Vertex take the model from the path, and the API's version from the body.
+MODEL_IN_PATH = re.compile(
+    r"/model/([^/]+)/invoke"
+    r"|/v1/projects/[^/]+/locations/[^/]+/publishers/anthropic/models/([^/]+):rawPredict"
+)
+
+
+def question(body):
+    """The text of a request's first message, in however many blocks it came."""
+    content = body["messages"][0]["content"]
+    return content if isinstance(content, str) else "".join(block["text"] for block in content)
 
 
 def message(text, stop_reason="end_turn", stop_details=None):
@@ -62,6 +77,9 @@ class ClaudeServer:
         self.default = {"action": None, "explanation": "No reply was scripted."}
         self.requests = []
         self.violations = []
+        self.last = None  # The latest request's path and headers.
+        self.without_models = None  # What a gateway with no list of models answers in its place.
+        self._cache = PromptCache()
         self._scripts = {}
         self._lock = threading.Lock()
 
@@ -88,12 +106,18 @@ class ClaudeServer:
 
     def _respond(self, verb, target, headers, raw):
         path = urlsplit(target).path
+        self.last = (path, headers)
         if not (headers.get("x-api-key") or headers.get("Authorization")):
             return error(401, "authentication_error", "No API key.")
         if verb == "GET" and path.startswith("/v1/models/"):
-            return _describe(path.removeprefix("/v1/models/"))
-        if (verb, path) == ("POST", "/v1/messages"):
+            return self.without_models or _describe(path.removeprefix("/v1/models/"))
+        if verb == "POST" and path in ("/v1/messages", "/anthropic/v1/messages"):
             return self._create(json.loads(raw))
+        if verb == "POST" and (named := MODEL_IN_PATH.fullmatch(path)):
+            body = json.loads(raw)
+            if "model" in body or "anthropic_version" not in body:
+                return self._refuse(400, "invalid_request_error", ["not this cloud's body"])
+            return self._create({**body, "model": unquote(named[1] or named[2])})
         return self._refuse(404, "not_found_error", [f"no route {verb} {path}"])
 
     def _create(self, body):
@@ -102,13 +126,18 @@ class ClaudeServer:
             return self._refuse(400, "invalid_request_error", problems)
         if body["model"] in RETIRED_MODELS:
             return self._refuse(404, "not_found_error", [f"model: {body['model']} is retired"])
+        if "claude" not in body["model"]:
+            return error(404, "not_found_error", f"model: {body['model']}")
         reply = self._next_reply(body)
         while callable(reply):
             reply = reply(body)
         if not isinstance(reply, Response):
             reply = message(reply)
         if reply.status == 200 and isinstance(reply.body, dict):
-            return replace(reply, body={**reply.body, "model": body["model"]})
+            filled = {**reply.body, "model": body["model"]}
+            if filled.get("usage"):
+                filled["usage"] = self._cache.use(body) | filled["usage"]
+            return replace(reply, body=filled)
         return reply
 
     def _next_reply(self, body):

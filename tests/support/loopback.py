@@ -6,7 +6,8 @@ import socket
 import sys
 import threading
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.client import responses
+from socketserver import StreamRequestHandler, ThreadingTCPServer
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,10 @@ def holds(data, marker):
     return marker in text or json.dumps(marker, ensure_ascii=False)[1:-1] in text
 
 
-class LoopbackServer(ThreadingHTTPServer):
+class LoopbackServer(ThreadingTCPServer):
     """Answers with `respond(verb, path, headers, body)`; `None` hangs up without an answer."""
 
+    daemon_threads = True
     request_queue_size = 1024
 
     def __init__(self, respond):
@@ -35,11 +37,6 @@ class LoopbackServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self._open = set()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
-
-    def server_bind(self):
-        # HTTPServer's own looks the host's name up, which can take seconds.
-        self.socket.bind(self.server_address)
-        self.server_address = self.socket.getsockname()
 
     def process_request(self, request, client_address):
         self._open.add(request)
@@ -62,33 +59,43 @@ class LoopbackServer(ThreadingHTTPServer):
                 connection.shutdown(socket.SHUT_RDWR)
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
+class _Handler(StreamRequestHandler):
+    """HTTP/1.1 with keep-alive. `http.server` would cost a benchmark more than the reply does."""
+
     disable_nagle_algorithm = True
 
-    def do_POST(self):
-        length = int(self.headers.get("Content-Length", 0))
-        body = self.rfile.read(length)
-        response = None
-        if len(body) == length:  # A client killed while sending has made no request.
-            response = self.server.respond(self.command, self.path, self.headers, body)
-        if response is None:
-            self.close_connection = True
-        else:
+    def handle(self):
+        while (request := self._read()) and (response := self.server.respond(*request)):
             self._send(response)
 
-    do_GET = do_POST
+    def _read(self):
+        start, headers = self.rfile.readline().decode("latin-1").split(), _Headers()
+        while (line := self.rfile.readline()).strip():
+            name, _, value = line.decode("latin-1").partition(":")
+            headers[name.lower()] = value.strip()
+        length = int(headers.get("Content-Length", 0))
+        body = self.rfile.read(length)
+        # A client killed while sending has made no request.
+        return (*start[:2], headers, body) if line and len(body) == length else None
 
     def _send(self, response):
         is_json = isinstance(response.body, dict)
         content = (json.dumps(response.body) if is_json else response.body).encode()
-        self.send_response(response.status)
-        self.send_header("Content-Type", "application/json" if is_json else "text/html")
-        self.send_header("Content-Length", str(len(content)))
-        for name, value in response.headers.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(content)
+        headers = {
+            "Content-Type": "application/json" if is_json else "text/html",
+            "Content-Length": len(content),
+            **response.headers,
+        }
+        head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+        start = f"HTTP/1.1 {response.status} {responses.get(response.status, '')}"
+        self.wfile.write(f"{start}\r\n{head}\r\n".encode("latin-1") + content)
 
-    def log_message(self, *args):
-        pass
+
+class _Headers(dict):
+    """Names are in lower case, and are found in any."""
+
+    def __getitem__(self, name):
+        return self.get(name)
+
+    def get(self, name, default=None):
+        return super().get(name.lower(), default)

@@ -67,6 +67,7 @@ def test_the_prompt_carries_all_that_bears_on_the_choice():
     assert data == {
         "goal": "Settle up",
         **snapshot,
+        "evidence": {"release": {"enabling_verdicts": [{"verdict_type": "delivered"}]}},
         "verdicts": [{"verdict_type": "funded"}],
         "blocked": [
             {"name": "refund", "reason": "PersonaNotAuthorized"},
@@ -75,7 +76,6 @@ def test_the_prompt_carries_all_that_bears_on_the_choice():
     }
     assert (option["persona"], option["description"]) == ("seller", "Release the funds")
     assert option["parameters"]["properties"]["Order"]["enum"] == ["o-1", "o-2"]
-    assert option["evidence"] == {"enabling_verdicts": [{"verdict_type": "delivered"}]}
     assert "Prefer store credit." in prompt.messages[0].content
     assert "purge" not in json.dumps(prompt.schema)
 

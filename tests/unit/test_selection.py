@@ -1,6 +1,7 @@
 """The select step: what each kind of reply and error means for the decision."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -173,6 +174,25 @@ def test_each_answer_of_the_api_has_its_outcome_after_one_call(claude, response,
     done = select(decide(POLICY, options=OPTIONS), POLICY, NOW, model="claude", reply=reply)
     assert [event.kind for event in done.events] == [outcome]
     assert len(claude.requests) == before + 1
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "retryable", "wait", "rate_limited"),
+    [
+        (429, {"retry-after": 2}, True, 2, True),
+        (429, {"retry-after": 2, "retry-after-ms": 1500}, True, 1.5, True),
+        (529, {}, True, None, False),
+        (400, {"x-should-retry": "true"}, True, None, False),
+        (500, {"x-should-retry": "false"}, False, None, False),
+        (429, {"x-should-retry": "false"}, False, None, False),
+    ],
+)
+def test_the_api_says_whether_and_when_to_try_again(
+    claude, status, headers, retryable, wait, rate_limited
+):
+    claude.default = replace(error(status), headers=headers)
+    got = ask(claude.client, PROMPT).error
+    assert (got.retryable, got.retry_after, got.rate_limited) == (retryable, wait, rate_limited)
 
 
 def test_a_refusal_keeps_its_explanation_and_like_an_error_its_request_id(claude):
