@@ -1,13 +1,17 @@
 """What time does to a waiting decision: reminders, escalation and the deadline."""
 
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from signoff.machine.edges import Edge, Transition, move, note
 from signoff.machine.events import Reason
 from signoff.schemas.base import format_duration
-from signoff.schemas.decision import Decision, Status
+from signoff.schemas.decision import Decision, Delivery, Status
+from signoff.schemas.evaluation import Requirements
 
+NEVER_SHOWN = "never_shown"
+"""The error of a delivery whose turn did not come before the deadline."""
 _MAX_REMINDERS = 20
 
 
@@ -68,20 +72,33 @@ def tick(decision: Decision, now: datetime, *, held: bool = False) -> Transition
     if not due or not requirements or not decision.expires_at:
         return Transition(decision)
     if "deadline" in due:
-        delivery = decision.delivery
-        why = f"timed out after {format_duration(requirements.timeout)}"
-        why += " with too few approvals" if decision.votes else " with no answer"
-        heard = delivery is not None and delivery.state == "delivered"
-        if requirements.on_timeout == "approve" and heard and not held:
-            why += ", and the policy approves on timeout"
-            return move(decision, now, Edge.APPROVE_ON_TIMEOUT, Reason(why), shown=True)
-        reason = Reason(why)
-        if delivery and delivery.state in ("failed", "retrying"):
-            reason = Reason(f"{why}; the Slack card could not be delivered", delivery.error)
-        return move(decision, now, Edge.EXPIRE, reason, shown=True)
+        return _time_out(decision, now, requirements, held=held)
     if "escalation" in due and requirements.escalate_to:
         return escalate(decision, now)
     assert requirements.remind_every is not None
     # After an outage, one reminder stands for all that were missed.
     count = (now - decision.expires_at + requirements.timeout) // requirements.remind_every
     return note(decision, now, "reminded", Reason("still unanswered"), reminders=count)
+
+
+def _time_out(
+    decision: Decision, now: datetime, requirements: Requirements, *, held: bool
+) -> Transition:
+    delivery, end = decision.delivery or Delivery(state="off"), partial(move, shown=True)
+    why = f"timed out after {format_duration(requirements.timeout)}"
+    unseen = delivery.state in ("pending", "retrying", "failed")
+    if decision.votes:
+        why += " with too few approvals"
+    else:
+        why += " and was never shown" if unseen else " with no answer"
+    if requirements.on_timeout == "approve" and delivery.state == "delivered" and not held:
+        why += ", and the policy approves on timeout"
+        return end(decision, now, Edge.APPROVE_ON_TIMEOUT, Reason(why))
+    if not unseen:
+        return end(decision, now, Edge.EXPIRE, Reason(why))
+    reason = Reason(f"{why}; the Slack card could not be delivered", delivery.error)
+    if delivery.state == "pending":
+        reason = Reason(f"{why}; the Slack card was still waiting to be posted")
+    failed = Delivery(state="failed", error=delivery.error or NEVER_SHOWN)
+    event = {"details": {"undelivered": failed.error}}
+    return end(decision, now, Edge.EXPIRE, reason, delivery=failed, event=event)

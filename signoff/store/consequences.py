@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from signoff.schemas.record import Record
 from signoff.store import keys, precedents
 from signoff.store.connection import Command
-from signoff.store.jobs import Ticket, entries
+from signoff.store.jobs import Ticket, entries, taker
 from signoff.store.messages import message
 from signoff.store.status import increment
 
@@ -17,14 +17,11 @@ def consequences(old: Record | None, new: Record) -> Iterator[Command]:
         yield ("ZREM", key, member)
     added = dict(after.items() - before.items())
     for job in new.jobs:
-        if job.state != "sent" or job.ticket != new.version:
-            continue
-        if job.losses:  # It has waited its turn once already, so it goes to the front.
-            yield ("RPUSH", job.queue, message(decision.id, job, decision.created_at.timestamp()))
-        else:
+        if job.state == "sent" and job.ticket == new.version:
             entry = (keys.sent(job.queue), str(Ticket.of(new, job)))
             del added[entry]
-            yield ("SEND", job.queue, *entry, message(decision.id, job))
+            turn = (keys.turns(job.queue), taker(old, new, job))
+            yield ("SEND", job.queue, *turn, *entry, message(decision.id, job))
     for (key, member), score in added.items():
         yield ("ZADD", key, score, member)
     if new.behind:

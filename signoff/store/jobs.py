@@ -8,6 +8,8 @@ from signoff.schemas.decision import Decision, Status
 from signoff.schemas.record import FIRST_OUTLET, Job, Record, lane_of
 from signoff.store import keys
 
+BAND = 1e10
+"""A rank in a line is a priority times this, plus a timestamp."""
 _QUEUE_FOR = {Status.PROPOSING: "propose", Status.SELECTING: "llm", Status.REVIEWING: "approve"}
 
 
@@ -84,6 +86,24 @@ def _progress(decision: Decision) -> tuple[object, ...]:
     return (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation, d.execution)
 
 
+def taker(old: Record | None, new: Record, job: Job) -> str:
+    """Who takes a turn in the queue with this job. Nobody, if it was lost and so has had one.
+
+    What is pressing has turns of its own, so that it does not wait behind its agent's backlog.
+    """
+    if job.losses:
+        return ""
+    decision = new.decision
+    answered = old is not None and answers(old.decision) != answers(decision)
+    pressing = job.released or answered or decision.tier == 4
+    return keys.agent(decision.agent) + ("!" if pressing else "")
+
+
+def answers(decision: Decision) -> tuple[int, int, int]:
+    """Changes with each answer that a person gives."""
+    return decision.round, len(decision.votes), len(decision.decided_by)
+
+
 def entries(record: Record | None) -> dict[tuple[str, str], float]:
     """Every sorted-set entry that belongs to a record: its key and member, and its score."""
     if record is None:
@@ -102,7 +122,12 @@ def entries(record: Record | None) -> dict[tuple[str, str], float]:
         key, score = (
             (keys.line(job.line[0]), job.line[1]) if job.line else (key, job.at.timestamp())
         )
-        found[key, str(Ticket.of(record, job))] = score
+        member = str(Ticket.of(record, job))
+        found[key, member] = score
+        if job.line:
+            found[keys.part_of_line(job.line[0], int(score // BAND), decision.agent), member] = (
+                score
+            )
     for name, lane in record.outlets.items():
         if lane.job:
             found[keys.owed(name), decision.id] = 0

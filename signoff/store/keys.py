@@ -12,10 +12,13 @@
     signoff:changed         zset     ids with a change that is yet to be fanned out to the outlets
     signoff:owed:OUTLET     zset     ids on which an outlet after the first has a job
     signoff:due             zset     ID:LANE:TICKET by deadline, retry time or end of lease
-    signoff:sent:QUEUE      zset     ID:LANE:TICKET by when its message was sent
+    signoff:sent:QUEUE      zset     ID:LANE:TICKET by its message's stamp
+    signoff:turns:QUEUE     zset     agents by their last turn in a queue, while it has a backlog
     signoff:line:LIMIT      zset     ID:LANE:TICKET by rank, waiting for room at a rate limit
+    signoff:part:LIMIT:…    zset     those of them with one priority and one agent, likewise
+    signoff:parts:LIMIT     zset     the keys of those parts, by priority and whose turn is next
     signoff:lines           hash     each rate limit that has a line
-    signoff:gate:NAME:…     …        a rate limit's recent `calls`, and whether it is `shut`; expire
+    signoff:gate:NAME:…     …        a limit's recent `calls`, if it is `shut`, its `ramp`; expire
     signoff:limit:DIGEST    zset     "AMOUNT ID" by time, with their sum beside it in :total; expire
     signoff:denied:DIGEST:all  zset  people's denials of one agent's action, by when they lapse
     signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
@@ -50,6 +53,7 @@ SOCKETS = "signoff:sockets"
 LINES = "signoff:lines"
 METRICS = "signoff:metrics"
 WORKERS = "signoff:workers"
+PART = "signoff:part:"
 PAUSES = "signoff:pauses"
 TOKENS = "signoff:tokens"
 UNKNOWN = "signoff:unknown"
@@ -84,6 +88,18 @@ def open_for(name: str) -> str:
 
 def line(limit_name: str) -> str:
     return f"signoff:line:{limit_name}"
+
+
+def part_of_line(limit_name: str, priority: int, agent: str) -> str:
+    return f"{PART}{limit_name}:{priority}:{digest(agent)}"
+
+
+def parts(limit_name: str) -> str:
+    return f"signoff:parts:{limit_name}"
+
+
+def turns(queue: str) -> str:
+    return f"signoff:turns:{queue}"
 
 
 def rate_limit(name: str, part: str) -> str:

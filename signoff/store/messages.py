@@ -19,15 +19,15 @@ def message_id(decision_id: str, job: Job) -> str:
     return f"{decision_id}-{job.queue}-{job.ticket}-{job.at.timestamp()}"
 
 
-def message(decision_id: str, job: Job, stamp: float | str = "NOW") -> bytes:
-    """The script that enqueues it replaces NOW with the time."""
+def message(decision_id: str, job: Job) -> bytes:
+    """The script that enqueues it replaces NOW with its stamp and its turn."""
     tag = message_id(decision_id, job)
     return encode(
         {
             "body": b64encode(encode([[decision_id, job.ticket], {}, {}])).decode(),
             "content-type": "application/json",
             "content-encoding": "utf-8",
-            "headers": {"lang": "py", "task": task_name(job.queue), "id": tag, "stamp": stamp},
+            "headers": {"lang": "py", "task": task_name(job.queue), "id": tag, "stamp": "NOW"},
             "properties": {
                 "body_encoding": "base64",
                 "delivery_tag": tag,
@@ -44,7 +44,7 @@ def contents(raw: bytes) -> tuple[str, int]:
 
 
 def stamp_of(raw: bytes) -> float:
-    """No message behind this one in its queue was sent before this time."""
+    """No message behind this one in its queue has an earlier stamp."""
     try:
         return float(decode(raw)["headers"]["stamp"])
     except (ValueError, KeyError, TypeError):  # Not ours.

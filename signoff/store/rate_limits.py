@@ -1,22 +1,26 @@
 """Rate limits pace the calls of all workers together.
 
 A job that finds no room waits in that limit's line, holding no worker and no message. Sweepers
-release the head of a line when there is room, and the job then tries again.
+release jobs when there is room, and each then tries again. The lowest priority goes first. Within
+one, agents take turns, each with its oldest decision.
 """
 
+import random
 from collections.abc import Iterator
+from datetime import datetime
 from importlib.resources import files
 
 from signoff.schemas.base import Model
 from signoff.schemas.record import Job, Record, lane_of
 from signoff.schemas.values import decode
 from signoff.store import keys
-from signoff.store.connection import Connection
+from signoff.store.connection import Connection, Guard
 from signoff.store.decisions import Write
-from signoff.store.jobs import Ticket
+from signoff.store.jobs import BAND, Ticket
 
 _RELEASE_AT_ONCE = 50
-_BAND = 1e10  # More than any timestamp.
+_HEAD_START = 2.0
+"""An agent that joins a line goes before those who had a turn within so many seconds."""
 
 
 class Window(Model):
@@ -27,7 +31,18 @@ class Window(Model):
 
 class RateLimit(Model):
     name: str
+    """Of its line."""
     windows: tuple[Window, ...]
+    gate: str = ""
+    """Limits with the same gate are shut together. Without one, its name serves."""
+
+    def key(self, part: str) -> str:
+        return keys.rate_limit(self.gate or self.name, part)
+
+    @property
+    def unhindered(self) -> Guard:
+        """Holds unless its gate is shut, or has only just opened again."""
+        return ("0", ("EXISTS", self.key("ramp")))
 
 
 class RateLimits:
@@ -37,44 +52,86 @@ class RateLimits:
             (files("signoff.store") / "rate_limit.lua").read_text()
         )
 
-    def enter(self, limit: RateLimit, ticket: Ticket, job: Job) -> bool:
+    def enter(self, limit: RateLimit, record: Record, job: Job, priority: int = 0) -> bool:
         """Whether the call may be made now. Nobody passes those who are already in line."""
         if not job.released and self._redis.call("EXISTS", keys.line(limit.name)):
             return False
-        return self._ask(limit, str(ticket)) > 0
+        if not self._ask(limit, str(Ticket.of(record, job))):
+            return False
+        if job.released:
+            part = keys.part_of_line(limit.name, priority, record.decision.agent)
+            last = priority * BAND + self._redis.now().timestamp() + _HEAD_START
+            self._redis.call("ZADD", keys.parts(limit.name), "XX", last, part)
+        return True
 
     def shut(self, limit: RateLimit, seconds: float) -> None:
-        self._redis.call("SET", keys.rate_limit(limit.name, "shut"), 1, "PX", round(seconds * 1000))
+        """It never shortens an earlier hold."""
+        self._ask(limit, "", max(1, round(seconds * 1000)))
 
     def in_line(self, limit: RateLimit, priority: int, most: int) -> list[Ticket]:
-        start = priority * _BAND
-        span = (start, f"({start + _BAND}", "LIMIT", 0, most)
+        start = priority * BAND
+        span = (start, f"({start + BAND}", "LIMIT", 0, most)
         return list(
             map(Ticket.parse, self._redis.call("ZRANGEBYSCORE", keys.line(limit.name), *span))
         )
 
-    def releasable(self, lines: list[bytes]) -> Iterator[tuple[str, list[bytes]]]:
-        """For each limit in `keys.LINES`: its line's key, and those for whom there is room."""
-        for limit in (RateLimit.model_validate(decode(raw)) for raw in lines):
+    def releasable(self, lines: list[bytes]) -> Iterator[tuple[str, bytes]]:
+        """Those for whom there is room at the limits in `keys.LINES`, and where each is listed."""
+        # Lines may share a window, and then the first to be looked at gets its room.
+        for raw in random.sample(lines, len(lines)):
+            limit = RateLimit.model_validate(decode(raw))
             line = keys.line(limit.name)
-            heads = self._redis.call("ZRANGE", line, 0, _RELEASE_AT_ONCE - 1)
-            if heads:
-                yield line, heads[: self._ask(limit, "")]
-            else:
-                self._redis.commit([("0", ("EXISTS", line))], [("HDEL", keys.LINES, limit.name)])
+            if not self._redis.call("EXISTS", line):
+                self._close(limit)
+            elif room := min(self._ask(limit, ""), _RELEASE_AT_ONCE):
+                yield from self._next(limit, room)
 
-    def _ask(self, limit: RateLimit, taker: str) -> int:
+    def _next(self, limit: RateLimit, room: int) -> list[tuple[str, bytes]]:
+        line, order = keys.line(limit.name), keys.parts(limit.name)
+        found, heads = self._redis.batch(
+            ("ZRANGE", order, 0, _RELEASE_AT_ONCE - 1, "WITHSCORES"),
+            ("ZRANGE", line, 0, room - 1, "WITHSCORES"),
+        )
+        parts = [part.decode() for part in found[::2]]
+        members = self._redis.batch(*(("ZRANGE", part, 0, room - 1) for part in parts))
+        turns = []
+        for part, score, jobs in zip(parts, map(float, found[1::2]), members, strict=True):
+            turns += [(score // BAND, depth, score, part, job) for depth, job in enumerate(jobs)]
+            if not jobs:
+                self._redis.commit([("0", ("EXISTS", part))], [("ZREM", order, part)])
+        turns.sort()
+        if heads and (not turns or float(heads[1]) // BAND < turns[0][0]):
+            return [(line, job) for job in heads[::2]]  # The first release lists no parts.
+        return [(part, job) for *_, part, job in turns[:room]]
+
+    def _close(self, limit: RateLimit) -> None:
+        """With any parts that are left, as they are when a released client ends a job."""
+        order = keys.parts(limit.name)
+        parts = self._redis.call("ZRANGE", order, 0, -1)
+        self._redis.commit(
+            [("0", ("EXISTS", keys.line(limit.name)))],
+            [("HDEL", keys.LINES, limit.name), *(("DEL", key) for key in (order, *parts))],
+        )
+
+    def _ask(self, limit: RateLimit, call: str, hold: int = 0) -> int:
         names = [keys.rate_limit(window.name, "calls") for window in limit.windows]
         sizes = [n for w in limit.windows for n in (w.calls, max(1, round(w.seconds * 1000)))]
+        gate = [limit.key("shut"), limit.key("ramp")]
         with self._redis.reachable():
-            return int(self._room([keys.rate_limit(limit.name, "shut"), *names], [taker, *sizes]))
+            return int(self._room([*gate, *names], [call, hold, *sizes]))
 
 
-def join_line(record: Record, job: Job, limit: RateLimit, priority: int = 0) -> Write:
-    """A lower priority goes first, and within one, the older decision."""
-    rank = priority * _BAND + record.decision.created_at.timestamp()
-    waiting = job.model_copy(update={"state": "queued", "line": (limit.name, rank)})
+def join_line(
+    record: Record, job: Job, now: datetime, *, limit: RateLimit, priority: int = 0
+) -> Write:
+    decision, band = record.decision, priority * BAND
+    place = (limit.name, band + decision.created_at.timestamp())
+    waiting = job.model_copy(update={"state": "queued", "line": place})
+    part = keys.part_of_line(limit.name, priority, decision.agent)
     return Write(
         record.with_job(lane_of(job.queue), waiting),
-        commands=[("HSET", keys.LINES, limit.name, limit.to_json())],
+        commands=[
+            ("HSET", keys.LINES, limit.name, limit.to_json()),
+            ("ZADD", keys.parts(limit.name), "NX", band + now.timestamp(), part),
+        ],
     )

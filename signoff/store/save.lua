@@ -6,13 +6,105 @@
 -- A command is its length followed by its words. Returns 1 if it wrote, and 0 if not.
 local at = 2
 
--- SEND queue index member message: enqueue, stamped with this very moment. Stamps must rise along
--- a queue, or the sweeper would take a message that is only waiting its turn for a lost one.
-local function send(_, queue, index, member, message)
-  local time = redis.call('TIME')
-  local stamp = time[1] .. '.' .. string.sub('00000' .. time[2], -6)
+-- A queue is a list that workers pop from the right, which is its front. Places count from there.
+-- Two of a message's headers never fall from front to back:
+--   turn   An agent's messages are two turns apart, so agents alternate however much each sends.
+--   stamp  When it was sent, or the stamp of the message that it was put before. The sweeper takes
+--          any job for lost whose stamp is below the front's.
+-- A message has no turn yet if it found the queue empty, or a released client sent it.
+local function message_at(queue, place)
+  return redis.call('LINDEX', queue, -place)
+end
+
+local function turn_of(message)
+  return tonumber(string.match(message, '"turn":(%-?%d+)') or '') or math.huge
+end
+
+local function stamp_of(message)
+  return string.match(message, '"stamp":([%d.]+)')
+end
+
+local function headers(stamp, turn)
+  return '"stamp":' .. stamp .. (turn and string.format(',"turn":%d', turn) or '')
+end
+
+-- The first place that has a later turn. The back must be known to have one.
+local function place_after(queue, turn)
+  local low, high = 1, redis.call('LLEN', queue)
+  while low < high do
+    local middle = math.floor((low + high) / 2)
+    if turn_of(message_at(queue, middle)) > turn then
+      high = middle
+    else
+      low = middle + 1
+    end
+  end
+  return low
+end
+
+-- Gives the first message without a turn the next one, so that newer ones cannot pass it for ever.
+local function admit(queue, turns)
+  local place, turn = place_after(queue, 2 ^ 50), 0
+  if place > 1 then
+    turn = turn_of(message_at(queue, place - 1)) + 1
+  else
+    redis.call('DEL', turns)
+    redis.call('ZADD', turns, turn, '')
+  end
+  local message = string.gsub(message_at(queue, place), '"stamp":[%d.]+', function(found)
+    return headers(stamp_of(found), turn)
+  end, 1)
+  redis.call('LSET', queue, -place, message)
+end
+
+-- `turns` has each taker's last turn, and under '' the last that went to one with nothing waiting.
+-- Such a taker goes before the front, unless that has been passed once or came the same way.
+local function next_turn(turns, taker, front)
+  local turn = (tonumber(redis.call('ZSCORE', turns, taker)) or -math.huge) + 2
+  if turn < front then
+    local latest = tonumber(redis.call('ZSCORE', turns, '')) or -math.huge
+    turn = latest < front - 1 and front - 1 or front + 1
+    redis.call('ZREMRANGEBYSCORE', turns, '-inf', front - 3)
+    redis.call('ZADD', turns, math.max(latest, turn), '')
+  end
+  redis.call('ZADD', turns, turn, taker)
+  return turn
+end
+
+local function insert(queue, place, message)
+  if place > 64 then
+    return redis.call('LINSERT', queue, 'AFTER', message_at(queue, place), message)
+  end
+  -- LINSERT would search the whole list from the back.
+  local ahead = place > 1 and redis.call('LRANGE', queue, 1 - place, -1) or {}
+  redis.call('LTRIM', queue, 0, -place)
+  redis.call('RPUSH', queue, message, unpack(ahead))
+end
+
+-- SEND queue turns taker index member message: enqueue at the taker's next turn, or at the front
+-- if there is no taker, and note the stamp in the index.
+local function send(_, queue, turns, taker, index, member, message)
+  local back, turn, place, stamp = redis.call('LINDEX', queue, 0)
+  if back and turn_of(back) == math.huge then
+    admit(queue, turns)
+    back = redis.call('LINDEX', queue, 0)
+  end
+  local front = back and turn_of(message_at(queue, 1))
+  if front and front < math.huge then
+    turn = taker == '' and front or next_turn(turns, taker, front)
+    place = taker == '' and 1 or turn_of(back) > turn and place_after(queue, turn)
+    stamp = place and stamp_of(message_at(queue, place))
+  end
+  if not stamp then
+    local time = redis.call('TIME')
+    stamp, place = time[1] .. '.' .. string.sub('00000' .. time[2], -6), nil
+  end
+  message = string.gsub(message, '"stamp":"NOW"', headers(stamp, turn), 1)
   redis.call('ZADD', index, stamp, member)
-  return redis.call('LPUSH', queue, (string.gsub(message, '"NOW"', stamp, 1)))
+  if place then
+    return insert(queue, place, message)
+  end
+  return redis.call('LPUSH', queue, message)
 end
 
 local function run()

@@ -11,7 +11,7 @@ from signoff.schemas.record import Job, Record
 from signoff.store import keys
 from signoff.store.decisions import Store, Write
 from signoff.store.jobs import Ticket
-from signoff.store.rate_limits import RateLimit, RateLimits, join_line
+from signoff.store.rate_limits import RateLimits
 from signoff.store.status import Tally
 
 _KEEP_TRYING = 60.0
@@ -65,14 +65,6 @@ class Leases:
             return Write(record.with_job(ticket.lane, leased))
 
         return self.change(ticket, lease, loaded)
-
-    def enter(self, limit: RateLimit, ticket: Ticket, leased: Record, priority: int = 0) -> bool:
-        """Pass the rate limit, or else give up the lease for a place in its line."""
-        job = ticket.job_in(leased)
-        if job and self.rate_limits.enter(limit, ticket, job):
-            return True
-        self.change(ticket, lambda record, job, _: join_line(record, job, limit, priority))
-        return False
 
     def change(
         self,

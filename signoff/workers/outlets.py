@@ -11,6 +11,7 @@ from signoff.schemas.decision import Decision
 from signoff.schemas.record import Job, Record
 from signoff.store.decisions import Write
 from signoff.store.jobs import Ticket, issue
+from signoff.store.rate_limits import join_line
 from signoff.workers.leases import Leases, Loaded, persistently
 
 _MAX_BACKOFF = 30
@@ -29,7 +30,9 @@ class Caller(Generic[T]):
             return None
         if record.decision is not loaded[0].decision and not (call := self._next_call(record)):
             return leases.change(ticket, self._carry_on)
-        if call.limit and not leases.enter(call.limit, ticket, record, call.priority):
+        limit, job = call.limit, ticket.job_in(record)
+        if limit and job and not leases.rate_limits.enter(limit, record, job, call.priority):
+            leases.change(ticket, partial(join_line, limit=limit, priority=call.priority))
             return None
         others = self._others(call)
         try:

@@ -3,10 +3,12 @@
 import threading
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from signoff.errors import Unavailable
 from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.logs import log
@@ -21,9 +23,9 @@ from signoff.store.decisions import Write
 from signoff.store.jobs import Ticket
 from signoff.store.pauses_and_limits import assume_clear, read_shared
 from signoff.store.precedents import assume_none, read_precedents
-from signoff.store.rate_limits import RateLimit, Window
 from signoff.store.status import increment
 from signoff.workers.leases import Leases, Loaded, persistently
+from signoff.workers.model_gate import ModelGate, held_since
 from signoff.workers.recovery import SUSPECT_AFTER, postponed, stepped, without_policy
 
 
@@ -43,10 +45,7 @@ class Stages:
         self._model = model
         self._model_timeout = model_timeout
         self._suspect = threading.Lock()
-        self._rate_limit = None
-        if calls_per_minute:
-            minute = Window(name="model", calls=calls_per_minute, seconds=60)
-            self._rate_limit = RateLimit(name="model", windows=(minute,))
+        self._gate = ModelGate(leases, calls_per_minute)
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         """A job that kills its worker takes all the others in hand with it, and they look alike.
@@ -99,9 +98,7 @@ class Stages:
 
     def _select(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
         started = time.monotonic()
-        if (leased := self._leases.take(ticket, loaded)) is None:
-            return None
-        if self._rate_limit and not self._leases.enter(self._rate_limit, ticket, leased):
+        if (leased := self._gate.take(ticket, loaded)) is None:
             return None
         prompt = build_prompt(leased.decision, policy, self._model)
         reply = ask(policy._client or self._claude(), prompt, self._model_timeout)
@@ -111,9 +108,13 @@ class Stages:
             kind = "passing" if reply.error.retryable else "lasting"
             self._leases.tally.add("model_errors", kind)
             log.warning("model call failed", kind=kind)
+        since = None
+        with suppress(Unavailable):  # The reply is worth more than the note.
+            since = self._gate.heard(leased, reply.error, policy.retry_for)
 
         def finish(record: Record, job: Job, now: datetime) -> Write:
-            done = select(record.decision, policy, now, model=prompt.model, reply=reply)
+            decision = held_since(record.decision, since)
+            done = select(decision, policy, now, model=prompt.model, reply=reply)
             invalid = done.events[0].kind in ("repairing", "failed") and not reply.error
             counts = [increment("model_errors", "invalid_reply")] if invalid else []
             return replace(stepped(record, done, now), commands=counts)

@@ -137,19 +137,20 @@ class Sweeper:
 
     def _sweep(self) -> bool:
         """Returns whether there is more to do at once."""
-        time_, lines, *oldest = self._store.batch(
+        time_, lines, backlogs, *fronts = self._store.batch(
             ("TIME",),
             ("HVALS", keys.LINES),
+            ("EXISTS", *map(keys.turns, self._queues)),
             *(("LINDEX", q, -1) for q in self._queues),
             atomic=True,
         )
         now = clock(time_).timestamp()
         self._connected_at = self._connected_at or time.monotonic()
         ranges = {keys.DUE: now}
-        # Queues are first in, first out, so a message older than the oldest in its queue has been
+        # Stamps never fall along a queue, so a message with one below the front's has been
         # taken. If that was so a while ago and its job has not moved since, it was lost. A message
         # that is merely stuck in a backlog is never sent again.
-        self._marks.append((now, [stamp_of(raw) if raw else now for raw in oldest]))
+        self._marks.append((now, [stamp_of(raw) if raw else now for raw in fronts]))
         while self._marks[0][0] <= now - self._lease / 2:
             marks = self._marks.popleft()[1]
             ranges |= {keys.sent(q): mark for q, mark in zip(self._queues, marks, strict=True)}
@@ -163,9 +164,11 @@ class Sweeper:
         for key, members in zip(ranges, found, strict=True):
             random.shuffle(members)  # So that several sweepers seldom reach for the same one.
             moved += sum(self._handle(key, member, ranges[key]) for member in members)
-        for line, heads in self._leases.rate_limits.releasable(lines):
-            for member in heads:
-                self._handle(line, member, now)
+        for line, member in self._leases.rate_limits.releasable(lines):
+            self._handle(line, member, now)
+        for queue, front in zip(self._queues, fronts, strict=True):
+            if backlogs and not front:
+                self._store.commit([("0", ("EXISTS", queue))], [("DEL", keys.turns(queue))])
         return moved > 0 and any(len(members) == _BATCH for members in found)
 
     def _handle(self, key: str, member: bytes, overdue: float) -> bool:
@@ -198,7 +201,7 @@ class Sweeper:
 
     def _set_aside(self, key: str, member: bytes | str, until: float) -> None:
         """One bad record must not hold up the rest."""
-        if key.startswith(keys.line("")):  # A line goes by rank, so it would stay at the head.
+        if key.startswith((keys.line(""), keys.PART)):  # These go by rank, so it would stay first.
             self._store.commit([], [("ZREM", key, member), ("ZADD", keys.DUE, until, member)])
         else:
             self._store.call("ZADD", key, "XX", until, member)

@@ -127,7 +127,7 @@ def test_a_busy_api_is_asked_again_no_sooner_than_it_says(stack, status):
 
 
 def test_a_decision_that_waits_to_retry_holds_no_worker(stack):
-    waiting = submit(stack, error(429, retry_after=300))
+    waiting = submit(stack, error(529, retry_after=300))
     stack.until(waiting, lambda d: d.selection and d.selection.retry_at)
 
     assert settle(stack, ANSWER)[0].approved

@@ -288,7 +288,7 @@ def test_a_damaged_record_at_the_head_of_a_line_holds_up_nobody(stack, store):
     limit = RateLimit(name="narrow", windows=(Window(name="narrow", calls=1, seconds=1),))
     damaged, behind = stack.submit("plain", "go"), stack.submit("plain", "go")
     for decision in (damaged, behind):
-        store.update(decision.id, lambda record, _: join_line(record, record.step, limit, 1))
+        store.update(decision.id, lambda r, now: join_line(r, r.step, now, limit=limit, priority=1))
     stack.redis.hset(keys.decision(damaged.id), "record", "{")
 
     stack.spawn("worker")

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,7 @@ from signoff.channels.slack.posting import Card, Posting
 from signoff.policies.people import is_group, progress
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.values import encode
+from signoff.store.jobs import answers
 
 _QUIET = {"parse": "none", "unfurl_links": False, "unfurl_media": False}  # Unfurling fetches links.
 _BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
@@ -29,6 +30,10 @@ class Call:
 
     notice: bool = False
     """It posts a tier 2 notice, which a digest could do as well."""
+    channel: str = ""
+    """Where it posts, as the policy spells that."""
+    answered: bool = False
+    """It redraws a card that does not show a person's answer yet."""
 
     def refused(self, posting: Posting, code: str) -> Posting | None:
         """What is left to do after a lasting refusal, or None if delivery has failed."""
@@ -93,8 +98,9 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
                     "text": text,
                     "parse": "none",
                 },
-                done=partial(_noted, card, drawn=drawn, parts=parts),
+                done=partial(_noted, card, drawn=drawn, parts=parts, answers=answers(decision)),
                 drop=partial(_noted, card, dead=True),
+                answered=not card.drawn or card.answers != answers(decision),
             )
 
     found, delivery = decision.evaluation, decision.delivery
@@ -103,8 +109,8 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
     if not (waiting or (decision.approved and found.notice_channel)):
         return  # It ended before it was posted, so there is nothing to ask.
     cards = [card for card in posting.cards if card.round == decision.round]
+    channel = (found.requirements.channel if found.requirements else found.notice_channel) or ""
     if not cards:
-        channel = found.requirements.channel if found.requirements else found.notice_channel
         yield _post(decision, layout, channel)
         return
     thread = {"channel": cards[0].channel, "thread_ts": cards[0].ts, **_QUIET}
@@ -113,6 +119,7 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
             "chat.postMessage",
             {**thread, "blocks": layout.parts[posted], "text": "The arguments in full"},
             done=partial(_noted, cards[0], parts=posted + 1),
+            channel=channel,
         )
     mark = f"{decision.round}:{decision.escalated:d}:{decision.reminders}"
     if waiting and (decision.reminders or decision.escalated) and posting.nudge != mark:
@@ -123,27 +130,28 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
             return posting.model_copy(update={"nudge": mark})
 
         params = {**thread, "blocks": [b.section(b.markup(text))], "text": text}
-        yield Call("chat.postMessage", params, done=nudged, drop=nudged)
+        yield Call("chat.postMessage", params, done=nudged, drop=nudged, channel=channel)
 
 
-def _post(decision: Decision, layout: Layout, channel: str | None) -> Call:
+def _post(decision: Decision, layout: Layout, channel: str) -> Call:
     blocks = draw(layout)
 
     def done(posting: Posting, reply: dict[str, Any]) -> Posting:
         # Only the reply has the channel's id, and chat.update takes nothing else.
         drawn = _drawn(blocks, layout)
-        card = Card(channel=reply["channel"], ts=reply["ts"], round=decision.round, drawn=drawn)
+        place = {"channel": reply["channel"], "ts": reply["ts"]}
+        card = Card(**place, round=decision.round, drawn=drawn, answers=answers(decision))
         # A quick click may have brought it in already.
         return posting.model_copy(update={"cards": (card, *posting.besides(card))})
 
     params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **_QUIET}
-    return Call("chat.postMessage", params, done, notice=decision.ended)
+    return Call("chat.postMessage", params, done, notice=decision.ended, channel=channel)
 
 
 def as_digest(call: Call, decisions: Sequence[Decision]) -> Call:
     params = {**call.params, "blocks": digest.digest(decisions), "text": digest.title(decisions)}
-    return Call(
-        call.method, params, lambda posting, _: posting.model_copy(update={"digested": True})
+    return replace(
+        call, params=params, done=lambda posting, _: posting.model_copy(update={"digested": True})
     )
 
 

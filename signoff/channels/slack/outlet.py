@@ -27,6 +27,8 @@ class SlackOutlet:
     def __init__(self, slack: Slack | None, pace: float) -> None:
         self._slack = slack
         self._pace = pace
+        self._ids: dict[str, str] = {}
+        """Of the channels that policies name, as Slack's replies give them."""
 
     def next_call(self, record: Record, told: Posting) -> Call[Posting] | None:
         decision = record.decision
@@ -35,7 +37,7 @@ class SlackOutlet:
         if (call := calls.next_call(decision, told)) is None:
             return None
         return Call(
-            make=partial(_make, self._slack, call, decision),
+            make=partial(self._make, self._slack, call, decision),
             failed=lambda error: partial(_failed, call=call, error=error, round=decision.round),
             limit=self._rate_limit(call),
             # Tier 4 first, and what asks before what only tells.
@@ -45,26 +47,32 @@ class SlackOutlet:
 
     def _rate_limit(self, call: calls.Call) -> RateLimit:
         """Slack takes about a post a second in a channel, some hundreds a minute in all, and 50
-        updates a minute."""
-        if call.method == "chat.update":
-            name, limits = "update", {"update": (25, 30.5)}
-        else:
-            name = f"post:{call.params['channel']}"
-            limits = {name: (1, 1.05), "post": (100, 20)}
+        updates a minute. A 429 may be for any of these, so it shuts the whole method."""
+        if call.method != "chat.update":
+            # A name and an id may be one channel, so a call counts under each that is known.
+            spellings = (call.channel, self._ids.get(call.channel), call.params["channel"])
+            name, gate = f"post:{call.channel}", "post"
+            limits = {f"post:{one}": (1, 1.05) for one in spellings if one} | {gate: (100, 20)}
+        elif call.answered:
+            name, gate, limits = "answered", "update", {"update": (25, 30.5)}
+        else:  # It leaves room in the same window, so that no backlog makes a person wait.
+            name, gate, limits = "update", "update", {"update": (20, 30.5)}
         windows = (Window(name=n, calls=c, seconds=s / self._pace) for n, (c, s) in limits.items())
-        return RateLimit(name=name, windows=tuple(windows))
+        return RateLimit(name=name, windows=tuple(windows), gate=gate)
 
-
-def _make(
-    slack: Slack, call: calls.Call, decision: Decision, others: Sequence[Decision]
-) -> Note[Posting]:
-    if others:
-        call = calls.as_digest(call, [decision, *others])
-    try:
-        return partial(_succeeded, call=call, reply=slack.call(call.method, **call.params))
-    except SlackError as error:
-        log.warning("slack call failed", method=call.method, error=error.code)
-        raise
+    def _make(
+        self, slack: Slack, call: calls.Call, decision: Decision, others: Sequence[Decision]
+    ) -> Note[Posting]:
+        if others:
+            call = calls.as_digest(call, [decision, *others])
+        try:
+            reply = slack.call(call.method, **call.params)
+        except SlackError as error:
+            log.warning("slack call failed", method=call.method, error=error.code)
+            raise
+        if call.channel:
+            self._ids[call.channel] = reply.get("channel", "")
+        return partial(_succeeded, call=call, reply=reply)
 
 
 def _succeeded(

@@ -21,6 +21,8 @@ class Card(Model):
     """A digest of the blocks that Slack holds."""
     parts: int = 0
     """How many thread messages with overflowing arguments are posted."""
+    answers: tuple[int, int, int] = (1, 0, 0)
+    """The round, votes and deciders that it shows."""
     dead: bool = False
     """Slack refuses to change it. A click on it tries again."""
 
