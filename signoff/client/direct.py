@@ -14,7 +14,7 @@ from signoff.store.wakeups import Wakeups
 class Direct(Store):
     def __init__(self, url: str, *, audit_key: str | None = None) -> None:
         super().__init__(url, audit_key=audit_key)
-        self._wakeups = Wakeups(self.redis)
+        self._wakeups = Wakeups(self)
 
     def poll(self, decision_id: str, seconds: float) -> Decision:
         """The decision once it has ended, or as it is after so long."""

@@ -67,7 +67,6 @@ class Store(Connection):
         self._audit_key = audit_key
         self._key_id = chain.seal(audit_key, "", ["key id"])[:8] if audit_key else ""
         self._worker = worker
-        self._load = self.redis.register_script(_LOAD)
 
     def submit(self, request: Request, *, max_open: int | None = None) -> Decision:
         """Store an admitted request, or return the decision that its key already has."""
@@ -117,8 +116,7 @@ class Store(Connection):
 
     def load(self, decision_id: str) -> tuple[Record, datetime]:
         """The record, and the time."""
-        with self.reachable():
-            (raw, outlets), time = self._load([keys.decision(decision_id)])
+        (raw, outlets), time = self.evaluate(_LOAD, [keys.decision(decision_id)])
         if raw is None:
             raise NotFound(f"no decision {decision_id[:80]!r}")
         return parse_record(decision_id, raw, outlets), clock(time)

@@ -9,7 +9,7 @@ from signoff.machine.edges import id_prefix
 from signoff.schemas.decision import Status
 from signoff.schemas.record import Record
 from signoff.store import keys
-from signoff.store.connection import Connection, clock
+from signoff.store.connection import Command, Connection, clock
 from signoff.store.decisions import Unreadable, parse_record
 
 _PAGE = 100
@@ -66,19 +66,17 @@ def scan(redis: Connection, wanted: Filter, *, events: bool = False) -> Iterator
 
 def read(redis: Connection, ids: Sequence[str], *, events: bool = False) -> Iterator[Stored]:
     """A page of decisions. One that has left no trace, as after retention, is left out."""
-    with redis.reachable():
-        pipeline = redis.redis.pipeline(transaction=events)
-        pipeline.time()
-        for name in ids:
-            pipeline.hget(keys.decision(name), "record")
-            if events:
-                pipeline.lrange(keys.audit(name), 0, _EVENTS_AT_ONCE - 1)
-        # A key of the wrong type spoils its own decision, and must not hide the others.
-        replies = iter(pipeline.execute(raise_on_error=False))
-    now = clock(_checked(redis, next(replies), None))
+    reads: list[Command] = [("TIME",)]
     for name in ids:
-        raw = _checked(redis, next(replies), b"")
-        lines = _checked(redis, next(replies), [b""]) if events else []
+        reads.append(("HGET", keys.decision(name), "record"))
+        if events:
+            reads.append(("LRANGE", keys.audit(name), 0, _EVENTS_AT_ONCE - 1))
+    # A key of the wrong type spoils its own decision, and must not hide the others.
+    replies = iter(redis.batch(*reads, atomic=events, lenient=True))
+    now = clock(next(replies))
+    for name in ids:
+        raw = _checked(next(replies), b"")
+        lines = _checked(next(replies), [b""]) if events else []
         if raw is None:
             if lines or redis.call("ZSCORE", keys.ALL, name) is not None:
                 missing = Unreadable(f"the record of decision {name} is missing")
@@ -98,13 +96,8 @@ def read(redis: Connection, ids: Sequence[str], *, events: bool = False) -> Iter
         yield Stored(name, record, lines, now)
 
 
-def _checked(redis: Connection, reply: Any, damaged: Any) -> Any:
-    if not isinstance(reply, Exception):
-        return reply
-    if "WRONGTYPE" in str(reply):
-        return damaged
-    with redis.reachable():
-        raise reply
+def _checked(reply: Any, damaged: Any) -> Any:
+    return damaged if isinstance(reply, Exception) else reply
 
 
 def unlisted(redis: Connection) -> Iterator[str]:

@@ -39,7 +39,9 @@ def pauses(redis: Connection) -> list[Pause]:
 
 
 def pause(redis: Connection, what: Pause) -> None:
-    redis.call("HSET", keys.PAUSES, what.scope, what.to_json())
+    # A full Redis refuses HSET, but never HDEL, and lets a script that has written finish.
+    entry = (keys.PAUSES, what.scope)
+    redis.commit([], [("HDEL", *entry), ("HSET", *entry, what.to_json())])
 
 
 def resume(redis: Connection, what: Pause) -> bool:

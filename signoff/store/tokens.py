@@ -49,8 +49,10 @@ def find(redis: Connection, secret: str) -> Token | None:
 
 def every(redis: Connection) -> dict[str, Token]:
     """By digest, oldest first."""
-    with redis.reachable():
-        stored = dict(redis.redis.hscan_iter(keys.TOKENS))
+    cursor, stored = redis.call("HSCAN", keys.TOKENS, 0)
+    while cursor:
+        cursor, more = redis.call("HSCAN", keys.TOKENS, cursor)
+        stored |= more
     tokens = {digest.decode(): Token.model_validate(decode(raw)) for digest, raw in stored.items()}
     return dict(sorted(tokens.items(), key=lambda pair: pair[1].created_at))
 

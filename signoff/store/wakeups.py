@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 import redis
 
 from signoff.store import keys
+from signoff.store.connection import Connection
 
+_LOOK_EVERY = 0.5
 _PING_EVERY = 5.0
 _LINGER = 5.0
 
@@ -19,8 +21,8 @@ class Wakeups:
     To miss nothing: start watching, then read the decision, and read it again after each call.
     """
 
-    def __init__(self, client: redis.Redis) -> None:
-        self._client = client
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
         self._lock = threading.Lock()
         self._watchers: dict[bytes, list[Callable[[], object]]] = {}
         self._last_used = 0.0
@@ -61,16 +63,24 @@ class Wakeups:
             time.sleep(0.25)
 
     def _listen(self) -> None:
-        with self._client.pubsub() as subscription:
+        with self._connection.redis.pubsub() as subscription:
             subscription.subscribe(keys.WAKE)
-            pinged = False
+            heard_at, pinged = time.monotonic(), False
             while self._wanted():
-                heard = subscription.get_message(timeout=_PING_EVERY)
-                if heard is None and pinged:
-                    raise redis.TimeoutError  # The connection died without a word.
-                if pinged := heard is None:
-                    subscription.ping()
-                elif heard["type"] == "subscribe":  # Anything may have ended before this moment.
+                heard = subscription.get_message(timeout=_LOOK_EVERY)
+                # A primary that has been replaced stays up for a while, and hears of no ending.
+                if not self._connection.links.leads_to_primary(subscription.connection):
+                    raise redis.ConnectionError
+                if heard is None:
+                    silence = time.monotonic() - heard_at
+                    if silence > 2 * _PING_EVERY:
+                        raise redis.TimeoutError  # The connection died without a word.
+                    if silence > _PING_EVERY and not pinged:
+                        subscription.ping()
+                        pinged = True
+                    continue
+                heard_at, pinged = time.monotonic(), False
+                if heard["type"] == "subscribe":  # Anything may have ended before this moment.
                     self._wake(None)
                 elif heard["type"] == "message":
                     self._wake(heard["data"])
