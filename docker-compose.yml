@@ -100,6 +100,7 @@ services:
     environment:
       <<: *worker-environment
       SIGNOFF_MODEL:
+      SIGNOFF_MODEL_PROVIDER:  # Add that cloud's variables here too.
       SIGNOFF_MODEL_TIMEOUT:
       SIGNOFF_MODEL_CALLS_PER_MINUTE:
       ANTHROPIC_API_KEY:

@@ -3,8 +3,10 @@ FROM python:3.13-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY signoff signoff
+# For a cloud: --build-arg PACKAGE=".[bedrock]"
+ARG PACKAGE=.
 RUN python -m venv /opt/signoff \
-    && /opt/signoff/bin/pip install --no-cache-dir -c constraints.txt .
+    && /opt/signoff/bin/pip install --no-cache-dir -c constraints.txt "$PACKAGE"
 
 FROM python:3.13-slim
 RUN useradd --uid 10001 --create-home --shell /usr/sbin/nologin signoff

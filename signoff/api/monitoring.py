@@ -20,6 +20,7 @@ from signoff.store.status import STAGE_BUCKETS, Tally, counters, overview
 _COUNTERS = {
     "endings": ("Decisions that have ended.", ["status", "tier"]),
     "model_tokens": ("Tokens used by the model.", ["direction"]),
+    "model_cache_tokens": ("Input tokens read from the prompt cache, or written to it.", ["use"]),
     "model_errors": ("Model calls that failed, or gave an invalid reply.", ["kind"]),
     "slack_errors": ("Slack calls that failed.", ["method", "error"]),
     "jobs_lost": ("Jobs that crashed or vanished.", ["queue"]),
@@ -28,6 +29,7 @@ _COUNTERS = {
 _ZEROS: dict[tuple[str, ...], float] = {
     ("endings", "failed", "none"): 0,
     **{("model_tokens", direction): 0 for direction in ("input", "output")},
+    **{("model_cache_tokens", use): 0 for use in ("read", "written")},
     **{("model_errors", kind): 0 for kind in ("passing", "lasting", "invalid_reply")},
     **{("jobs_lost", queue): 0 for queue in QUEUES},
 }

@@ -11,6 +11,7 @@ from signoff.audit.verify import Verifier
 from signoff.channels import words
 from signoff.cli.connect import DecisionId, audit_key, open_store
 from signoff.cli.output import AsJson, emit, err, local, out, sheet, status, table
+from signoff.cli.views import tokens
 from signoff.errors import NotFound
 from signoff.schemas.decision import Event, Usage
 from signoff.schemas.record import Record
@@ -85,8 +86,7 @@ def _findings(events: Sequence[Event], answers: Sequence[Event]) -> dict[str, st
         "Tier": f"{shown.tier}, in round {shown.round}" if shown and shown.tier else "",
         "Rules": (words.prose(", ".join(shown.rules)) or "none matched") if shown else "",
         "Fingerprint": words.prose(shown.fingerprint or "") if shown else "",
-        "Model": models
-        and words.prose(f"{models}: {usage.input_tokens} tokens in, {usage.output_tokens} out"),
+        "Model": models and words.prose(f"{models}: {tokens(usage, events)}"),
         "Execution": each("claimed", "outcome"),
         "Refused": [
             f"{_who(event)}, {words.prose(str(event.details.get('tried')))}: "

@@ -25,7 +25,8 @@ def show(decision_id: DecisionId, json: AsJson = False) -> None:
     if json:
         emit(decision)
     else:
-        out.print(views.detail(decision), "", views.timeline(store.events(decision_id)))
+        events = store.events(decision_id)
+        out.print(views.detail(decision, events=events), "", views.timeline(events))
 
 
 def list_(

@@ -43,7 +43,7 @@ def demo(
 ) -> None:
     """Run the whole pipeline on a few examples. It needs no keys."""
     settings = load_settings()
-    claude, slack = bool(settings.anthropic_api_key), bool(settings.slack_bot_token)
+    claude, slack = settings.has_claude, bool(settings.slack_bot_token)
     attended = sys.stdin.isatty() and sys.stdout.isatty() and not json
     patience = _ATTENDED_MODEL_SECONDS if attended else _UNATTENDED_MODEL_SECONDS
     first_deadline = time.monotonic() + patience

@@ -115,6 +115,8 @@ def _tables(found: Report) -> Iterator[RenderableType]:
     yield ""
     yield volume
     yield f"In all: {words.endings(found.total.endings)}."
+    if cached := found.total.cache_read_tokens:
+        yield f"Of the tokens, {words.tokens(cached)} were read from the prompt cache."
     yield Text(words.OVERLAP, "dim")
     if found.total.asked:
         yield ""

@@ -1,6 +1,6 @@
 """Decisions, drawn for a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from rich.table import Table
 from rich.text import Text
@@ -8,7 +8,8 @@ from rich.text import Text
 from signoff.channels import words
 from signoff.channels.view import view_of
 from signoff.cli.output import Entries, local, out, sheet, status, table
-from signoff.schemas.decision import Decision, Event
+from signoff.schemas.decision import Decision, Event, Usage
+from signoff.schemas.llm import CacheUse
 from signoff.schemas.view import View
 
 
@@ -30,7 +31,12 @@ def summary(decisions: Iterable[Decision]) -> Table:
     return rows
 
 
-def detail(decision: Decision, view: View | None = None) -> Table:
+def tokens(usage: Usage, events: Sequence[Event]) -> str:
+    said, cache = f"{usage.input_tokens} tokens in, {usage.output_tokens} out", CacheUse.of(events)
+    return f"{said}; {cache.read} read from cache, {cache.written} written" if any(cache) else said
+
+
+def detail(decision: Decision, view: View | None = None, events: Sequence[Event] = ()) -> Table:
     view = view or view_of(decision)
     question, usage, delivery = view.question, decision.usage, decision.delivery
     # Between two rounds, the ruling is still that of the earlier action.
@@ -59,9 +65,7 @@ def detail(decision: Decision, view: View | None = None) -> Table:
             "Approvals": question.quorum if question else "",
             "Expires": local(question.expires_at) if question else "",
             "Slack": _slack(delivery.state, delivery.error) if delivery else "",
-            "Model": f"{decision.model}: {usage.input_tokens} tokens in, {usage.output_tokens} out"
-            if decision.model
-            else "",
+            "Model": f"{decision.model}: {tokens(usage, events)}" if decision.model else "",
         }
     )
 

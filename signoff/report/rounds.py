@@ -1,10 +1,12 @@
 """Which rules had a part in a decision, which of them asked a person, and what came of it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.evaluation import Cause
+from signoff.schemas.llm import CacheUse
 from signoff.schemas.values import decode
 from signoff.store.decisions import Unreadable
 
@@ -40,16 +42,27 @@ def rounds(decision: Decision, events: Sequence[bytes]) -> list[Round]:
     return found
 
 
-def _edited(decision: Decision, lines: Sequence[bytes]) -> Iterator[Round]:
+def cache_use(decision: Decision, events: Sequence[bytes]) -> CacheUse:
+    with _reading_trail(decision):
+        return CacheUse.of(Event.model_validate(decode(e)) for e in events if b'"cache":' in e)
+
+
+@contextmanager
+def _reading_trail(decision: Decision) -> Iterator[None]:
     try:
+        yield
+    except (ValueError, KeyError, TypeError):
+        raise Unreadable(f"the audit trail of decision {decision.id} is damaged") from None
+
+
+def _edited(decision: Decision, lines: Sequence[bytes]) -> Iterator[Round]:
+    with _reading_trail(decision):
         events = (Event.model_validate(e) for e in map(decode, lines) if e["kind"] == "asked")
         asked = {event.round: event for event in events}
         for change in decision.changes:
             event = asked[change.round]
             seconds = (change.at - event.at).total_seconds()
             yield _round(event.rules, event.details.get("causes", ()), seconds)
-    except (ValueError, KeyError, TypeError):
-        raise Unreadable(f"the audit trail of decision {decision.id} is damaged") from None
 
 
 def _round(fired: Sequence[str], causes: Sequence[str], seconds: float | None = None) -> Round:

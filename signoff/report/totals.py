@@ -1,14 +1,15 @@
 """Adds history up by policy, rule, agent and day, keeping no decision."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import get_args
 
-from signoff.report.rounds import Answer, Round, RuleName, answer, rounds
+from signoff.report.rounds import Answer, Round, RuleName, answer, cache_use, rounds
 from signoff.report.sketches import Busiest, Durations
 from signoff.schemas.decision import Decision, Status
+from signoff.schemas.llm import CacheUse
 from signoff.store.decisions import Unreadable
 from signoff.store.history import Stored
 
@@ -26,6 +27,8 @@ class Tally:
     broken: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_written_tokens: int = 0
 
     @property
     def decisions(self) -> int:
@@ -43,11 +46,15 @@ class Tally:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def add(self, decision: Decision, ending: str, asking: list[Round], broken: bool) -> None:
+    def add(
+        self, decision: Decision, ending: str, asking: list[Round], broken: bool, cache: CacheUse
+    ) -> None:
         self.endings[ending] += 1
         self.broken += broken
         self.input_tokens += decision.usage.input_tokens
         self.output_tokens += decision.usage.output_tokens
+        self.cache_read_tokens += cache.read
+        self.cache_written_tokens += cache.written
         if asking:
             self.answers[answer(decision)] += 1
         for round in asking:
@@ -69,6 +76,8 @@ class Tally:
             "broken": self.broken,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
+            "cache_read_tokens": self.cache_read_tokens,
+            "cache_written_tokens": self.cache_written_tokens,
         }
 
 
@@ -98,7 +107,7 @@ class Report:
             try:
                 if isinstance(stored.record, Unreadable):
                     raise stored.record
-                self._add(stored.record.decision, rounds(stored.record.decision, stored.events))
+                self._add(stored.record.decision, stored.events)
             except Unreadable as error:
                 self.unreadable += 1
                 if len(self.problems) < _PROBLEMS_KEPT:
@@ -108,18 +117,19 @@ class Report:
     def policies(self) -> list[tuple[str, PolicyTally]]:
         return sorted(self._by_policy.items(), key=lambda p: (-p[1].total.decisions, p[0]))
 
-    def _add(self, decision: Decision, story: list[Round]) -> None:
+    def _add(self, decision: Decision, events: Sequence[bytes]) -> None:
+        story, cache = rounds(decision, events), cache_use(decision, events)
         ending = decision.status.value if decision.ended else "open"
         asking = [round for round in story if round.asked_by is not None]
         broken = {name for round in story for name in round.broken}
         policy = self._by_policy[decision.policy]
-        self.total.add(decision, ending, asking, bool(broken))
-        policy.total.add(decision, ending, asking, bool(broken))
+        self.total.add(decision, ending, asking, bool(broken), cache)
+        policy.total.add(decision, ending, asking, bool(broken), cache)
         if asking and not any(round.asked_by for round in asking):
             policy.asked_by_no_rule += 1
         for name in {name for round in story for name in round.rules}:
             caused = [round for round in asking if name in (round.asked_by or ())]
-            policy.by_rule[name].add(decision, ending, caused, name in broken)
+            policy.by_rule[name].add(decision, ending, caused, name in broken, cache)
 
         self.days[decision.created_at.astimezone().date()][ending] += 1
         agent = self.agents.named(decision.agent)

@@ -49,13 +49,9 @@ def run_worker(
 
     @cache
     def claude() -> LlmClient:
-        from signoff.llm.claude import AnthropicClient  # A second to import, which most never need.
+        from signoff.llm.claude import claude_for  # A second to import, which most never need.
 
-        return AnthropicClient(
-            reveal(settings.anthropic_api_key),
-            base_url=settings.anthropic_base_url,
-            timeout=settings.model_timeout.total_seconds(),
-        )
+        return claude_for(settings)
 
     me = Worker(
         host=socket.gethostname(),
@@ -70,8 +66,9 @@ def run_worker(
     leases = Leases(store, settings.lease)
     sweeper = Sweeper(leases, me, settings.retention)
     sweeper.start()
-    if "llm" in queues and any(policy.chooser == "llm" for policy in policies.values()):
-        claude()
+    chooses = any(policy.chooser == "llm" for policy in policies.values())
+    if "llm" in queues and (chooses or settings.model_provider != "anthropic"):
+        claude()  # What a cloud lacks then stops the start, and no decision.
     calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
     stages = Stages(leases, policies, claude, settings.model, calls, seconds)
     app, handover, stopping = celery_app(store), Handover(store, most=concurrency), Event()

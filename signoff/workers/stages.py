@@ -104,6 +104,8 @@ class Stages:
         reply = ask(policy._client or self._claude(), prompt, self._model_timeout)
         self._leases.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
         self._leases.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
+        for use, tokens in reply.cache.details.get("cache", {}).items():
+            self._leases.tally.add("model_cache_tokens", use, by=tokens)
         if reply.error:
             kind = "passing" if reply.error.retryable else "lasting"
             self._leases.tally.add("model_errors", kind)

@@ -4,10 +4,12 @@ import threading
 import time
 import uuid
 
+import httpx2
 import pytest
 
 from tests.support.claude_server import error, message, question
 from tests.support.stack import Stack
+from tests.support.waiting import until
 
 CONFIG = """
 policies:
@@ -71,6 +73,31 @@ def test_a_pick_is_approved_and_keeps_its_reasoning_and_usage(stack):
     assert decision.model == call["model"] == "claude-sonnet-5-6"
     assert "Prefer store credit." in call["system"][0]["text"]
     assert call["output_config"]["format"]["type"] == "json_schema"
+
+
+def test_tokens_from_the_cache_are_reported_and_the_record_stays_as_released_clients_know_it(stack):
+    options = [{**OPTIONS[0], "description": "Pays. " * 1000}]
+    first, second = (settle(stack, ANSWER, options=options)[0] for _ in range(2))
+    wrote, read = (
+        next(event["details"]["cache"] for event in stack.events(d) if event["kind"] == "selected")
+        for d in (first, second)
+    )
+    size = wrote["written"]
+    assert size > 1500
+    assert (wrote["read"], read) == (0, {"read": size, "written": 0})
+    assert second.usage.model_dump() == {
+        "calls": 1,
+        "input_tokens": size + 100,
+        "output_tokens": 20,
+    }
+
+    for command in (["show"], ["audit", "show"]):
+        assert f"{size} read from cache, 0 written" in stack.cli(*command, second.id).stdout
+    summary = stack.cli("report", "--json").rows[0]
+    assert (summary["cache_read_tokens"], summary["cache_written_tokens"]) == (size, size)
+    stack.server()
+    sample = f'signoff_model_cache_tokens_total{{use="read"}} {size}.0'
+    until(lambda: sample in httpx2.get(f"{stack.http}/metrics").text)
 
 
 @pytest.mark.parametrize("wrapping", ["```json\n%s\n```", "Having looked {closely}: %s Done."])
