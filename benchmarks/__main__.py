@@ -8,7 +8,17 @@ from pathlib import Path
 
 from tests.support.stack import clean_environment
 
-NAMES = ("chain", "durable", "inline", "startup", "scaling", "parked", "load", "history")
+NAMES = (
+    "chain",
+    "durable",
+    "inline",
+    "startup",
+    "scaling",
+    "parked",
+    "load",
+    "fairness",
+    "history",
+)
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(NAMES):

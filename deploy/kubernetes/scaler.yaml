@@ -8,7 +8,8 @@ spec:
 ---
 # The list holds only messages that no worker has taken. When every slot is busy and nothing
 # waits, it is as empty as when all are idle. So this grows at once and shrinks slowly, and a pod
-# that is told to stop finishes its calls first.
+# that is told to stop finishes its calls first. Jobs that wait at the model's rate limit are not in
+# the list, since more pods would not help them.
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:

@@ -8,6 +8,7 @@ import typer
 from rich.text import Text
 
 from signoff.channels.slack.api import Slack, SlackError
+from signoff.channels.slack.membership import obstacle
 from signoff.channels.slack.sockets import sockets
 from signoff.channels.slack.user_groups import is_person
 from signoff.channels.slack.websocket import SocketError, WebSocket
@@ -132,6 +133,7 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
                 "warning",
                 f"the policy {policy.name} has no approval.channel, so it posts nothing",
             )
+    yield from _channels(slack, policies)
     members = {m for policy in policies.values() for role in policy.roles.values() for m in role}
     for group in sorted(filter(may_be_group, members)):
         try:
@@ -143,6 +145,23 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
                 yield "error", f"the user group {group} cannot be read: {error}"
             else:
                 yield "warning", f"cannot tell whether {group} is a user group: {error}"
+
+
+def _channels(slack: Slack, policies: dict[str, Policy]) -> Findings:
+    sections = (one for policy in policies.values() for one in (policy.approval, policy.escalation))
+    unchecked: dict[str, list[str]] = {}
+    for channel in sorted({section.channel for section in sections if section and section.channel}):
+        try:
+            if why := obstacle(slack, channel):
+                yield "error", f"the bot cannot post in {channel}: {why}"
+            else:
+                yield "ok", f"the bot can post in {channel}"
+        except SlackError as error:
+            scopes = "give the app the scopes channels:read and groups:read"
+            why = scopes if error.code == "missing_scope" else str(error)
+            unchecked.setdefault(why, []).append(channel)
+    for why, channels in unchecked.items():
+        yield "warning", f"cannot tell whether the bot can post in {', '.join(channels)}; {why}"
 
 
 def _socket_mode(settings: Settings, app_token: str) -> Findings:

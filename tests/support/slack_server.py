@@ -50,6 +50,7 @@ class SlackServer:
 
     def __init__(self, rate_limits=False):
         self.groups = {}
+        self.channels = None  # Conversation objects. By default, the bot is in any id.
         self.calls = []
         self.messages = []
         self.ephemerals = []
@@ -67,6 +68,8 @@ class SlackServer:
             "chat.postEphemeral": self._post_ephemeral,
             "chat.postMessage": self._post,
             "chat.update": self._update,
+            "conversations.info": self._describe,
+            "users.conversations": self._list_joined,
             "usergroups.users.list": self._list_group,
             "views.open": self._open_view,
             "views.update": self._update_view,
@@ -271,6 +274,19 @@ class SlackServer:
         if not any(view.raw["id"] == params.get("view_id") for view in self.views):
             raise Refusal("not_found", f"no view {params.get('view_id')!r}")
         return {"view": self.show(params.get("view"), params["view_id"]).raw}
+
+    def _describe(self, params):
+        if self.channels is None:
+            return {"channel": {"id": params["channel"], "is_member": True}}
+        found = [channel for channel in self.channels if channel["id"] == params["channel"]]
+        return {"channel": found[0]} if found else {"ok": False, "error": "channel_not_found"}
+
+    def _list_joined(self, params):
+        """One a page, since Slack may give fewer than were asked for."""
+        joined = [c for c in self.channels or () if c["is_member"] and not c.get("is_archived")]
+        at = int(params.get("cursor") or 0)
+        cursor = str(at + 1) if at + 1 < len(joined) else ""
+        return {"channels": joined[at : at + 1], "response_metadata": {"next_cursor": cursor}}
 
     def _list_group(self, params):
         members = self.groups.get(params.get("usergroup"))

@@ -13,7 +13,10 @@ _PASSING = {
     *("team_added_to_org", "org_login_required", "external_channel_migrating"),
     *("fatal_error", "internal_error"),
 }
-_FORMS = {"auth.test", "apps.connections.open", "usergroups.users.list"}  # No JSON body for these.
+_FORMS = {  # No JSON body for these.
+    *("auth.test", "apps.connections.open", "usergroups.users.list"),
+    *("conversations.info", "users.conversations"),
+}
 
 Count = Callable[[str, str, str], None]
 
