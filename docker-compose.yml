@@ -12,6 +12,7 @@ x-worker-environment: &worker-environment
   <<: *environment
   SIGNOFF_LEASE:
   SIGNOFF_RETENTION:
+  SIGNOFF_MAX_STORED:
 
 x-signoff: &signoff
   build:

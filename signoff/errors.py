@@ -36,7 +36,7 @@ class Unavailable(SignoffError):
 
 
 class TooManyOpen(SignoffError):
-    """The agent has as many open decisions as it may. Try again when some have ended."""
+    """The agent has as many open decisions as it may, or has used its share of storage."""
 
 
 class Forbidden(SignoffError):

@@ -4,7 +4,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveInt, SecretStr, ValidationError, field_validator
+from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from signoff.errors import ConfigError
@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     model_calls_per_minute: PositiveInt | None = None
     slack_pace: Annotated[float, Field(ge=0.01, le=10_000)] = 1
     max_open: PositiveInt = 1000
+    max_stored: Annotated[ByteSize, Field(gt=0)] | None = None
     audit_key: SecretStr | None = None
     retention: DurationOrOff = timedelta(days=90)
     lease: Duration = timedelta(seconds=8)

@@ -34,7 +34,7 @@ def _logged(event: str, decision: Decision) -> Decision:
     return decision
 
 
-def routes(max_open: int) -> APIRouter:
+def routes(max_open: int, max_stored: int | None) -> APIRouter:
     router = APIRouter(prefix="/v1/decisions", tags=["agents"])
     post = partial(router.post, response_model=Decision)
 
@@ -47,7 +47,8 @@ def routes(max_open: int) -> APIRouter:
         if not caller.token.covers(request.policy):
             allowed = ", ".join(caller.token.policies)
             raise Forbidden(f"policy: this token is not for {request.policy!r}, but for {allowed}")
-        return reply(_logged("submitted", caller.store.submit(request, max_open=max_open)))
+        decision = caller.store.submit(request, max_open=max_open, max_stored=max_stored)
+        return reply(_logged("submitted", decision))
 
     @router.get("", response_model=Page, responses=documented())
     def list_decisions(

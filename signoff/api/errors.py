@@ -30,7 +30,7 @@ _MEANINGS = {
     409: "It is at odds with the decision as it stands",
     413: "The body is too large",
     422: "The input is invalid",
-    429: "The agent has too many open decisions; see Retry-After",
+    429: "The agent has too many open decisions, or has used its share of storage; see Retry-After",
     503: "Redis cannot be reached; see Retry-After",
 }
 

@@ -68,6 +68,12 @@ class _Collector:
             "Servers that Slack's clicks can reach over Socket Mode. Absent if none uses it.",
             sum(socket.connected for socket in servers) if servers else None,
         )
+        stored = GaugeMetricFamily(
+            "signoff_agent_stored_bytes", "For the agents that hold most.", labels=["agent"]
+        )
+        for agent, size in now.stored.items():
+            stored.add_metric([agent], size)
+        yield stored
         for name, meaning in (
             ("depth", "Messages in the queue."),
             ("oldest_seconds", "How long its oldest job has waited for a worker."),

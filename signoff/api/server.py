@@ -40,7 +40,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.state.store, app.state.desk = store, desk
     errors.install(app)
     describe_inputs(app)
-    app.include_router(agents.routes(settings.max_open))
+    app.include_router(agents.routes(settings.max_open, settings.max_stored))
     app.include_router(approvers.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
     app.include_router(monitoring.routes(store, tally))

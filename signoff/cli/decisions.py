@@ -43,8 +43,8 @@ def list_(
     if json:
         for decision in islice(found, limit):
             emit(decision)
-    elif decisions := list(islice(found, limit)):
-        out.print(views.summary(decisions))
+    elif (rows := views.summary(islice(found, limit))).row_count:
+        out.print(rows)
     else:
         err.print("No such decisions." if status or unknown else "No decisions yet.")
     if next(found, None) is not None:

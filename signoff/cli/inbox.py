@@ -40,14 +40,14 @@ def inbox(name: As, json: AsJson = False) -> None:
         return
     seen: set[tuple[str, int]] = set()
     try:
-        while fresh := [d for d in desk.waiting_for(name) if (d.id, d.round) not in seen]:
-            for left in range(len(fresh), 0, -1):
-                decision = fresh[left - 1]
-                seen.add((decision.id, decision.round))
-                if _is_current(decision, latest := store.get(decision.id)):
+        while fresh := {(d.id, d.round) for d in desk.waiting_for(name)} - seen:
+            seen |= fresh
+            for done, (decision_id, round) in enumerate(sorted(fresh)):
+                left = len(fresh) - done
+                if _is_current(round, latest := store.get(decision_id)):
                     out.rule(f"{left} waiting for {words.prose(name)}", align="left")
                     converse(desk, latest, name)
-                    _follow_modification(store, decision)
+                    _follow_modification(store, latest)
     except EOFError:
         return
     out.print(f"Nothing {'else ' if seen else ''}is waiting for {words.prose(name)}.")
@@ -55,8 +55,8 @@ def inbox(name: As, json: AsJson = False) -> None:
         out.print(f"Waiting for other people: {others}. `signoff status` says for which roles.")
 
 
-def _is_current(shown: Decision, latest: Decision) -> bool:
-    return latest.status is Status.WAITING and latest.round == shown.round
+def _is_current(round: int, latest: Decision) -> bool:
+    return latest.status is Status.WAITING and latest.round == round
 
 
 def _follow_modification(store: Store, shown: Decision) -> None:
@@ -114,7 +114,7 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
             _report(done.decision, done.events[-1].reason)
             return
         complain(done.refusal)
-        if not _is_current(decision, done.decision):
+        if not _is_current(decision.round, done.decision):
             return
 
 

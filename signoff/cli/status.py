@@ -14,6 +14,7 @@ from signoff.schemas.decision import Decision, Status
 from signoff.settings import load_settings
 from signoff.store import keys
 from signoff.store.pauses_and_limits import pauses
+from signoff.store.shares import megabytes
 from signoff.store.status import Overview, overview
 
 _SHOWN = 10
@@ -71,6 +72,8 @@ def _print(found: Overview, waiting: list[Decision]) -> None:
         queues.add_row(name, str(queue.depth), oldest, str(queue.slots))
     out.print(workers if found.workers else "No worker is running.", "", queues, "", sep="\n")
     out.print("Open: " + ", ".join(f"{count} {name}" for name, count in found.open.items()))
+    if large := [f"{megabytes(n)} by {agent}" for agent, n in found.stored.items() if n > 1e6]:
+        out.print(words.prose(f"Stored: {', '.join(large[:3])}"), markup=False)
     if waiting:
         rows = table("Waiting", "Action", "Approvals", "Expires", keep=("Waiting", "Expires"))
         for d in waiting:

@@ -19,7 +19,9 @@ from signoff.schemas.record import Chain
 from signoff.schemas.values import decode, encode, encode_sorted
 
 MOST_REFUSALS_AFTER = 1000
-"""Once a chain is this long, refusals are no longer added: an agent in a loop could fill Redis."""
+"""Once a chain is this long, refusals are no longer added: a caller in a loop could fill Redis."""
+AGENTS_REFUSALS_AFTER = 100
+"""The same for refused claims and outcomes, so that they leave room for what people tried."""
 
 
 def first_hash(decision_id: str, policy: str, agent: str) -> str:

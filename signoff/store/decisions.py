@@ -18,11 +18,13 @@ from signoff.schemas.decision import Decision, Event
 from signoff.schemas.record import FIRST_OUTLET, FORMAT, Chain, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, encode, same
-from signoff.store import chain, keys, precedents
+from signoff.store import chain, keys, precedents, shares
+from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.consequences import consequences
 from signoff.store.jobs import entries, follow, issue
 from signoff.store.pauses_and_limits import read_shared
+from signoff.store.shares import Share
 
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
 
@@ -33,6 +35,8 @@ class Write:
     events: Sequence[Event] = ()
     guards: Sequence[Guard] = ()
     commands: Sequence[Command] = ()
+    share: Share | None = None
+    """What a new record must fit into."""
 
 
 class Unreadable(SignoffError):
@@ -68,7 +72,9 @@ class Store(Connection):
         self._key_id = chain.seal(audit_key, "", ["key id"])[:8] if audit_key else ""
         self._worker = worker
 
-    def submit(self, request: Request, *, max_open: int | None = None) -> Decision:
+    def submit(
+        self, request: Request, *, max_open: int | None = None, max_stored: int | None = None
+    ) -> Decision:
         """Store an admitted request, or return the decision that its key already has."""
         key = keys.idempotency(request.agent, request.key or "")
         count_open = ("ZCARD", keys.open_for(request.agent))
@@ -76,8 +82,12 @@ class Store(Connection):
         if max_open:
             guards.append((f"<{max_open}", count_open))
         while True:
-            time, policies, existing, open_now = self.batch(
-                ("TIME",), ("ZRANGE", keys.POLICIES, 0, -1), ("GET", key), count_open
+            time, policies, existing, open_now, stored = self.batch(
+                ("TIME",),
+                ("ZRANGE", keys.POLICIES, 0, -1),
+                ("GET", key),
+                count_open,
+                Share.asking(request.agent),
             )
             if existing:
                 return self._repeat(self.get(existing.decode()), request)
@@ -97,6 +107,7 @@ class Store(Connection):
                 first.events,
                 guards,
                 commands=[("SET", key, first.decision.id)] if request.key else [],
+                share=Share.read(request.agent, stored, max_stored),
             )
             if self.save(None, write):
                 return first.decision
@@ -119,7 +130,11 @@ class Store(Connection):
         (raw, outlets), time = self.evaluate(_LOAD, [keys.decision(decision_id)])
         if raw is None:
             raise NotFound(f"no decision {decision_id[:80]!r}")
+        self._about_to_read(len(raw))
         return parse_record(decision_id, raw, outlets), clock(time)
+
+    def _about_to_read(self, size: int) -> None:
+        """For the server, which puts off reading a large record until its caller has a turn."""
 
     def get(self, decision_id: str) -> Decision:
         return self.load(decision_id)[0].decision
@@ -141,17 +156,26 @@ class Store(Connection):
         self, index: str = keys.ALL, *, before: str | None = None, page: int = 100
     ) -> Iterator[Decision]:
         """The decisions in an index, newest first, fetched a page at a time."""
+        while ids := self.ids(index, before, page):
+            for batch in batches(self, ids):
+                yield from self.readable(batch)
+            before = ids[-1]
+
+    def ids(self, index: str, before: str | None, most: int) -> list[str]:
+        """Newest first."""
         start = f"({before}" if before else "+"
-        while ids := self.call("ZREVRANGEBYLEX", index, start, "-", "LIMIT", 0, page):
-            names = [name.decode() for name in ids]
-            raws = self.batch(*(("HGET", keys.decision(name), "record") for name in names))
-            for name, raw in zip(names, raws, strict=True):
-                try:
-                    if raw is not None:
-                        yield parse_record(name, raw).decision
-                except Unreadable as error:  # One such record must not hide all the others.
-                    log.warning(f"left out of the list: {error}", decision=name)
-            start = f"({names[-1]}"
+        found = self.call("ZREVRANGEBYLEX", index, start, "-", "LIMIT", 0, most)
+        return [name.decode() for name in found]
+
+    def readable(self, ids: Sequence[str]) -> Iterator[Decision]:
+        """Those that are there and can be read: one that cannot must not hide all the others."""
+        raws = self.batch(*(("HGET", keys.decision(name), "record") for name in ids))
+        for name, raw in zip(ids, raws, strict=True):
+            try:
+                if raw is not None:
+                    yield parse_record(name, raw).decision
+            except Unreadable as error:
+                log.warning(f"left out of the list: {error}", decision=name)
 
     def apply(
         self, decision_id: str, step: Callable[[Decision, datetime], Transition]
@@ -213,6 +237,8 @@ class Store(Connection):
 
     def save(self, old: Record | None, write: Write) -> Record | None:
         """Write the record and all that follows from it, unless it has changed since `old`."""
+        if old and self._only_fills_the_trail(old, write):
+            return old
         record = write.record.followed_by(self.outlets)
         lines, hashes = chain.extend(record.chain, record.decision, write.events)
         trail = self._sealed(record, hashes)
@@ -227,8 +253,9 @@ class Store(Connection):
             # Any worker that saves it will seal it, but none is due to.
             updates["notify"] = issue(record, FIRST_OUTLET, write.events[-1].at)
         new = record.model_copy(update=updates)
-        key = keys.decision(new.decision.id)
-        commands = [("HSET", key, "version", new.revision, "record", new.stored()), *write.commands]
+        key, stored = keys.decision(new.decision.id), new.stored()
+        room = write.share.admit(stored) if write.share else []
+        commands = [("HSET", key, "version", new.revision, "record", stored), *write.commands]
         if new.outlets and new.outlets != (old and old.outlets):
             lanes = {
                 name: one.model_dump(exclude_defaults=True) for name, one in new.outlets.items()
@@ -236,9 +263,21 @@ class Store(Connection):
             commands.append(("HSET", key, "outlets", encode(lanes)))
         if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
+            commands.append(shares.count(new.decision, stored, lines))
         commands += consequences(old, new)
         unchanged = (old.revision if old else "", ("HGET", key, "version"))
-        return new if self.commit([unchanged, *write.guards], commands) else None
+        return new if self.commit([unchanged, *write.guards, *room], commands) else None
+
+    def _only_fills_the_trail(self, old: Record, write: Write) -> bool:
+        """Whether it is one refused claim or outcome too many, and changes nothing else."""
+        tried = {event.details.get("tried") for event in write.events}
+        if not tried or tried - {"claim", "outcome"} or write.record.decision != old.decision:
+            return False
+        if old.chain.length >= chain.AGENTS_REFUSALS_AFTER:
+            return True
+        agent, trail = old.decision.agent, keys.audit(old.decision.id)
+        stored, last = self.batch(Share.asking(agent), ("LINDEX", trail, -1))
+        return Share.read(agent, stored).spent and b'"kind":"refused"' in (last or b"")
 
     def _sealed(self, record: Record, hashes: list[str]) -> Chain:
         """The chain with these hashes added and, given the key, with all of it sealed."""
@@ -272,7 +311,8 @@ class Store(Connection):
         listed = [*entries(record), (keys.CHANGED, decision_id)]
         purged = decision.ended and self.commit(
             [(record.revision, ("HGET", owned[0], "version"))],
-            [("DEL", *owned), *(("ZREM", *entry) for entry in listed)],
+            # A full Redis runs a script only if its first write frees memory.
+            [*(("ZREM", *entry) for entry in listed), shares.give_back(decision), ("DEL", *owned)],
         )
         for name in record.outlets.keys() - self.outlets:  # Nobody may be left to empty its queue.
             self.commit([("0", ("EXISTS", keys.owed(name)))], [("DEL", name)])

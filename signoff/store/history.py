@@ -9,6 +9,7 @@ from signoff.machine.edges import id_prefix
 from signoff.schemas.decision import Status
 from signoff.schemas.record import Record
 from signoff.store import keys
+from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, clock
 from signoff.store.decisions import Unreadable, parse_record
 
@@ -60,7 +61,9 @@ def scan(redis: Connection, wanted: Filter, *, events: bool = False) -> Iterator
     """Everything in the filter's span, so that progress can be counted; test each with `admits`."""
     index, start, stop = wanted._span()
     while ids := redis.call("ZRANGEBYLEX", index, start, stop, "LIMIT", 0, _PAGE):
-        yield from read(redis, [name.decode(errors="replace") for name in ids], events=events)
+        names = [name.decode(errors="replace") for name in ids]
+        for batch in batches(redis, names, events=events):
+            yield from read(redis, batch, events=events)
         start = b"(" + ids[-1]
 
 

@@ -1,6 +1,7 @@
 """Every key that Signoff keeps in Redis.
 
-    signoff:decision:ID     hash     `version`, nonce included; `record` and `outlets`, opaque
+    signoff:decision:ID     hash     `version`, nonce included; `record` and `outlets`, opaque;
+                                     `size`, `coming` and `trail`, the bytes that it counts as
     signoff:audit:ID        list     its events, oldest first
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0
@@ -23,6 +24,8 @@
     signoff:denied:DIGEST:all  zset  people's denials of one agent's action, by when they lapse
     signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
     signoff:edited:DIGEST   zset     ids in which people changed that action, by when they lapse
+    signoff:stored          zset     agent:NAME by its bytes; `all`, and `coming`, which is reserved
+    signoff:max-stored      string   the workers' SIGNOFF_MAX_STORED; expires
     signoff:pauses          hash     what is paused
     signoff:tokens          hash     bearer tokens, by their SHA-256
     signoff:workers         zset     each worker's description, by when it last reported
@@ -51,10 +54,12 @@ ENDED = "signoff:ended"
 GROUPS_PAUSED = "signoff:groups-paused"
 SOCKETS = "signoff:sockets"
 LINES = "signoff:lines"
+MAX_STORED = "signoff:max-stored"
 METRICS = "signoff:metrics"
 WORKERS = "signoff:workers"
 PART = "signoff:part:"
 PAUSES = "signoff:pauses"
+STORED = "signoff:stored"
 TOKENS = "signoff:tokens"
 UNKNOWN = "signoff:unknown"
 WAKE = "signoff:wake"

@@ -2,7 +2,7 @@
 -- commands. The first guard is the record's version. keys.py has the map of keys.
 --
 -- ARGV: the number of guards; each guard as its expected reply and a command; then the commands.
--- An expected reply of <N is met by any number below N.
+-- An expected reply of <N is met by any number below N, and by no reply.
 -- A command is its length followed by its words. Returns 1 if it wrote, and 0 if not.
 local at = 2
 
@@ -107,17 +107,32 @@ local function send(_, queue, turns, taker, index, member, message)
   return redis.call('LPUSH', queue, message)
 end
 
+-- COUNT sums decision agent record lines coming: bring the sums in line with the bytes that a
+-- decision takes, for shares.py. A record of 0 gives all of them back.
+local function count(_, sums, key, agent, record, lines, coming)
+  local was = redis.call('HMGET', key, 'size', 'coming', 'trail')
+  local trail = (was[3] or 0) + lines
+  local size = record == '0' and 0 or record + trail + coming
+  redis.call('HSET', key, 'size', size, 'coming', coming, 'trail', trail)
+  redis.call('ZINCRBY', sums, size - (was[1] or 0), agent)
+  redis.call('ZINCRBY', sums, size - (was[1] or 0), 'all')
+  redis.call('ZINCRBY', sums, coming - (was[2] or 0), 'coming')
+  return redis.call('ZREMRANGEBYSCORE', sums, '-inf', 0)
+end
+
+local own = {SEND = send, COUNT = count}
+
 local function run()
   local first, last = at + 1, at + tonumber(ARGV[at])
   at = last + 1
-  return (ARGV[first] == 'SEND' and send or redis.call)(unpack(ARGV, first, last))
+  return (own[ARGV[first]] or redis.call)(unpack(ARGV, first, last))
 end
 
 for _ = 1, tonumber(ARGV[1]) do
   local expected = ARGV[at]
   at = at + 1
   local reply, bound = run() or '', string.match(expected, '^<(%d+)$')
-  if not (bound and reply < tonumber(bound) or tostring(reply) == expected) then
+  if not (bound and (tonumber(reply) or 0) < tonumber(bound) or tostring(reply) == expected) then
     return 0
   end
 end

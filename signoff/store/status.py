@@ -12,7 +12,7 @@ from signoff.schemas.base import Model
 from signoff.schemas.decision import Status
 from signoff.schemas.record import QUEUES
 from signoff.schemas.values import decode, dumps
-from signoff.store import keys
+from signoff.store import keys, shares
 from signoff.store.connection import Command, Connection, clock
 
 SILENT_FOR = 10
@@ -74,6 +74,8 @@ class Overview(Model):
     overdue_seconds: float
     """How far the sweepers are behind."""
     memory: Memory
+    stored: dict[str, int]
+    """Bytes, for the agents that hold most."""
 
 
 def overview(redis: Connection) -> Overview:
@@ -119,6 +121,7 @@ def overview(redis: Connection) -> Overview:
         unknown=unknown,
         overdue_seconds=age(due),
         memory=memory(redis),
+        stored=shares.largest(redis, 10),
     )
 
 

@@ -64,7 +64,7 @@ def run_worker(
     key, names = reveal(settings.audit_key), [outlet.name for outlet in outlets]
     store = Store(settings.find_redis(), audit_key=key, worker=True, outlets=names)
     leases = Leases(store, settings.lease)
-    sweeper = Sweeper(leases, me, settings.retention)
+    sweeper = Sweeper(leases, me, settings.retention, settings.max_stored)
     sweeper.start()
     chooses = any(policy.chooser == "llm" for policy in policies.values())
     if "llm" in queues and (chooses or settings.model_provider != "anthropic"):

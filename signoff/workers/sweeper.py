@@ -15,7 +15,7 @@ from signoff.logs import log
 from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
-from signoff.store import keys
+from signoff.store import keys, shares
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
@@ -33,7 +33,10 @@ _SET_ASIDE_FOR = 60
 
 
 class Sweeper:
-    def __init__(self, leases: Leases, me: Worker, retention: timedelta | None) -> None:
+    def __init__(
+        self, leases: Leases, me: Worker, retention: timedelta | None, max_stored: int | None
+    ) -> None:
+        self._cap = [shares.cap(max_stored, _FORGET_POLICIES_AFTER)] if max_stored else []
         self._retention = retention
         self._leases = leases
         self._store = leases.store
@@ -103,6 +106,7 @@ class Sweeper:
                 ("ZREMRANGEBYSCORE", keys.WORKERS, "-inf", at - SILENT_FOR),
                 ("ZADD", keys.POLICIES, *names),
                 ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", at - _FORGET_POLICIES_AFTER),
+                *self._cap,
             )
 
     def _fan_out(self) -> bool:
