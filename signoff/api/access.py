@@ -1,15 +1,17 @@
 """Who is calling, and what they may see."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
+from typing import Annotated, Any
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from signoff.api.turns import LARGE, Line, ServerStore
 from signoff.channels.desk import Desk
 from signoff.channels.view import masked_copy
-from signoff.client.direct import Direct
 from signoff.errors import Forbidden, NotFound
 from signoff.schemas.decision import Decision
 from signoff.store import keys, tokens
@@ -21,13 +23,14 @@ _bearer = HTTPBearer(auto_error=False, description="From `signoff token create`.
 @dataclass(frozen=True)
 class Caller:
     token: Token
-    store: Direct
+    store: ServerStore
     desk: Desk
+    line: Line
     secret: str = field(repr=False)
 
     def again(self) -> "Caller":
         """After a wait, during which the token may have been revoked."""
-        return _caller(self.store, self.desk, self.secret)
+        return replace(self, token=_token(self.store, self.secret))
 
     def must_be(self, kind: Kind) -> None:
         if self.token.kind != kind:
@@ -49,29 +52,39 @@ class Caller:
     def view(self, decision: Decision) -> Decision:
         return decision if self.token.kind == "agent" else masked_copy(decision)
 
-    def candidates(self, status: str | None, before: str | None) -> Iterator[Decision]:
-        """The smallest index that holds all that a listing could show, newest first."""
+    def index(self, status: str | None) -> str:
+        """The smallest that holds all that a listing could show."""
         if self.token.kind == "approver":
-            index = keys.status(status) if status else keys.ALL
-        elif status in ("proposing", "selecting", "reviewing", "waiting"):
-            index = keys.open_for(self.token.name)
-        else:
-            index = keys.agent(self.token.name)
-        return self.store.newest(index, before=before)
+            return keys.status(status) if status else keys.ALL
+        if status in ("proposing", "selecting", "reviewing", "waiting"):
+            return keys.open_for(self.token.name)
+        return keys.agent(self.token.name)
 
 
-def _caller(store: Direct, desk: Desk, secret: str | None) -> Caller:
+def _token(store: ServerStore, secret: str) -> Token:
     if not secret or (token := tokens.find(store, secret)) is None:
         why = "the token is unknown or revoked" if secret else "send Authorization: Bearer TOKEN"
         raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
-    return Caller(token, store, desk, secret)
+    return token
 
 
-def _authenticate(
+async def _authenticate(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Caller:
-    state = request.app.state
-    return _caller(state.store, state.desk, given.credentials if given else None)
+    state, secret = request.app.state, given.credentials if given else ""
+    token = await run_in_threadpool(_token, state.store, secret)
+    return Caller(token, state.store, state.desk, state.turns.line_of(token), secret)
 
 
 Calling = Annotated[Caller, Depends(_authenticate)]
+
+
+def in_turn(route: Callable[..., Response]) -> Callable[..., Awaitable[Response]]:
+    """Run a route when its `caller` has a turn."""
+
+    @wraps(route)
+    async def waiting(caller: Caller, **given: Any) -> Response:
+        large = len(given.get("body", b"")) > LARGE
+        return await caller.line.run(partial(route, caller, **given), large=large)
+
+    return waiting

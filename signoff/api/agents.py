@@ -1,32 +1,29 @@
 """The routes for agents. Those that only read also serve approvers."""
 
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
 from functools import partial
-from itertools import islice
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Query, Response
-from fastapi.concurrency import run_in_threadpool
 
-from signoff.api.access import Calling
-from signoff.api.bodies import json_of, read_body, reply, takes
+from signoff.api.access import Caller, Calling, in_turn
+from signoff.api.bodies import Body, json_of, reply, takes
 from signoff.api.errors import documented
+from signoff.api.listing import Listing, Page
 from signoff.errors import Forbidden
 from signoff.logs import log
-from signoff.schemas.base import Model
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.request import Request, admit, read
 
 _LONGEST_WAIT = 60
-_MOST_SCANNED = 1000
-
-Body = Annotated[bytes, Depends(read_body)]
-"""After `Calling` in each route, so that no stranger's body is read."""
 
 
-class Page(Model):
-    decisions: tuple[Decision, ...]
-    next: str | None
+async def _listing(caller: Calling) -> AsyncIterator[Caller]:
+    async with caller.line.listings:
+        yield caller
 
 
 def _logged(event: str, decision: Decision) -> Decision:
@@ -34,11 +31,30 @@ def _logged(event: str, decision: Decision) -> Decision:
     return decision
 
 
+async def _once_ended(caller: Caller, decision_id: str, seconds: float) -> Response:
+    """While it waits, it holds no thread, no connection to Redis, and not the decision."""
+    loop, woken = asyncio.get_running_loop(), asyncio.Event()
+    deadline, waited = loop.time() + seconds, False
+
+    def look(last: bool) -> Response | None:
+        decision = (caller.again() if waited else caller).find(decision_id)
+        return reply(caller.view(decision)) if last or decision.ended else None
+
+    with caller.store.watch(decision_id, partial(loop.call_soon_threadsafe, woken.set)):
+        while not (response := await caller.line.run(partial(look, loop.time() >= deadline))):
+            with suppress(TimeoutError):
+                await asyncio.wait_for(woken.wait(), deadline - loop.time())
+            woken.clear()
+            waited = True
+    return response
+
+
 def routes(max_open: int, max_stored: int | None) -> APIRouter:
     router = APIRouter(prefix="/v1/decisions", tags=["agents"])
     post = partial(router.post, response_model=Decision)
 
     @post("", responses=documented(409, 413, 429), openapi_extra=takes(Request))
+    @in_turn
     def submit(caller: Calling, body: Body) -> Response:
         """Submit a request. The token, not the body, says which agent is asking."""
         caller.must_be("agent")
@@ -51,8 +67,8 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
         return reply(_logged("submitted", decision))
 
     @router.get("", response_model=Page, responses=documented())
-    def list_decisions(
-        caller: Calling,
+    async def list_decisions(
+        caller: Annotated[Caller, Depends(_listing)],
         status: Status | None = None,
         execution: Literal["unknown", "succeeded", "failed"] | None = None,
         limit: Annotated[int, Query(ge=1, le=200)] = 50,
@@ -62,36 +78,30 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
 
         A page may be short, or empty, and still have a `next`.
         """
-        candidates = caller.candidates(status, cursor)
-        found, last = [], None
-        for decision in islice(candidates, _MOST_SCANNED):
-            last = decision.id
-            wanted = status in (None, decision.status) and execution in (None, decision.execution)
-            if wanted and caller.sees(decision):
-                found.append(caller.view(decision))
-            if len(found) == limit:
-                break
-        more = next(candidates, None) is not None
-        return reply(Page(decisions=tuple(found), next=last if more else None))
+
+        def wanted(decision: Decision) -> bool:
+            return status in (None, decision.status) and execution in (None, decision.execution)
+
+        return await Listing(caller, caller.index(status), wanted, limit, cursor).response()
 
     @router.get("/{id}", response_model=Decision, responses=documented(404))
     async def get(
         caller: Calling, id: str, wait: Annotated[float, Query(ge=0, allow_inf_nan=False)] = 0
     ) -> Response:
         """Get a decision. With `wait`: once it ends, or after so many seconds, 60 at most."""
-        decision = await run_in_threadpool(caller.find, id)
-        if wait and not decision.ended:
-            await caller.store.poll_async(id, min(wait, _LONGEST_WAIT))
-            decision = await run_in_threadpool(lambda: caller.again().find(id))
-        return reply(caller.view(decision))
+        if not wait:
+            return await caller.line.run(lambda: reply(caller.view(caller.find(id))))
+        return await _once_ended(caller, id, min(wait, _LONGEST_WAIT))
 
     @post("/{id}/cancel", responses=documented(404))
+    @in_turn
     def cancel(caller: Calling, id: str) -> Response:
         """Cancel an open decision. One that has ended is returned as it is."""
         caller.must_be("agent")
         return reply(_logged("cancel asked", caller.store.cancel(caller.find(id).id)))
 
     @post("/{id}/claim", responses=documented(404, 409, 413), openapi_extra=takes(ClaimBody))
+    @in_turn
     def claim(caller: Calling, id: str, body: Body) -> Response:
         """Take the one right to run the approved action. Run it only after a 200."""
         caller.must_be("agent")
@@ -99,6 +109,7 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
         return reply(_logged("claimed", claimed))
 
     @post("/{id}/outcome", responses=documented(404, 409, 413), openapi_extra=takes(OutcomeBody))
+    @in_turn
     def outcome(caller: Calling, id: str, body: Body) -> Response:
         """Record how a claimed action went. An approver may settle one that is unknown."""
         decision_id, told = caller.find(id).id, read(OutcomeBody, json_of(body))

@@ -4,9 +4,8 @@ from functools import partial
 
 from fastapi import APIRouter, Response
 
-from signoff.api.access import Caller, Calling
-from signoff.api.agents import Body
-from signoff.api.bodies import json_of, reply, takes
+from signoff.api.access import Caller, Calling, in_turn
+from signoff.api.bodies import Body, json_of, reply, takes
 from signoff.api.errors import documented
 from signoff.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from signoff.machine import answers
@@ -35,6 +34,7 @@ def _answer(
 
 
 @router.post("/{id}/approve", response_model=Decision, openapi_extra=takes(ApproveBody))
+@in_turn
 def approve(caller: Calling, id: str, body: Body) -> Response:
     """Cast one vote or, with `override` and a reason, settle it alone."""
     caller.must_be("approver")
@@ -45,6 +45,7 @@ def approve(caller: Calling, id: str, body: Body) -> Response:
 
 
 @router.post("/{id}/deny", response_model=Decision, openapi_extra=takes(DenyBody))
+@in_turn
 def deny(caller: Calling, id: str, body: Body) -> Response:
     caller.must_be("approver")
     said = read(DenyBody, json_of(body))
@@ -53,6 +54,7 @@ def deny(caller: Calling, id: str, body: Body) -> Response:
 
 
 @router.post("/{id}/modify", response_model=Decision, openapi_extra=takes(ModifyBody))
+@in_turn
 def modify(caller: Calling, id: str, body: Body) -> Response:
     """Start a new round, with another action or with feedback. Masked values stay as they are."""
     caller.must_be("approver")

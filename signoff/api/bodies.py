@@ -1,17 +1,24 @@
 """Bodies in and out. FastAPI's own handling would round numbers, and read a body of any size."""
 
-from typing import Any
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from functools import cache
+from typing import Annotated, Any
 
-from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from signoff.api.access import Calling
+from signoff.api.turns import LARGE
 from signoff.errors import InvalidRequest
 from signoff.schemas import bodies, request
 from signoff.schemas.base import Model
 from signoff.schemas.request import MAX_REQUEST_BYTES, too_large
 from signoff.schemas.values import parse
 
+_PATIENCE = 60
 _INPUTS = (
     *(request.Request, bodies.ClaimBody, bodies.OutcomeBody),
     *(bodies.ApproveBody, bodies.DenyBody, bodies.ModifyBody),
@@ -22,11 +29,26 @@ async def read_body(request: Request) -> bytes:
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
         raise HTTPException(413, str(too_large()))
     body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_REQUEST_BYTES:
-            raise HTTPException(413, str(too_large()))
+    try:
+        async with asyncio.timeout(_PATIENCE):  # One that never ends would keep its place.
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_REQUEST_BYTES:
+                    raise HTTPException(413, str(too_large()))
+    except TimeoutError:
+        raise HTTPException(408, f"the body took more than {_PATIENCE} s to arrive") from None
     return bytes(body)
+
+
+async def _callers_body(caller: Calling, request: Request) -> AsyncIterator[bytes]:
+    """No stranger's body is read, and only a few of one caller's large ones at a time."""
+    length = int(request.headers.get("content-length", 0))
+    large = LARGE < length <= MAX_REQUEST_BYTES or "transfer-encoding" in request.headers
+    async with caller.line.uploads if large else nullcontext():
+        yield await read_body(request)
+
+
+Body = Annotated[bytes, Depends(_callers_body)]
 
 
 def json_of(body: bytes) -> Any:
@@ -54,6 +76,7 @@ def describe_inputs(app: FastAPI) -> None:
     """Add the schemas that `takes` refers to, when the OpenAPI document is first asked for."""
     generate = app.openapi
 
+    @cache
     def openapi() -> dict[str, Any]:
         document = generate()
         _, schemas = models_json_schema(

@@ -2,6 +2,7 @@
 
 import resource
 import socket
+import sys
 from contextlib import suppress
 from importlib.metadata import version
 
@@ -12,18 +13,18 @@ from signoff.api import agents, approvers, errors, monitoring
 from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route
 from signoff.api.socket_mode import SocketMode
+from signoff.api.turns import ServerStore, Turns
 from signoff.channels.desk import Desk
 from signoff.channels.slack import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
-from signoff.client.direct import Direct
 from signoff.logs import log
 from signoff.settings import Settings, reveal
 from signoff.store.status import Tally
 
 
 def create_app(settings: Settings) -> FastAPI:
-    store = Direct(settings.find_redis(), audit_key=reveal(settings.audit_key))
+    store = ServerStore(settings.find_redis(), audit_key=reveal(settings.audit_key))
     tally = Tally(store)
     # Slack allows three seconds for a click.
     slack = Slack.configured(settings, timeout=2, count=tally.add)
@@ -37,7 +38,7 @@ def create_app(settings: Settings) -> FastAPI:
         log.warning("no click can arrive: set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET")
 
     app = FastAPI(title="Signoff", version=version("signoff"), redoc_url=None, lifespan=lifespan)
-    app.state.store, app.state.desk = store, desk
+    app.state.store, app.state.desk, app.state.turns = store, desk, Turns()
     errors.install(app)
     describe_inputs(app)
     app.include_router(agents.routes(settings.max_open, settings.max_stored))
@@ -52,6 +53,8 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
     with suppress(ValueError, OSError):
         _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # A quick request changes threads dozens of times, and waits this long behind a busy one.
+    sys.setswitchinterval(0.001)
     config = uvicorn.Config(
         create_app(settings),
         log_config=None,
