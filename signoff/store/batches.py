@@ -22,7 +22,7 @@ _EVENT_BYTES = 1000
 def batches(redis: Connection, ids: Sequence[str], *, events: bool = False) -> Iterator[list[str]]:
     """The ids in order, in runs that are each about a megabyte at most, or one decision."""
     names = [key for name in ids for key in (keys.decision(name), keys.audit(name))]
-    sizes = redis.call("EVAL", _SIZES, len(names), *names, _EVENT_BYTES if events else 0)
+    sizes = redis.evaluate(_SIZES, names, [_EVENT_BYTES if events else 0])
     run: list[str] = []
     taken = 0
     for name, size in zip(ids, sizes, strict=True):

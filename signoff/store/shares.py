@@ -55,7 +55,7 @@ def _count(decision: Decision, *sizes: int) -> Command:
 
 def cap(most: int, seconds: int) -> Command:
     """Workers repeat their SIGNOFF_MAX_STORED, for the clients that go straight to Redis."""
-    return ("SET", keys.MAX_STORED, most, "EX", seconds)
+    return ("SET", keys.MAX_STORED, int(most), "EX", seconds)
 
 
 def largest(redis: Connection, most: int) -> dict[str, int]:

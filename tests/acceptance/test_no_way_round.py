@@ -153,7 +153,7 @@ def test_a_poll_whose_token_is_revoked_meanwhile_gets_nothing(stack, refund, kin
     before = stack.hash_reads()
     with ThreadPoolExecutor() as pool:
         poll = pool.submit(http, stack, token, "GET", decision.id, params={"wait": 30})
-        until(lambda: stack.hash_reads() >= before + 3)  # The token, access, and the watched read.
+        until(lambda: stack.hash_reads() >= before + 2)  # The token, and the watched read.
         assert stack.cli("token", "revoke", token).returncode == 0
         assert not poll.done()
         answer(stack, decision, "approve")
