@@ -6,7 +6,14 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BeforeValidator,
+    FailFast,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from signoff.errors import InvalidAction
 from signoff.schemas import providers, tenor
@@ -16,9 +23,11 @@ from signoff.schemas.parameters import (
     check_arguments,
     choices,
     flaw,
+    flaws,
     infer,
     properties,
     resolve,
+    standard,
     unusable,
 )
 from signoff.schemas.values import dumps, same
@@ -109,7 +118,9 @@ class Option(_FromSdk):
 
 
 Options = Annotated[
-    tuple[Option, ...], Field(max_length=MAX_OPTIONS), BeforeValidator(providers.tools)
+    tuple[Option, ...],
+    Field(max_length=MAX_OPTIONS, fail_fast=True),
+    BeforeValidator(providers.tools),
 ]
 
 
@@ -126,8 +137,9 @@ class ActionSpace(_FromSdk):
     """The options, and the blocked ones with their reasons. Tenor's JSON is read unchanged."""
 
     options: Options = ()
-    blocked: tuple[BlockedAction, ...] = ()
-    verdicts: tuple[JsonObject, ...] = ()
+    # Only the first error is told, and a request has room for half a million.
+    blocked: Annotated[tuple[BlockedAction, ...], FailFast()] = ()
+    verdicts: Annotated[tuple[JsonObject, ...], FailFast()] = ()
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
@@ -154,7 +166,10 @@ class ActionSpace(_FromSdk):
 
     def _unusable(self) -> tuple[BlockedAction, ...]:
         """The options whose schemas are invalid, each with the reason."""
-        return tuple(blocked for option in self.options if (blocked := _blocked(option)))
+        found = flaws([option.parameters for option in self.options])
+        return tuple(
+            BlockedAction(name=self.options[n].name, reason=why) for n, why in found.items()
+        )
 
     def detached(self) -> "ActionSpace":
         """A deep copy, for code that is not ours. It is quicker than `model_copy(deep=True)`."""
@@ -170,9 +185,9 @@ class ActionSpace(_FromSdk):
         edits all pass through here.
         """
         option = self.option(action.name)
-        for blocked in (*self.blocked, option and _blocked(option)):
-            if blocked and blocked.name == action.name:
-                raise InvalidAction(f"{action.name!r} is blocked: {blocked.reason}")
+        reasons = (blocked.reason for blocked in self.blocked if blocked.name == action.name)
+        if (reason := next(reasons, option and flaw(option.parameters))) is not None:
+            raise InvalidAction(f"{action.name!r} is blocked: {reason}")
         if option is None:
             known = suggest(action.name, (option.name for option in self.options))
             raise InvalidAction(f"there is no option {action.name!r}; {known}")
@@ -181,15 +196,11 @@ class ActionSpace(_FromSdk):
             raise InvalidAction(f"{action.name!r} is offered to {offered}, not {action.persona!r}")
         arguments = action.arguments
         if option.parameters:
-            arguments = without_nulls(option.parameters, arguments)
-            check_arguments(option.parameters, arguments)
-            with_defaults(option.parameters, arguments)  # Or rules could not see what will run.
+            schema = standard(option.parameters)
+            arguments = without_nulls(schema, arguments)
+            check_arguments(schema, arguments)
+            with_defaults(schema, arguments)  # Or rules could not see what will run.
         return action.model_copy(update={"arguments": arguments, "persona": option.persona})
-
-
-def _blocked(option: Option) -> BlockedAction | None:
-    reason = flaw(option.parameters)
-    return BlockedAction(name=option.name, reason=reason) if reason else None
 
 
 def require_distinct(options: Sequence[Option]) -> None:

@@ -8,20 +8,19 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
-from functools import partial
 from ipaddress import IPv4Address, IPv6Address
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from signoff.errors import InvalidAction
 from signoff.schemas import patterns
 from signoff.schemas.base import dotted
-from signoff.schemas.parameters import Schema, checking, validator_for
-
-if TYPE_CHECKING:
-    from jsonschema import FormatChecker, ValidationError
+from signoff.schemas.parameters import Schema, checking, standard
+from signoff.schemas.time_limit import require_time
+from signoff.schemas.validator import Misfit, Validator
 
 Place = tuple[str, ...]
+Earlier = dict[Place, set[str]]
 
 
 def _like(pattern: str) -> Callable[[str], object]:
@@ -84,7 +83,7 @@ _FORMATS: dict[str, tuple[Callable[[str], object], str]] = {
         (_like(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "a UUID of 32 digits and 4 dashes"),
     ),
     "json-pointer": (_like(r"(/([^~]|~[01])*+)?"), "a JSON pointer, such as /a/0"),
-    "regex": (patterns.is_valid, "a regular expression"),
+    "regex": (lambda text: not patterns.flaw(text), "a regular expression"),
 }
 # Pydantic gives these formats to times without a zone too.
 _WITHOUT_ZONE = {"date-time": _on_a_date(_local_time), "time": _local_time}
@@ -97,28 +96,23 @@ def _passes(test: Callable[[str], object], value: object) -> bool:
         return False
 
 
-def _checker() -> "FormatChecker":
-    from signoff.schemas.keywords import FormatChecker
-
-    checker = FormatChecker(formats=())
-    for name, (test, _) in _FORMATS.items():
-        checker.checks(name)(partial(_passes, test))
-    return checker
+def _has_format(name: str, text: str) -> bool:
+    return name not in _FORMATS or _passes(_FORMATS[name][0], text)
 
 
 def require_formats(
     schema: Schema, arguments: Mapping[str, Any], before: Mapping[str, Any] | None
 ) -> None:
     """Raise InvalidAction if text that `before` does not have in that place breaks its format."""
-    earlier: dict[Place, set[str]] = defaultdict(set)
+    earlier: Earlier = defaultdict(set)
     for place, text in _texts(before or {}, ()):
         earlier[place].add(text)
     with checking():
-        validator = validator_for(schema).evolve(format_checker=_checker())
-        error = next(_slips(validator.iter_errors(dict(arguments)), earlier), None)
-    if error is not None:
-        path, wanted = list(error.absolute_path), _FORMATS[str(error.validator_value)][1]
-        raise InvalidAction(f"{dotted(path)} must be {wanted}", field=str(path[0]))
+        check = Validator(standard(schema), _has_format)
+        slip = next(_slips(check, check.misfits(check.root, dict(arguments)), earlier), None)
+    if slip is not None:
+        wanted = _FORMATS[slip.schema["format"]][1]
+        raise InvalidAction(f"{dotted(slip.path)} must be {wanted}", field=str(slip.path[0]))
 
 
 def _texts(value: object, place: Place) -> Iterator[tuple[Place, str]]:
@@ -133,27 +127,24 @@ def _texts(value: object, place: Place) -> Iterator[tuple[Place, str]]:
             yield from _texts(item, place)
 
 
-def _slips(errors: Iterable["ValidationError"], earlier: dict[Place, set[str]]) -> Iterator[Any]:
-    for error in errors:
-        if error.validator == "format" and error.absolute_path:
-            if not _excused(error, earlier):
-                yield error
-        elif error.context and not _excused(error, earlier):
-            yield from _slips(error.context, earlier)
+def _slips(check: Validator, misfits: Iterable[Misfit], earlier: Earlier) -> Iterator[Misfit]:
+    for misfit in misfits:
+        if not _excused(check, misfit, earlier):
+            if misfit.keyword == "format" and misfit.path:
+                yield misfit
+            for variant in check.variants(misfit):
+                yield from _slips(check, variant, earlier)
 
 
-def _excused(error: "ValidationError", earlier: dict[Place, set[str]]) -> bool:
+def _excused(check: Validator, misfit: Misfit, earlier: Earlier) -> bool:
     """Whether it comes only from text that is no edit. For a union, one such variant is enough."""
-    if error.context:
-        variants = defaultdict(list)
-        for inner in error.context:
-            variants[tuple(inner.relative_schema_path)[:1]].append(inner)
-        return any(all(_excused(one, earlier) for one in some) for some in variants.values())
-    if error.validator != "format":
-        return False
-    text, schema = str(error.instance), error.schema if isinstance(error.schema, dict) else {}
-    old = earlier[tuple(step for step in error.absolute_path if isinstance(step, str))]
+    require_time()
+    keyword, schema, text, path = misfit
+    if keyword != "format":
+        variants = check.variants(misfit)
+        return any(all(_excused(check, one, earlier) for one in some) for some in variants)
+    old = earlier[tuple(step for step in path if isinstance(step, str))]
     if text in old or text == schema.get("default") or text in schema.get("enum", ()):
         return True
-    local = _WITHOUT_ZONE.get(str(error.validator_value))
+    local = _WITHOUT_ZONE.get(schema["format"])
     return bool(local and _passes(local, text) and any(_passes(local, one) for one in old))

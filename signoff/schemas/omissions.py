@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from signoff.errors import InvalidAction
-from signoff.schemas.parameters import Schema, checking, has_defaults, standard, validator_for
-from signoff.schemas.patterns import matches
-from signoff.schemas.time_limit import time_left
-from signoff.schemas.translation import pointed_at
+from signoff.schemas.parameters import Schema, checking, has_defaults, standard
+from signoff.schemas.time_limit import require_time
+from signoff.schemas.validator import Validator, member_schemas
 from signoff.schemas.values import encode, plain
 
 MAX_DEFAULT_BYTES = 1_000_000
@@ -24,7 +23,7 @@ def without_nulls(schema: Schema, arguments: Arguments) -> Arguments:
         return arguments
     with checking():
         reader = _Reader(schema)
-        if reader.fits(reader.root, arguments):
+        if reader.holds(reader.root, arguments):
             return arguments
         return dict(reader.prune([reader.root], arguments))
 
@@ -42,22 +41,19 @@ def with_defaults(schema: Schema, arguments: Arguments) -> Arguments:
         raise InvalidAction(f"with the option's defaults, {error}") from None
 
 
-class _Reader:
+class _Reader(Validator):
     """Walks a value together with the subschemas that describe each part of it."""
 
     def __init__(self, schema: Schema) -> None:
-        self.root = standard(schema)
-        self._validator = validator_for(self.root)
+        super().__init__(standard(schema))
         self._room = MAX_DEFAULT_BYTES
-
-    def fits(self, part: Any, value: Any) -> bool:
-        return self._validator.evolve(schema=part).is_valid(value)
+        self._defaults: dict[tuple[int, ...], list[tuple[str, list[Any], Schema]]] = {}
 
     def prune(self, parts: list[Any], value: Any) -> Any:
         if not isinstance(value, dict | list) or b":null" not in encode(value):
             return value
         if isinstance(value, dict):  # First, or a null would count towards choosing a branch.
-            value = self._given(self._reach(parts), value)
+            value = self._given(self.reach(parts), value)
 
         def matching(variants: list[Any]) -> list[Any]:
             whole = [one for one in variants if self.fits(one, value)]
@@ -77,7 +73,7 @@ class _Reader:
             for name, item in value.items()
             if item is not None
             or name not in optional
-            or self.fits({"allOf": _member(schemas, name)}, None)
+            or all(self.fits(part, None) for part in _member(schemas, name))
         }
 
     def fill(self, parts: list[Any], value: Any, within: frozenset[int]) -> Any:
@@ -92,18 +88,26 @@ class _Reader:
         if isinstance(value, list):
             return [self.fill(_item(schemas, n), item, within) for n, item in enumerate(value)]
         filled = {k: self.fill(_member(schemas, k), item, within) for k, item in value.items()}
-        for name in (name for schema in schemas for name in schema.get("properties", ())):
-            if name in filled:
-                continue
-            member = _member(schemas, name)
-            source = next((one for one in self._reach(member, _variants) if "default" in one), {})
-            # A default of null means that nothing is there.
-            if source.get("default") is not None and id(source) not in within:
+        for name, member, source in self._defaulted(schemas):
+            if name not in filled and id(source) not in within:
                 self._room -= len(name) + len(encode(source["default"]))
                 if self._room < 0:
                     raise InvalidAction(f"its defaults come to over {MAX_DEFAULT_BYTES:,} bytes")
                 filled[name] = self.fill(member, source["default"], within | {id(source)})
         return filled
+
+    def _defaulted(self, schemas: list[Schema]) -> list[tuple[str, list[Any], Schema]]:
+        """Each member that has a default: its name, its subschemas, and the one that gives it."""
+        key = tuple(map(id, schemas))
+        if key not in self._defaults:
+            found = []
+            for name in {name: 0 for schema in schemas for name in schema.get("properties", ())}:
+                member = _member(schemas, name)
+                source = next((s for s in self.reach(member, _variants) if "default" in s), {})
+                if source.get("default") is not None:  # Null means that nothing is there.
+                    found.append((name, member, source))
+            self._defaults = {key: found} | (self._defaults if len(self._defaults) < 20 else {})
+        return self._defaults[key]
 
     def _applying(
         self, parts: list[Any], value: Any, matching: Callable[[list[Any]], list[Any]]
@@ -112,7 +116,7 @@ class _Reader:
         keys = value.keys() if isinstance(value, dict) else set[str]()
 
         def known(variant: Any) -> int:
-            declared = (schema.get("properties", ()) for schema in self._reach([variant]))
+            declared = (schema.get("properties", ()) for schema in self.reach([variant]))
             return len(keys & {name for names in declared for name in names})
 
         def branches(schema: Schema) -> Iterator[Any]:
@@ -120,46 +124,26 @@ class _Reader:
                 # Open objects all match. Like pydantic, take the one that knows the most keys.
                 if union in schema and (found := matching(schema[union])):
                     yield max(found, key=known)
-            if "if" in schema:
-                yield schema.get("then" if self.fits(schema["if"], value) else "else")
-            yield from (one for k, one in schema.get("dependentSchemas", {}).items() if k in keys)
+            yield from self.conditional(schema, value)
 
-        return self._reach(parts, branches)
-
-    def _reach(
-        self, parts: list[Any], branches: Callable[[Schema], Iterator[Any]] = lambda _: iter(())
-    ) -> list[Schema]:
-        """Outermost first, and each once."""
-        found: dict[int, Schema] = {}
-        queue = list(parts)
-        for part in queue:
-            time_left()
-            if isinstance(part, dict) and id(part) not in found:
-                found[id(part)] = part
-                if "$ref" in part:
-                    queue.append(pointed_at(self.root, part["$ref"]))
-                queue += [*part.get("allOf", ()), *branches(part)]
-        return list(found.values())
+        return self.reach(parts, branches)
 
 
 def _variants(schema: Schema) -> Iterator[Any]:
     yield from (*schema.get("anyOf", ()), *schema.get("oneOf", ()))
 
 
-def _member_schemas(schema: dict[str, Any], name: str) -> list[Any]:
-    """The subschemas that an object's member of that name must fit."""
-    patterns = schema.get("patternProperties", {})
-    found = [part for pattern, part in patterns.items() if matches(pattern, name)]
-    if name in schema.get("properties", ()):
-        return [schema["properties"][name], *found]
-    return found or [schema.get("additionalProperties", True)]
-
-
 def _member(schemas: list[Schema], name: str) -> list[Any]:
-    return [part for schema in schemas for part in _member_schemas(schema, name)]
+    """The subschemas that an object's member of that name must fit."""
+    return [
+        part
+        for schema in schemas
+        for part in member_schemas(schema, name) or [schema.get("additionalProperties", True)]
+    ]
 
 
 def _item(schemas: list[Schema], index: int) -> list[Any]:
+    require_time()
     return [
         first[index] if index < len(first := schema.get("prefixItems", ())) else schema.get("items")
         for schema in schemas

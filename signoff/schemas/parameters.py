@@ -1,23 +1,29 @@
 """An option's parameters: the JSON Schema of its arguments."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from hashlib import sha256
+from threading import Lock
+from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from signoff.errors import InvalidAction
-from signoff.schemas.base import dotted, suggest
 from signoff.schemas.dialects import NULL, or_null, respell
-from signoff.schemas.time_limit import time_limit
-from signoff.schemas.translation import KEYWORDS, Translation, pointed_at
-from signoff.schemas.values import decode, dumps, encode
-
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
+from signoff.schemas.misfits import refusal
+from signoff.schemas.time_limit import require_time, time_limit
+from signoff.schemas.translation import KEYWORDS, MAX_HOPS, Translation, pointed_at
+from signoff.schemas.validator import Validator, type_of
+from signoff.schemas.values import decode, encode
 
 Schema = dict[str, Any]
 
-MAX_CHECK_SECONDS = 5.0
+MAX_CHECK_SECONDS = 2.0
+MAX_READ_SECONDS = 2.0
+"""For one schema, and for all those of one request."""
+_CACHE_BYTES = 4_000_000
+"""Of JSON text. As Python's objects it takes about ten times as much."""
+_TOO_SLOW = f"takes over {MAX_READ_SECONDS:g} s to read"
 
 
 class _Standard(Schema):
@@ -25,11 +31,11 @@ class _Standard(Schema):
 
     has_defaults: bool
 
-    @cached_property
-    def validator(self) -> "Validator":
-        from signoff.schemas.keywords import exact_validator
 
-        return exact_validator(dict(self))
+class _Reading(NamedTuple):
+    found: _Standard | str
+    """The schema, or what is wrong with it: an exception would not be cached."""
+    size: int
 
 
 def unusable(reason: str) -> Schema:
@@ -37,15 +43,23 @@ def unusable(reason: str) -> Schema:
     return {"not": {}, "$comment": reason}
 
 
+@cached(LRUCache(_CACHE_BYTES, lambda reading: reading.size), key=bytes, lock=Lock())
+def _reading(text: bytes) -> _Reading:
+    with time_limit(MAX_READ_SECONDS):
+        found = _translate(text)
+    return _Reading(found, len(text) + len(encode(found)) + 100)
+
+
 def _translate(text: bytes) -> _Standard | str:
-    """The schema, or what is wrong with it: an exception would not be cached."""
     given = decode(text)
     if given.get("not") == {}:
         return str(given.get("$comment") or "no arguments fit its schema")[:500]
     try:
-        schema = _Standard(Translation(given).whole())
+        schema = _Standard(Translation(given).whole(len(text)))
     except ValueError as error:
         return str(error)
+    except TimeoutError:
+        return f"its schema {_TOO_SLOW}"
     except RecursionError:
         return "the schema is nested too deeply"
     said = any(v is not None and k[:1] != "$" and k != "definitions" for k, v in given.items())
@@ -58,15 +72,8 @@ def _translate(text: bytes) -> _Standard | str:
     return schema
 
 
-_small = lru_cache(maxsize=2048)(_translate)
-_large = lru_cache(maxsize=16)(_translate)
-
-
 def _translated(schema: Schema) -> _Standard | str:
-    if isinstance(schema, _Standard):
-        return schema
-    text = encode(schema)
-    return _small(text) if len(text) < 10_000 else _large(text)
+    return schema if isinstance(schema, _Standard) else _reading(encode(schema)).found
 
 
 def _usable(schema: Schema) -> _Standard:
@@ -90,9 +97,20 @@ def flaw(schema: Schema) -> str | None:
     return found if isinstance(found, str) else None
 
 
-def validator_for(schema: Schema) -> "Validator":
-    """Raises ValueError if the schema itself is invalid."""
-    return _usable(schema).validator
+@cached(
+    LRUCache(_CACHE_BYTES, lambda found: 200 + sum(100 + len(one) for one in found.values())),
+    key=lambda schemas: sha256(encode(schemas)).digest(),
+    lock=Lock(),
+)
+def flaws(schemas: Sequence[Schema]) -> dict[int, str]:
+    """The `flaw` of each schema that has one, by position. A list is read only once."""
+    found = dict.fromkeys(range(len(schemas)), f"the list of tools {_TOO_SLOW}")
+    with suppress(TimeoutError), time_limit(MAX_READ_SECONDS):
+        # The short ones first, so that a costly tool blocks only itself.
+        for index in sorted(found, key=lambda index: len(encode(schemas[index]))):
+            require_time()
+            found[index] = flaw(schemas[index]) or ""
+    return {index: reason for index, reason in found.items() if reason}
 
 
 def has_defaults(schema: Schema) -> bool:
@@ -119,58 +137,18 @@ def checking() -> Iterator[None]:
     except InvalidAction:
         raise
     except Exception as problem:
-        causes = {TimeoutError: "it takes too long", RecursionError: "a $ref leads to itself"}
-        cause = causes.get(type(problem), type(problem).__name__.lstrip("_"))
+        known = isinstance(problem, TimeoutError | OverflowError)
+        cause = str(problem) if known else type(problem).__name__.lstrip("_")
+        cause = "a $ref leads to itself" if isinstance(problem, RecursionError) else cause
         raise InvalidAction(f"the option's parameters cannot be applied: {cause}") from None
 
 
 def check_arguments(schema: Schema, arguments: dict[str, Any]) -> None:
     """Raise InvalidAction unless the arguments fit."""
-    from signoff.schemas.keywords import best_match
-
     with checking():
-        error = best_match(validator_for(schema).iter_errors(arguments))
-    if error is not None:
-        path, problem_text = _describe(error)
-        raise InvalidAction(
-            f"{dotted(path) or 'the arguments'} {problem_text}",
-            field=str(path[0]) if path else None,
-        )
-
-
-_WORDING = {
-    "type": "must be of type",
-    "const": "must be",
-    "minimum": "must be at least",
-    "maximum": "must be at most",
-    "exclusiveMinimum": "must be more than",
-    "exclusiveMaximum": "must be less than",
-    "multipleOf": "must be a multiple of",
-    "pattern": "must match",
-}
-
-
-def _describe(error: Any) -> tuple[list[str | int], str]:
-    """jsonschema's own messages quote the value, which may be a secret."""
-    path = list(error.absolute_path)
-    if error.validator == "required" and isinstance(error.validator_value, list):
-        missing = next(name for name in error.validator_value if name not in error.instance)
-        return [*path, missing], "is required"
-    if error.validator == "additionalProperties":
-        known = error.schema.get("properties", {})
-        return path, f"is not a known argument; {suggest(path[-1], known)}"
-    rule, limit = error.validator, error.validator_value
-    if rule is None:  # The schema `false`.
-        return path, "must not hold what the schema forbids"
-    if error.context and all(one.validator == "type" and not one.path for one in error.context):
-        rule, limit = "type", [one.validator_value for one in error.context]
-    if error.context and error.context[0].validator == "enum" and not error.context[0].path:
-        rule, limit = "enum", error.context[0].validator_value
-    if rule == "enum":  # Whole values only: masking would not recognise half of a secret.
-        return path, f"must be one of {dumps(limit[:30])}{' and more' if limit[30:] else ''}"
-    if rule not in _WORDING and isinstance(limit, dict | list):
-        return path, f"must satisfy the schema's {rule}"
-    return path, f"{_WORDING.get(rule, f'must satisfy {rule}:')} {dumps(limit)}"
+        check = Validator(standard(schema))
+        if not check.holds(check.root, arguments):
+            raise refusal(check, arguments)
 
 
 def resolve(root: Schema, part: object) -> Schema:
@@ -183,7 +161,7 @@ def resolve(root: Schema, part: object) -> Schema:
         return {}
     merged = dict(known) if part is root else respell(part)
     nullable = False
-    for _ in range(20):  # References can form a loop.
+    for _ in range(MAX_HOPS):
         if "$ref" in merged:
             # The part may be from the schema as it was sent, or from an earlier answer.
             address, _, pointer = str(merged.pop("$ref")).partition("#")
@@ -224,11 +202,6 @@ def choices(schema: Schema) -> list[Any] | None:
     variants = schema.get("anyOf") or schema.get("oneOf") or ()
     lists = [choices(one) if isinstance(one, dict) else None for one in variants]
     return [value for values in lists for value in values or ()] if lists and all(lists) else None
-
-
-def type_of(value: object) -> str:
-    names = {bool: "boolean", str: "string", list: "array", dict: "object", type(None): "null"}
-    return names.get(type(value), "number")
 
 
 def infer(arguments: dict[str, Any]) -> Schema:

@@ -92,7 +92,7 @@ def _qualified(group: object, name: object) -> object:
         return name
     if not isinstance(group, str):
         raise ValueError("the name of a namespace, toolset or server must be text")
-    return f"{group}.{name}"
+    return f"{group[:200]}.{name}"  # Any longer is refused, and is not copied for each member.
 
 
 def option(data: Data) -> Data:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import BaseModel, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, FailFast, Field, ValidationError, field_validator, model_validator
 
 from signoff.errors import InvalidRequest
 from signoff.schemas.actions import (
@@ -19,8 +19,9 @@ from signoff.schemas.base import Input, JsonValue, Name, dotted, locate
 from signoff.schemas.values import encode
 
 MAX_REQUEST_BYTES = 1_000_000
+_NO_OPTIONS = ActionSpace.model_construct()
 
-Notes = tuple[JsonValue, ...]
+Notes = Annotated[tuple[JsonValue, ...], FailFast()]
 """Each is a sentence, or an object such as {"option": "credit", "why_not": "…"}."""
 
 
@@ -90,7 +91,7 @@ class Request(Input):
             return self.action_space
         if self.options is None and self.action is not None:
             return ActionSpace.of(self.action)
-        return ActionSpace(options=self.options or ())
+        return _NO_OPTIONS.model_copy(update={"options": self.options or ()})  # Already checked.
 
 
 M = TypeVar("M", bound=BaseModel)

@@ -1,26 +1,26 @@
-"""The bound on the time that checking a value against a schema may take."""
+"""The bound on the time that reading a schema, or checking a value against it, may take."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from time import monotonic, thread_time
 
-_deadline: ContextVar[float] = ContextVar("deadline")
+_deadline: ContextVar[tuple[float, float]] = ContextVar("deadline", default=(float("inf"),) * 2)
 
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
     """Counted in this thread's processor time, so that a busy machine refuses nothing more."""
-    token = _deadline.set(time.thread_time() + seconds)
+    token = _deadline.set((monotonic() + seconds, thread_time() + seconds))
     try:
         yield
     finally:
         _deadline.reset(token)
 
 
-def time_left() -> float:
+def require_time() -> None:
     """Raises TimeoutError once the `time_limit` has passed."""
-    left = _deadline.get(float("inf")) - time.thread_time()
-    if left <= 0:
-        raise TimeoutError
-    return left
+    on_the_wall, on_the_processor = _deadline.get()
+    # The wall clock is never the slower of the two, and is much cheaper to read.
+    if monotonic() > on_the_wall and thread_time() > on_the_processor:
+        raise TimeoutError("it takes too long")

@@ -14,10 +14,16 @@ from urllib.parse import unquote, urljoin
 
 from signoff.schemas import patterns
 from signoff.schemas.base import dotted, suggest
-from signoff.schemas.dialects import COUNTS, NOTES, Schema, respell
+from signoff.schemas.dialects import COUNTS, NOTES, NULL, Schema, respell
+from signoff.schemas.time_limit import require_time
 from signoff.schemas.values import is_number
 
 Path = tuple[str | int, ...]
+
+MAX_HOPS = 20
+"""How far `resolve` follows references, which can form a loop."""
+MAX_REFERRED = 1_000_000
+MAX_REFERRED_PER_BYTE = 20
 
 _ONE = {
     *("items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"),
@@ -49,7 +55,6 @@ _SHAPES: dict[str, tuple[Callable[[Any], object], str]] = {
     "type": (lambda v: isinstance(v, str) or (_names(v) and v), "a type's name, or a list of them"),
     "enum": (lambda v: isinstance(v, list), "a list"),
     "multipleOf": (lambda v: is_number(v) and v > 0, "a number above 0"),
-    "pattern": (patterns.is_valid, "a valid regex"),
     "required": (_names, "a list of names"),
     "uniqueItems": (lambda v: isinstance(v, bool), "true or false"),
     "dependentRequired": (
@@ -57,7 +62,7 @@ _SHAPES: dict[str, tuple[Callable[[Any], object], str]] = {
         "an object with lists of names",
     ),
 }
-KEYWORDS = {*_SHAPES, *_ONE, "const", "title", "description", "format", "$comment"}
+KEYWORDS = {*_SHAPES, *_ONE, "pattern", "const", "title", "description", "format", "$comment"}
 
 
 def _invalid(path: Path, problem: str) -> ValueError:
@@ -72,8 +77,10 @@ def _require_valid(schema: Schema, path: Path) -> None:
     for kind in [kinds] if isinstance(kinds, str) else kinds:
         if kind not in _TYPES:
             raise _invalid((*path, "type"), f"cannot be {kind[:40]!r}; {suggest(kind, _TYPES)}")
-    if not all(map(patterns.is_valid, schema.get("patternProperties", ()))):
-        raise _invalid((*path, "patternProperties"), "must have a valid regex as each key")
+    if "pattern" in schema and (wanted := patterns.flaw(schema["pattern"])):
+        raise _invalid((*path, "pattern"), f"must be {wanted}")
+    for wanted in filter(None, map(patterns.flaw, schema.get("patternProperties", ()))):
+        raise _invalid((*path, "patternProperties"), f"must have {wanted} as each key")
 
 
 def pointed_at(root: object, pointer: str) -> Any:
@@ -98,21 +105,27 @@ class Translation:
         self._names: dict[int, str] = {}
         self._taken = set(self._own)
         self._owed: deque[tuple[str, object, Path]] = deque()
+        self._referring: list[Schema] = []
 
-    def whole(self) -> Schema:
-        """Raises ValueError if any part that can be reached is invalid."""
+    def whole(self, size: int) -> Schema:
+        """Raises ValueError if any part that can be reached is invalid. `size` is in bytes."""
         schema: Schema = self._part(self._root, ())
         while self._owed:
             name, target, path = self._owed.popleft()
             schema.setdefault("$defs", {})[name] = self._part(target, path)
+        limit = room = min(MAX_REFERRED, MAX_REFERRED_PER_BYTE * size)
+        for part in self._referring:
+            if (room := room - _referred(schema, part)) < 0:
+                raise ValueError(f"its references stand for over {limit:,} keywords and values")
         return schema
 
     def _part(self, given: object, path: Path, base: str = "") -> Any:
+        require_time()
         if isinstance(given, bool):
             return given
         if not isinstance(given, dict):
             raise _invalid(path, "must be a schema: an object, true or false")
-        if any(key in given for key in _REFERENCES):
+        if not given.keys().isdisjoint(_REFERENCES):
             base = self._index[0].get(id(given), base)
         if self._draft <= 7 and given.get("$ref") is not None:  # These drafts read it alone.
             given = {k: v for k, v in given.items() if k in ("$ref", "nullable", *NOTES)}
@@ -131,6 +144,7 @@ class Translation:
         links = [self._link(schema.pop(key), base) for key in _REFERENCES if key in schema]
         if links:
             schema["$ref"], *more = links
+            self._referring.append(schema)
             if more:
                 schema["allOf"] = [*schema.get("allOf", ()), *({"$ref": link} for link in more)]
         return schema
@@ -171,6 +185,7 @@ class Translation:
         named: dict[str, object] = {"": self._root}
         nodes: list[tuple[object, str]] = [(self._root, "")]
         for node, base in nodes:
+            require_time()
             if isinstance(node, list):
                 nodes += ((item, base) for item in node)
             elif isinstance(node, dict):
@@ -185,7 +200,31 @@ class Translation:
         return bases, named
 
 
+def _referred(root: Schema, part: Any) -> int:
+    """How much a form or a prompt copies when it writes this part's reference out."""
+    size = 0
+    for _ in range(MAX_HOPS):
+        if isinstance(part, dict) and "$ref" in part:
+            part = pointed_at(root, part["$ref"])
+        elif isinstance(part, dict) and len(part.get("allOf", ())) == 1:
+            [part] = part["allOf"]
+        elif isinstance(part, dict) and part.get("anyOf", [])[1:] == [NULL]:
+            part = part["anyOf"][0]
+        else:
+            break
+        size += _entries(part)
+    return size
+
+
+def _entries(part: Any) -> int:
+    require_time()
+    if not isinstance(part, dict):
+        return 0
+    own = sum(len(value) if isinstance(value, dict | list) else 1 for value in part.values())
+    return own + sum(map(_entries, (*part.get("anyOf", ()), *part.get("oneOf", ()))))
+
+
 def _joined(base: str, address: str) -> str:
     with suppress(ValueError):
-        return urljoin(base, address)[:2000] if address else base
-    return address[:2000]
+        return urljoin(base, address)[:500] if address else base
+    return address[:500]

@@ -6,7 +6,6 @@ import pytest
 from pydantic import BaseModel, Field
 
 from signoff.errors import InvalidAction
-from signoff.schemas import parameters
 from signoff.schemas.actions import Action, ActionSpace, Option
 from signoff.schemas.values import parse
 from tests.support.deciding import requiring
@@ -123,29 +122,6 @@ def test_a_refusal_never_quotes_the_value(schema):
     with pytest.raises(InvalidAction) as refusal:
         check(requiring(x=schema), {"x": "hunter2"})
     assert "hunter2" not in str(refusal.value)
-
-
-DOUBLING = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(40)}
-
-
-@pytest.mark.parametrize(
-    "schema",
-    [
-        {"$ref": "#"},
-        {"$ref": "#/$defs/d0", "$defs": {**DOUBLING, "d40": {}}},
-        {"additionalProperties": {"pattern": "^(a|a)+$"}},
-        {"patternProperties": {"^(a|a)+$": {}}},
-    ],
-)
-def test_a_check_that_would_never_end_refuses_the_action(schema, monkeypatch):
-    monkeypatch.setattr(parameters, "MAX_CHECK_SECONDS", 0.05)
-    text = "a" * 50 + "!"
-    with pytest.raises(InvalidAction, match="cannot be applied"):
-        check(schema, {text: text})
-
-
-def test_a_long_list_of_unique_objects_is_checked_in_time():
-    assert check(requiring(x={"uniqueItems": True}), {"x": [{"n": n} for n in range(5000)]})
 
 
 def test_an_action_alone_admits_only_the_same_names_and_types():

@@ -9,7 +9,8 @@ from jsonschema import Draft7Validator, Draft202012Validator
 
 from signoff.errors import InvalidAction
 from signoff.schemas.actions import Action, ActionSpace, Option
-from signoff.schemas.parameters import choices, flaw, properties, resolve, standard, validator_for
+from signoff.schemas.parameters import choices, flaw, properties, resolve, standard
+from signoff.schemas.validator import Validator
 from tests.support.deciding import requiring
 
 DRAFTS = [f"http://json-schema.org/draft-0{n}/schema#" for n in (3, 4, 7)]
@@ -148,7 +149,7 @@ def test_a_draft_7_schema_means_what_it_does_to_jsonschema(part, values):
     assert standard(dict(standard(schema))) == standard(schema)
     for value in values:
         expected = Draft7Validator(schema).is_valid({"x": value})
-        assert validator_for(schema).is_valid({"x": value}) is expected
+        assert Validator(standard(schema)).holds(standard(schema), {"x": value}) is expected
 
 
 @pytest.mark.parametrize("keyword", sorted(Draft202012Validator.VALIDATORS))
