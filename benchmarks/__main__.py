@@ -18,6 +18,7 @@ NAMES = (
     "load",
     "fairness",
     "history",
+    "costly",
 )
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from typing import Any
 from signoff.channels import words
 from signoff.errors import InvalidAction, InvalidRequest
 from signoff.policies.masking import Mask
-from signoff.schemas.parameters import Schema, choices, flaw, properties, resolve, standard, type_of
+from signoff.schemas.parameters import Schema, choices, flaw, properties, resolve, standard
+from signoff.schemas.validator import type_of
 from signoff.schemas.values import is_number, parse, plain, same
 
 LEFT_OUT: Any = object()

@@ -42,7 +42,6 @@ def worker(
         logs.configure(settings.log_level)
         policies = load_policies(settings.config)
 
-        import signoff.schemas.keywords  # noqa: F401 (Or the first decision would wait for it.)
         from signoff.workers.app import run_worker
 
     run_worker(settings, policies, names, concurrency)

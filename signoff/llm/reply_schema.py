@@ -60,6 +60,7 @@ class _Narrower:
         if not isinstance(schema, dict) or depth > 20 or self._nodes > _MAX_NODES:
             raise _Inexpressible
         schema = resolve(self._root, schema)
+        self._nodes += len(encode(schema)) // 1000  # A long list of values is copied each time.
         if (values := choices(schema)) is not None:
             if not values or not all(v is None or type(v) in (str, int, bool) for v in values):
                 raise _Inexpressible

@@ -5,7 +5,8 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from datetime import timedelta
-from difflib import get_close_matches
+from difflib import SequenceMatcher, get_close_matches
+from heapq import nlargest
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -15,6 +16,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     PlainValidator,
+    ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
@@ -96,7 +98,14 @@ def suggest(word: str, known: Iterable[str]) -> str:
     """The end of a message about a name that does not exist."""
     names = list(known)
     listed = f"known: {', '.join(names[:30]) or 'none'}{', …' if len(names) > 30 else ''}"
-    close = get_close_matches(word[:80].lower(), names, n=1)
+    # The full comparison is cubic at worst, and an agent may send thousands of names.
+    rough = SequenceMatcher(b=word[:80].lower())
+
+    def shared_letters(name: str) -> float:
+        rough.set_seq1(name)
+        return rough.quick_ratio()
+
+    close = get_close_matches(word[:80].lower(), nlargest(10, names, key=shared_letters), n=1)
     return f"did you mean {close[0]!r}? ({listed})" if close else listed
 
 
@@ -187,5 +196,13 @@ DurationOrOff = Annotated[
 Name = Annotated[str, Field(min_length=1, max_length=200)]
 Tier = Annotated[int, Field(ge=1, le=4, strict=True)]
 Count = Annotated[int, Field(ge=1, strict=True)]
-JsonValue = Annotated[Any, AfterValidator(plain)]
-JsonObject = Annotated[dict[str, Any], AfterValidator(plain)]
+STORED = object()
+"""The context for validating a record, whose values were checked before they were written."""
+
+
+def _json(value: object, info: ValidationInfo) -> Any:
+    return value if info.context is STORED else plain(value)
+
+
+JsonValue = Annotated[Any, AfterValidator(_json)]
+JsonObject = Annotated[dict[str, Any], AfterValidator(_json)]

@@ -131,13 +131,13 @@ def flaw(pattern: object) -> str | None:
     if not isinstance(pattern, str):
         return "a valid regex"
     if len(pattern) > MAX_LENGTH:
-        return f"a regex of at most {MAX_LENGTH:,} characters"
+        return f"a valid regex of at most {MAX_LENGTH:,} characters"
     try:
         if not (read := _read(pattern)).linear:
             with _one_at_a_time:
                 _backtracking(read.spelled)
     except OverflowError:
-        return f"a regex whose repeats come to at most {MAX_REPEATS:,} characters"
+        return f"a valid regex whose repeats come to at most {MAX_REPEATS:,} characters"
     except Exception:  # Not only regex.error: its parser lets others through.
         return "a valid regex"
     return None

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
 
-from signoff.schemas.base import Model
+from signoff.schemas.base import STORED, Model
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import encode
 
@@ -81,9 +81,9 @@ class Record(Model):
     @classmethod
     def read(cls, data: dict[str, Any]) -> "Record":
         try:
-            return cls.model_validate(data, extra="forbid")
+            return cls.model_validate(data, extra="forbid", context=STORED)
         except ValidationError:
-            return cls.model_validate({**data, "foreign": True}, extra="allow")
+            return cls.model_validate({**data, "foreign": True}, extra="allow", context=STORED)
 
     def stored(self) -> bytes:
         """With the fields that it does not know, which no other dump has."""

@@ -24,7 +24,7 @@ policies:
 """
 REQUEST = {"policy": "refunds", "action": {"name": "pay", "arguments": {"sum": 5}}}
 NO_CLIENTS = {
-    *("anthropic", "cel_expr_python", "celery", "fastapi", "jinja2", "jsonschema", "ruamel"),
+    *("anthropic", "cel_expr_python", "celery", "fastapi", "jinja2", "re2", "ruamel"),
     *("signoff.inline", "slack_bolt", "slack_sdk", "structlog", "uvicorn"),
 }
 NO_LIBRARYS = NO_CLIENTS | {"pydantic_settings", "rich", "typer"}
