@@ -47,7 +47,10 @@ services:
   redis:
     image: redis:7.4-alpine
     # An acknowledged decision must survive a crash, and must never be evicted.
-    command: redis-server --appendonly yes --appendfsync always --maxmemory-policy noeviction
+    # Keep maxmemory to half of what the machine can spare: rewriting the log can double the use.
+    command: >-
+      redis-server --appendonly yes --appendfsync always
+      --maxmemory 1gb --maxmemory-policy noeviction
     restart: unless-stopped
     volumes:
       - redis:/data

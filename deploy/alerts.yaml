@@ -73,8 +73,7 @@ groups:
         annotations:
           summary: Jobs on {{ $labels.queue }} crash or vanish. Look for "step crashed" and killed workers.
       - alert: SignoffOutcomeUnknown
-        expr: max(signoff_unknown_outcomes) > 0
-        for: 1h
+        expr: max(signoff_unknown_outcome_oldest_seconds) > 3600
         labels: {severity: warning}
         annotations:
-          summary: Some claim has lacked an outcome throughout the last hour. See `signoff list --unknown`.
+          summary: A claim has lacked an outcome for over an hour. See `signoff list --unknown`.

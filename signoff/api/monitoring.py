@@ -14,6 +14,7 @@ from prometheus_client.metrics_core import Metric
 from signoff.channels.slack.sockets import sockets
 from signoff.errors import Unavailable
 from signoff.schemas.record import QUEUES
+from signoff.store.claims import oldest_unknown
 from signoff.store.connection import Connection
 from signoff.store.status import STAGE_BUCKETS, Tally, counters, overview
 
@@ -52,6 +53,11 @@ class _Collector:
         for name, meaning, value in (
             ("waiting", "Decisions that wait for a person.", now.open["waiting"]),
             ("unknown_outcomes", "Claims without an outcome.", now.unknown),
+            (
+                "unknown_outcome_oldest_seconds",
+                "How long the oldest of those claims has lacked one.",
+                oldest_unknown(self._redis, now.now),
+            ),
             ("workers", "Workers that have reported lately.", len(now.workers)),
             (
                 "paced_jobs",
