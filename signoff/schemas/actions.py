@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import accumulate
 from operator import itemgetter
 from typing import Annotated, Any, Self
 
@@ -30,7 +31,7 @@ from signoff.schemas.parameters import (
     standard,
     unusable,
 )
-from signoff.schemas.values import dumps, same
+from signoff.schemas.values import dumps, encode, same
 
 MAX_OPTIONS = 1_000
 BOUND = "bound_values"
@@ -105,14 +106,18 @@ class Option(_FromSdk):
         """An action made of defaults and enum values, or None if those are not enough."""
         if flaw(self.parameters):
             return None
-        required = resolve(self.parameters, self.parameters).get("required", ())
+        root = standard(self.parameters)
+        required = set(resolve(root, root).get("required", ()))
         arguments = {}
-        for name, schema in properties(self.parameters).items():
+        for name, schema in properties(root).items():
             if "default" in schema and (name in required or schema["default"] is not None):
                 arguments[name] = schema["default"]
             elif name in required and (allowed := choices(schema)):
                 arguments[name] = pick(allowed)
-        if not all(name in arguments for name in required):
+        # References can repeat one large default for every argument.
+        room = 1_000 + 4 * len(encode(self.parameters))
+        sizes = accumulate(len(encode(value)) for value in arguments.values())
+        if not required <= arguments.keys() or any(size > room for size in sizes):
             return None
         return Action(name=self.name, arguments=arguments, persona=self.persona)
 

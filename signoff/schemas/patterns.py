@@ -7,6 +7,7 @@ have no pattern.
 """
 
 import re
+from contextlib import suppress
 from threading import Lock
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ MAX_REPEATS = 100_000
 MAX_BACKTRACKING_SECONDS = 0.1
 _MAX_LINEAR_STEPS = 50_000_000
 """RE2 cannot be stopped. At worst it takes a step for each instruction and byte, of some 10 ns."""
+_MAX_UNWATCHED_STEPS = 200_000_000
+"""Of about 1 ns each."""
 _LINEAR_BYTES = 200_000
 
 _TOKEN = re.compile(rf"{ESCAPE}|{SET}|\(\?<[\w$]++>|\{{(?![0-9]*+,?+[0-9]*+\}})|\$")
@@ -159,16 +162,14 @@ def matches(pattern: str, text: str) -> bool:
 
 
 def _backtracks_to(spelled: str, text: str) -> bool:
-    # The time-out counts the whole process's time, so other threads must not run meanwhile.
-    with _one_at_a_time:
-        try:
-            return bool(
-                _backtracking(spelled).search(
-                    text, timeout=MAX_BACKTRACKING_SECONDS, concurrent=False
-                )
-            )
-        except TimeoutError:
-            raise TimeoutError("a pattern takes too long") from None
+    # It reads no clock while it scans for one set or literal, or makes a literal's tables.
+    unwatched = len(spelled) * len(text) + min(len(spelled), len(text)) ** 3 // 2
+    if unwatched <= _MAX_UNWATCHED_STEPS:
+        with _one_at_a_time, suppress(TimeoutError):
+            search = _backtracking(spelled).search
+            # The time-out counts the whole process's time, so other threads must not run.
+            return bool(search(text, timeout=MAX_BACKTRACKING_SECONDS, concurrent=False))
+    raise TimeoutError("a pattern takes too long")
 
 
 def _halves(character: str) -> str:

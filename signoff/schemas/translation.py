@@ -16,7 +16,7 @@ from signoff.schemas import patterns
 from signoff.schemas.base import dotted, suggest
 from signoff.schemas.dialects import COUNTS, NOTES, NULL, Schema, respell
 from signoff.schemas.time_limit import require_time
-from signoff.schemas.values import is_number
+from signoff.schemas.values import encode, is_number
 
 Path = tuple[str | int, ...]
 
@@ -63,6 +63,15 @@ _SHAPES: dict[str, tuple[Callable[[Any], object], str]] = {
     ),
 }
 KEYWORDS = {*_SHAPES, *_ONE, "pattern", "const", "title", "description", "format", "$comment"}
+
+
+def _is_simple(schema: Schema) -> bool:
+    """Most arguments have only a type and some words, which every dialect writes alike."""
+    return (
+        schema.keys() <= {"type", "title", "description", "format"}
+        and all(type(value) is str for value in schema.values())
+        and schema.get("type", "null") in _TYPES
+    )
 
 
 def _invalid(path: Path, problem: str) -> ValueError:
@@ -125,6 +134,8 @@ class Translation:
             return given
         if not isinstance(given, dict):
             raise _invalid(path, "must be a schema: an object, true or false")
+        if _is_simple(given):
+            return given
         if not given.keys().isdisjoint(_REFERENCES):
             base = self._index[0].get(id(given), base)
         if self._draft <= 7 and given.get("$ref") is not None:  # These drafts read it alone.
@@ -221,6 +232,7 @@ def _entries(part: Any) -> int:
     if not isinstance(part, dict):
         return 0
     own = sum(len(value) if isinstance(value, dict | list) else 1 for value in part.values())
+    own += len(encode([part.get("default"), part.get("const"), part.get("enum")])) // 50
     return own + sum(map(_entries, (*part.get("anyOf", ()), *part.get("oneOf", ()))))
 
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from signoff.schemas.dialects import Schema
 from signoff.schemas.patterns import matches
 from signoff.schemas.time_limit import require_time
-from signoff.schemas.values import canonical, encode
+from signoff.schemas.values import canonical, encode, same
 
 Path = tuple[str | int, ...]
 Parts = Iterable[tuple[str | int | None, Any, Any]]
@@ -245,7 +245,7 @@ _TESTS: dict[str, dict[str, Callable[..., object]]] = {
     "any": {
         "type": lambda _, wanted, value, __: has_type(value, wanted),
         "enum": lambda check, values, value, _: check.lists(values, value),
-        "const": lambda _, only, value, __: _identity(only) == _identity(value),
+        "const": lambda _, only, value, __: same(only, value),
         "not": lambda check, part, value, _: not check.holds(part, value),
         "anyOf": lambda check, variants, value, _: any(check.fits(one, value) for one in variants),
         "oneOf": _one_of,

@@ -138,6 +138,23 @@ def test_a_pattern_means_the_same_whichever_engine_runs_it(pattern, text):
         assert patterns.matches(pattern, text) is bool(regex.search(pattern, text))
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    ["a" * 19_000 + "(?=b)", "[" + "".join(chr(0x400 + 2 * n) for n in range(9_000)) + "](?=b)"],
+    ids=["literal", "set"],
+)
+def test_a_scan_that_no_time_out_would_stop_is_not_begun(pattern):
+    with pytest.raises(InvalidAction, match="a pattern takes too long"):
+        check(requiring(x={"pattern": pattern}), {"x": "a" * 900_000})
+
+
+@pytest.mark.parametrize(("members", "length"), [(3_000, 500_000), (100, 5_000)])
+def test_one_large_default_is_not_copied_for_every_argument(members, length):
+    links = {f"m{n}": {"$ref": "#/$defs/a"} for n in range(members)}
+    schema = {"properties": links, "$defs": {"a": {"default": "x" * length}}}
+    assert Option(name="act", parameters=schema).fill() is None
+
+
 def test_compiled_patterns_are_not_hoarded():
     compiled = [weakref.ref(patterns._backtracking(f"[0-9a-f]{{{5_000 + n}}}")) for n in range(12)]
     assert 0 < sum(sys.getsizeof(kept()) for kept in compiled if kept()) < 8_000_000
