@@ -71,11 +71,11 @@ local function next_turn(turns, taker, front)
   return turn
 end
 
+-- LINSERT searches from the back, so near the front it is cheaper to push those ahead again.
 local function insert(queue, place, message)
-  if place > 64 then
+  if place > math.min(4000, 64 + redis.call('LLEN', queue) / 50) then
     return redis.call('LINSERT', queue, 'AFTER', message_at(queue, place), message)
   end
-  -- LINSERT would search the whole list from the back.
   local ahead = place > 1 and redis.call('LRANGE', queue, 1 - place, -1) or {}
   redis.call('LTRIM', queue, 0, -place)
   redis.call('RPUSH', queue, message, unpack(ahead))
