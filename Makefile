@@ -31,7 +31,9 @@ chaos: .venv/.stamp-dev
 # All of them take about 45 minutes. For some: make bench ONLY="chain inline"
 bench: .venv/.stamp-dev
 	@scripts/install-redis.sh
-	$(INSTALL) -e '.[bench]'
+	@# agent-governance-toolkit-core needs an older cryptography than the one that is pinned.
+	@grep -v '^cryptography==' constraints.txt >.venv/bench-constraints.txt
+	$(subst constraints.txt,.venv/bench-constraints.txt,$(INSTALL)) -e '.[bench]'
 	$(BIN)/python -m benchmarks $(ONLY)
 
 check-deploy:

@@ -12,6 +12,7 @@ NAMES = (
     "chain",
     "durable",
     "inline",
+    "rules",
     "startup",
     "scaling",
     "parked",
