@@ -32,6 +32,7 @@ class Settings(BaseSettings):
     max_stored: Annotated[ByteSize, Field(gt=0)] | None = None
     audit_key: SecretStr | None = None
     retention: DurationOrOff = timedelta(days=90)
+    step_timeout: Duration = timedelta(minutes=2)
     lease: Duration = timedelta(seconds=8)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 

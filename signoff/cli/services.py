@@ -4,6 +4,7 @@ import os
 import socket
 import time
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from signoff.cli import processes
 from signoff.cli.loading import for_good
 from signoff.cli.output import err
 from signoff.errors import ConfigError, SignoffError
-from signoff.policies.config import load_policies
+from signoff.policies.config import load_policies, policies_in, read_spec
 from signoff.schemas.base import suggest
 from signoff.schemas.record import QUEUES
 from signoff.settings import load_settings
@@ -30,7 +31,12 @@ _NO_SLACK = "Slack is off: answer with `signoff inbox --as NAME`. "
 
 def worker(
     queues: Annotated[str, typer.Option(help="Separated by commas.")] = ",".join(QUEUES),
-    concurrency: Annotated[int, typer.Option(min=1, max=1000, help="Tasks at once.")] = 16,
+    concurrency: Annotated[
+        int, typer.Option(min=1, max=1000, help="Tasks at once, from each queue.")
+    ] = 16,
+    hostname: Annotated[
+        str | None, typer.Option(help="Its name in Celery's tools, such as celery@%h.")
+    ] = None,
 ) -> None:
     """Run a worker."""
     names = list(dict.fromkeys(name.strip().lower() for name in queues.split(",")))
@@ -40,11 +46,11 @@ def worker(
     settings = load_settings()
     with for_good():
         logs.configure(settings.log_level)
-        policies = load_policies(settings.config)
+        load = partial(policies_in, settings.config, read_spec(settings.config))
 
         from signoff.workers.app import run_worker
 
-    run_worker(settings, policies, names, concurrency)
+    run_worker(settings, load, names, concurrency, hostname=hostname)
 
 
 def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:

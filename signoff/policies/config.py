@@ -62,8 +62,11 @@ class BadFile(ConfigError):
 
 def load_policies(path: str | Path = "signoff.yaml") -> dict[str, Policy]:
     """The policies in a configuration file, by name. Modules beside it become importable."""
-    path = Path(path)
-    policies, problems = build_policies(path, read_spec(path))
+    return policies_in(Path(path), read_spec(Path(path)))
+
+
+def policies_in(path: Path, spec: ConfigSpec) -> dict[str, Policy]:
+    policies, problems = build_policies(path, spec)
     if problems:
         raise BadFile(*point_at(path, problems))
     return policies

@@ -37,10 +37,11 @@ def message(decision_id: str, job: Job) -> bytes:
     )
 
 
-def contents(raw: bytes) -> tuple[str, int]:
-    """The decision's id and the ticket's number."""
-    (decision_id, number), _, _ = decode(b64decode(decode(raw)["body"]))
-    return str(decision_id), int(number)
+def contents(raw: bytes) -> tuple[str, int, str]:
+    """The decision's id, the ticket's number, and the message's own id."""
+    envelope = decode(raw)
+    (decision_id, number), _, _ = decode(b64decode(envelope["body"]))
+    return str(decision_id), int(number), str(envelope["headers"]["id"])
 
 
 def stamp_of(raw: bytes) -> float:

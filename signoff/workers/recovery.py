@@ -26,6 +26,15 @@ def lost(record: Record, job: Job, now: datetime, *, cause: str) -> Write:
     return replace(_again(record, job, now, cause), commands=[increment("jobs_lost", job.queue)])
 
 
+def given_up(record: Record, job: Job, now: datetime, *, cause: str) -> Write:
+    """For a job that is known to hang. A step would only hang the next worker, so it fails."""
+    if lane_of(job.queue) != "step":
+        return lost(record, job, now, cause=cause)
+    why = Reason(f"its {job.queue} step was given up", cause)
+    failed = stepped(record, move(record.decision, now, Edge.FAIL, why), now)
+    return replace(failed, commands=[increment("jobs_lost", job.queue)])
+
+
 def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     lane, losses = lane_of(job.queue), job.losses + 1
     if lane == "step" and losses >= MAX_LOSSES:

@@ -1,6 +1,5 @@
 """The queue driver's three steps: load, call one function, save if nothing has changed."""
 
-import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -26,7 +25,7 @@ from signoff.store.precedents import assume_none, read_precedents
 from signoff.store.status import increment
 from signoff.workers.leases import Leases, Loaded, persistently
 from signoff.workers.model_gate import ModelGate, held_since
-from signoff.workers.recovery import SUSPECT_AFTER, postponed, stepped, without_policy
+from signoff.workers.recovery import stepped, without_policy
 
 
 class Stages:
@@ -44,26 +43,9 @@ class Stages:
         self._claude = claude
         self._model = model
         self._model_timeout = model_timeout
-        self._suspect = threading.Lock()
         self._gate = ModelGate(leases, calls_per_minute)
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
-        """A job that kills its worker takes all the others in hand with it, and they look alike.
-
-        So those that have been lost repeatedly run one at a time, and only the guilty one fails.
-        """
-        job = ticket.job_in(loaded[0])
-        if job is None or job.losses < SUSPECT_AFTER:
-            return self._step(queue, ticket, loaded)
-        if not self._suspect.acquire(blocking=False):
-            self._leases.change(ticket, postponed, loaded)
-            return None
-        try:
-            return self._step(queue, ticket, loaded)
-        finally:
-            self._suspect.release()
-
-    def _step(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         policy = self._policies.get(loaded[0].decision.policy)
         if policy is None:
             known = sorted({*self._policies, *self._leases.store.policies()})

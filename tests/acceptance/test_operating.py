@@ -18,7 +18,7 @@ from signoff.cli import app
 from signoff.errors import NotFound, Unavailable
 from signoff.store.connection import Connection
 from signoff.store.status import Tally, counters
-from signoff.workers.broker import celery_app
+from signoff.workers.broker import App
 from tests.support.claude_server import error
 from tests.support.slack_user import SlackUser
 from tests.support.stack import ROOT, RedisServer, Stack
@@ -404,7 +404,7 @@ def test_a_bad_certificate_or_password_is_refused_without_being_shown(locked, sp
 def test_celery_refuses_an_untrusted_certificate_too(locked):
     with (
         closing(Connection(locked.untrusted)) as redis,
-        celery_app(redis).connection_for_read() as broker,
+        App(redis).connection_for_read() as broker,
         pytest.raises(Exception, match="certificate verify failed"),
     ):
         broker.connect()
@@ -420,7 +420,7 @@ def test_celery_logs_in_as_a_named_user_over_a_socket(tmp_path_factory):
         redis = exits.enter_context(closing(Connection(url)))
         until((folder / "r").exists)
         redis.call("LPUSH", "llm", "message")
-        broker = exits.enter_context(celery_app(redis).connection_for_read())
+        broker = exits.enter_context(App(redis).connection_for_read())
         assert broker.default_channel.client.llen("llm") == 1
 
 

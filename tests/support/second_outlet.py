@@ -52,4 +52,4 @@ if __name__ == "__main__":
     settings = load_settings()
     logs.configure(settings.log_level)
     relay = Relay(Store(settings.find_redis()), sys.argv[1])
-    run_worker(settings, load_policies(settings.config), QUEUES, SLOTS, [relay])
+    run_worker(settings, partial(load_policies, settings.config), QUEUES, SLOTS, [relay])

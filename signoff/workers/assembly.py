@@ -1,0 +1,66 @@
+"""A worker's tasks, made from its settings: once for itself, and once for its quarantine."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
+
+from signoff import logs
+from signoff.errors import Unavailable
+from signoff.policies.policy import Policy
+from signoff.schemas.llm import LlmClient
+from signoff.settings import Settings, reveal
+from signoff.store.decisions import Store
+from signoff.store.jobs import Ticket
+from signoff.workers.handover import Handover
+from signoff.workers.leases import Leases
+from signoff.workers.quarantine import Quarantine
+from signoff.workers.stages import Stages
+from signoff.workers.tasks import Run, Task, task_for
+from signoff.workers.watchdog import Watchdog
+
+Load = Callable[[], Mapping[str, Policy]]
+"""It must pickle, and give the same policies whatever has become of their file."""
+
+
+class Assembly:
+    def __init__(self, settings: Settings, load: Load, outlets: Sequence[str], slots: int) -> None:
+        self.policies = load()
+        key = reveal(settings.audit_key)
+        self.store = Store(settings.find_redis(), audit_key=key, worker=True, outlets=outlets)
+        self.leases = Leases(self.store, settings.lease)
+        self.watchdog = Watchdog(self.leases, settings.step_timeout, settings.model_timeout)
+        self.claude = cache(partial(_claude, settings))
+        calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
+        self.stages = Stages(
+            self.leases, self.policies, self.claude, settings.model, calls, seconds
+        )
+        self._handover = Handover(self.store, most=slots)
+        again = partial(_in_quarantine, settings, load, outlets)
+        self._quarantine = Quarantine(self.leases, again, settings.step_timeout)
+
+    def task(self, queue: str, run: Run, *, in_quarantine: bool = False) -> Task:
+        quarantine = None if in_quarantine else self._quarantine
+        return task_for(queue, run, self.leases, self._handover, self.watchdog, quarantine)
+
+
+def _claude(settings: Settings) -> LlmClient:
+    from signoff.llm.claude import claude_for  # A second to import, which most never need.
+
+    return claude_for(settings)
+
+
+def _in_quarantine(
+    settings: Settings, load: Load, outlets: Sequence[str]
+) -> Callable[[str, Ticket], None]:
+    """The worker goes on renewing the leases of these steps, and watching their time."""
+    logs.configure(settings.log_level)
+    parts = Assembly(settings, load, outlets, slots=0)
+
+    def run(queue: str, ticket: Ticket) -> None:
+        parts.task(queue, parts.stages.run, in_quarantine=True)(
+            ticket.decision_id, ticket.number, ""
+        )
+        with suppress(Unavailable):
+            parts.leases.tally.flush()
+
+    return run

@@ -1,0 +1,80 @@
+"""The threads that take one queue's messages.
+
+Each queue has slots of its own, so slow model calls never keep a quick step waiting. A message
+leaves Redis only when a slot is free for it, so the order and the length of the list stay true.
+"""
+
+import threading
+from collections.abc import Callable
+from threading import Event, Thread
+
+from signoff.errors import Unavailable
+from signoff.logs import log
+from signoff.store.connection import Connection
+
+
+class Slots:
+    def __init__(
+        self,
+        redis: Connection,
+        queue: str,
+        handle: Callable[[bytes], None],
+        most: int,
+        stopping: Event,
+    ) -> None:
+        self._redis = redis
+        self._queue = queue
+        self._handle = handle
+        self._most = most
+        self._stopping = stopping
+        self._threads: set[Thread] = set()
+        self._busy: set[Thread] = set()
+        self._changed = threading.Condition()
+        self._listening = threading.Lock()
+        """One idle thread waits at Redis, however many slots there are."""
+
+    def start(self) -> None:
+        """Add a thread, if all are busy and there is room."""
+        with self._changed:
+            if len(self._busy) == len(self._threads) < self._most:
+                self._threads.add(thread := Thread(target=self._serve, daemon=True))
+                thread.start()
+
+    def abandon(self, thread: Thread) -> None:
+        """Give a stuck thread's slot to another, and never wait for it."""
+        with self._changed:
+            self._threads.discard(thread)
+            self._busy.discard(thread)
+            self._changed.notify_all()
+            if not self._stopping.is_set():
+                self.start()
+
+    def join(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._threads)
+
+    def _serve(self) -> None:
+        me = threading.current_thread()
+        try:
+            while me in self._threads and (message := self._take()) is not None:
+                with self._changed:
+                    self._busy.add(me)
+                    self.start()
+                self._handle(message)
+                self._busy.discard(me)
+        except Exception:  # Its message is recovered like that of a killed worker.
+            log.exception("slot crashed", stage=self._queue)
+            self._stopping.wait(0.25)
+        finally:
+            self.abandon(me)
+
+    def _take(self) -> bytes | None:
+        with self._listening:
+            while not self._stopping.is_set():
+                try:
+                    if taken := self._redis.call("BRPOP", self._queue, 1):
+                        message: bytes = taken[1]
+                        return message
+                except Unavailable:  # The sweeper says so, and sends again what was lost.
+                    self._stopping.wait(0.25)
+        return None
