@@ -11,6 +11,7 @@ x-environment: &environment
 x-worker-environment: &worker-environment
   <<: *environment
   SIGNOFF_LEASE:
+  SIGNOFF_STEP_TIMEOUT:
   SIGNOFF_RETENTION:
   SIGNOFF_MAX_STORED:
 
@@ -105,6 +106,7 @@ services:
       <<: *worker-environment
       SIGNOFF_MODEL:
       SIGNOFF_MODEL_PROVIDER:  # Add that cloud's variables here too.
+      SIGNOFF_VERTEX_TOKEN:
       SIGNOFF_MODEL_TIMEOUT:
       SIGNOFF_MODEL_CALLS_PER_MINUTE:
       ANTHROPIC_API_KEY:

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 from celery import Celery
+from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
 
 from signoff.store.connection import Connection
@@ -38,9 +39,7 @@ class App(Celery):  # type: ignore[misc]
     """Deaf to CELERY_* variables. They are another application's, perhaps one that a check uses."""
 
     def __init__(self, redis: Connection) -> None:
-        super().__init__(
-            "signoff", loader=_Loader, backend="disabled", set_as_current=False, fixups=[]
-        )
+        super().__init__("signoff", loader=_Loader, set_as_current=False, fixups=[])
         address = _address(redis)
         self._url = address["broker_url"]
         self.conf.update(
@@ -62,6 +61,9 @@ class App(Celery):  # type: ignore[misc]
             worker_enable_prefetch_count_reduction=False,
             worker_redirect_stdouts=False,
         )
+
+    def _get_backend(self) -> DisabledBackend:
+        return DisabledBackend(self)
 
     def connection_for_read(self, url: object = None, **options: Any) -> Any:
         return super().connection_for_read(self._url, **options)

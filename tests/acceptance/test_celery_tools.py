@@ -55,6 +55,7 @@ def inspect(stack, what):
 
 def test_another_applications_variables_are_ignored(stack):
     assert stack.ended(stack.submit("plain", "go")).status == "approved"
+    assert inspect(stack, "active") == []
     assert {json.loads(line)["level"] for line in stack.logs.splitlines()} == {"info"}
 
 
