@@ -15,6 +15,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A server cannot reach Redis. Run `signoff doctor`.
+      - alert: SignoffRedisNotWritable
+        expr: min(signoff_redis_writable) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis answers, but saves nothing or lacks replicas. `signoff doctor` says why.
       - alert: SignoffRedisNearlyFull
         expr: max(signoff_redis_used_bytes) / (max(signoff_redis_limit_bytes) > 0) > 0.8
         for: 10m

@@ -12,8 +12,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.metrics_core import Metric
 
 from signoff.channels.slack.sockets import sockets
-from signoff.errors import Unavailable
+from signoff.errors import ConfigError, Unavailable
 from signoff.schemas.record import QUEUES
+from signoff.store import health
 from signoff.store.claims import oldest_unknown
 from signoff.store.connection import Connection
 from signoff.store.status import STAGE_BUCKETS, Tally, counters, overview
@@ -38,13 +39,17 @@ _ZEROS: dict[tuple[str, ...], float] = {
 
 class _Collector:
     def __init__(self, redis: Connection) -> None:
-        self._redis = redis
+        self._confirming = redis
+        self._redis = redis.unconfirmed()
 
     def collect(self) -> Iterator[Metric]:
         found: list[Metric] = []
-        with suppress(Unavailable):
+        with suppress(Unavailable, ConfigError):
             found = [*self._gauges(), *self._counters()]
         yield GaugeMetricFamily("signoff_redis_up", "Whether Redis answers.", bool(found))
+        if found:
+            writable = not health.trouble(self._confirming)
+            yield GaugeMetricFamily("signoff_redis_writable", "Whether it saves.", writable)
         yield from found
 
     def _gauges(self) -> Iterator[Metric]:
@@ -109,7 +114,7 @@ class _Collector:
 
 def routes(redis: Connection, tally: Tally) -> APIRouter:
     async def flush() -> None:
-        with suppress(Unavailable):
+        with suppress(Unavailable, ConfigError):
             await asyncio.to_thread(tally.flush)
 
     async def keep_flushing() -> None:
@@ -134,10 +139,10 @@ def routes(redis: Connection, tally: Tally) -> APIRouter:
         """The process is up, whatever the state of Redis."""
         return {"ok": True}
 
-    @router.get("/readyz", responses={503: {"description": "Redis cannot be reached"}})
+    @router.get("/readyz", responses={503: {"description": "Redis cannot save a decision"}})
     def ready() -> dict[str, bool]:
         """It can take requests. Neither workers nor Slack are needed for that."""
-        redis.call("DBSIZE")  # Unlike PING or TIME, it is refused while Redis loads its data.
+        health.check(redis)
         return {"ok": True}
 
     @router.get("/metrics", response_class=Response)

@@ -20,6 +20,7 @@ from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
 from signoff.logs import log
 from signoff.settings import Settings, reveal
+from signoff.store import health
 from signoff.store.status import Tally
 
 
@@ -55,8 +56,10 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     # A quick request changes threads dozens of times, and waits this long behind a busy one.
     sys.setswitchinterval(0.001)
+    app = create_app(settings)
+    health.refuse_unsupported(app.state.store)
     config = uvicorn.Config(
-        create_app(settings),
+        app,
         log_config=None,
         access_log=False,
         timeout_graceful_shutdown=5,

@@ -20,7 +20,7 @@ from signoff.policies.lint import lint
 from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
-from signoff.store import keys
+from signoff.store import health, keys
 from signoff.store.connection import Connection
 from signoff.store.status import SILENT_FOR, memory
 
@@ -76,11 +76,37 @@ def _redis(settings: Settings) -> Findings:
     redis = Connection(settings.find_redis())
     now = redis.now()
     yield "ok", f"answers at {redis.address}"
+    trouble, nearly_full = health.trouble(redis), memory(redis).warning
+    if trouble or nearly_full:
+        yield "error" if trouble else "warning", " ".join(filter(None, (trouble, nearly_full)))
+    if not trouble:
+        yield from _replication(redis)
     yield from _durability(redis)
-    if (room := memory(redis)).warning:
-        yield "error" if room.used >= room.limit else "warning", room.warning
-    if not redis.call("ZCOUNT", keys.POLICIES, now.timestamp() - SILENT_FOR, "+inf"):
+    since = now.timestamp() - SILENT_FOR
+    # A Redis that takes no writes takes no worker's report either.
+    if not trouble and not redis.call("ZCOUNT", keys.POLICIES, since, "+inf"):
         yield "warning", "no worker is running; start one with `signoff worker` or `signoff up`"
+
+
+def _replication(redis: Connection) -> Findings:
+    have, wanted = 0, redis.replicas
+    with suppress(Unavailable):
+        have = redis.call("INFO", "replication").get("connected_slaves", 0)
+    if redis.sentinels:
+        yield (
+            "ok",
+            "the sentinels name {}:{} as the primary".format(*redis.sentinels.discover_master()),
+        )
+    if redis.sentinels and wanted:
+        yield "ok", f"each write waits for every replica that may be promoted, at least {wanted}"
+    elif have > wanted:
+        yield (
+            "warning",
+            f"each write waits for {wanted} of its {have} replicas, so promoting another can lose "
+            f"answers and claims; put ?replicas={1 if redis.sentinels else have} in the URL",
+        )
+    elif wanted:
+        yield "ok", f"each write waits for {wanted} of its replicas"
 
 
 def _durability(redis: Connection) -> Findings:
@@ -173,7 +199,7 @@ def _socket_mode(settings: Settings, app_token: str) -> Findings:
     else:
         yield "ok", "Socket Mode connects from here"
     with suppress(SignoffError):  # Redis has rows of its own.
-        redis = Connection(settings.find_redis())
+        redis = Connection(settings.find_redis()).unconfirmed()
         servers = sockets(redis, redis.now())
         for state in servers:
             yield "ok" if state.connected else "error", state.summary

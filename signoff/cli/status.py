@@ -12,7 +12,7 @@ from signoff.cli.connect import open_store
 from signoff.cli.output import AsJson, complain, emit, local, out, table
 from signoff.schemas.decision import Decision, Status
 from signoff.settings import load_settings
-from signoff.store import keys
+from signoff.store import health, keys
 from signoff.store.pauses_and_limits import pauses
 from signoff.store.shares import megabytes
 from signoff.store.status import Overview, overview
@@ -27,17 +27,19 @@ def status(
     json: AsJson = False,
 ) -> None:
     """Show the workers, the queues, and what is waiting."""
-    store = open_store()
+    confirming = open_store()
+    store = confirming.unconfirmed()
     found = overview(store)
     if check:
         if not any(worker.host == socket.gethostname() for worker in found.workers):
             complain("no worker on this host has reported lately")
             raise typer.Exit(1)
         return
-    paused, servers = pauses(store), sockets(store, found.now)
+    paused, servers, trouble = pauses(store), sockets(store, found.now), health.trouble(confirming)
     if json:
         lists = {"sockets": servers, "pauses": paused}
-        emit(found.model_dump() | {k: [one.model_dump() for one in v] for k, v in lists.items()})
+        dumped = {name: [one.model_dump() for one in items] for name, items in lists.items()}
+        emit(found.model_dump() | dumped | {"redis_trouble": trouble})
         return
     newest = islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
     # One may have been answered between reading the index and reading its record.
@@ -58,6 +60,8 @@ def status(
         notes.append(f"{found.unknown} claimed without an outcome: `signoff list --unknown`.")
     for note in notes:
         out.print(words.prose(note), style="yellow")
+    if trouble:
+        out.print(words.prose(f"Nothing can be saved. {trouble}"), style="bold red")
 
 
 def _print(found: Overview, waiting: list[Decision]) -> None:

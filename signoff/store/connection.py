@@ -7,8 +7,7 @@ gave that reply. That holds for reads too, so nobody acts on a write that a fail
 import copy
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from importlib.resources import files
@@ -50,6 +49,8 @@ class Connection:
         self.redis = redis.Redis.from_pool(pool)
         """For subscriptions. It follows the primary, but waits for no replica."""
         self.links = Links(pool, self.sentinels, self.address)
+        self.in_doubt = False
+        """Whether a command has failed since `health` last found all well."""
 
     def unconfirmed(self) -> Self:
         """The same without waiting for replicas, for figures that must be had during an outage."""
@@ -104,14 +105,6 @@ class Connection:
         if self.sentinels:
             self.sentinels.close()
 
-    @contextmanager
-    def reachable(self) -> Iterator[None]:
-        """For direct use of `redis`."""
-        try:
-            yield
-        except redis.RedisError as error:
-            raise self._unavailable(error) from None
-
     def _one(self, reply: Any, command: Command) -> Any:
         if isinstance(reply, redis.RedisError):
             raise self._unavailable(reply)
@@ -135,6 +128,7 @@ class Connection:
             if not isinstance(error, _Demoted):
                 raise self._unavailable(error) from None
             # The address may lead to the new primary by now.
+            self.links.demotions += 1
             self.redis.connection_pool.disconnect(inuse_connections=False)
             if again and error.untouched:
                 return self._exchange(commands, confirm, again=False)
@@ -155,6 +149,7 @@ class Connection:
             if have >= wanted:
                 return replies
             if time.monotonic() > deadline:
+                self.in_doubt = True
                 raise Unavailable(
                     f"Redis at {self.address} has {have} of the {wanted} replicas that must "
                     "confirm each write; check the replicas, or wait for the failover to end"
@@ -173,6 +168,7 @@ class Connection:
         return max(self.replicas, self.sentinels.promotable((link.host, link.port), replication))
 
     def _unavailable(self, error: redis.RedisError) -> Unavailable:
+        self.in_doubt = True
         if isinstance(error, redis.AuthenticationError):
             return Unavailable(
                 f"Redis at {self.address} refused the password; check SIGNOFF_REDIS_URL"

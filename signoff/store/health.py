@@ -1,5 +1,7 @@
 """Whether Redis can take a durable write, for `/readyz`, `doctor`, `status` and the metrics."""
 
+from contextlib import suppress
+
 from signoff.errors import Unavailable
 from signoff.store.connection import Connection
 
@@ -11,6 +13,19 @@ def check(redis: Connection) -> None:
     With XX on a key that does not exist, Redis judges the write and then stores nothing.
     """
     redis.commit([], [("SET", "signoff:probe", "", "XX")])
+    redis.in_doubt = False
+
+
+def recheck(redis: Connection) -> None:
+    """`check`, but only if a command has failed since the last."""
+    if redis.in_doubt:
+        check(redis)
+
+
+def refuse_unsupported(redis: Connection) -> None:
+    """Raise ConfigError for a Redis that Signoff cannot use. One that is down may yet come up."""
+    with suppress(Unavailable):
+        redis.now()
 
 
 def trouble(redis: Connection) -> str | None:

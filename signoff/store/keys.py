@@ -38,7 +38,8 @@
     propose, llm, approve, notify    Celery's lists of messages
     OUTLET                  list     the same, for each outlet after the first
 
-Waiting clients listen on the channel signoff:wake, which carries the ids that have ended.
+Waiting clients listen on the channel signoff:wake, which carries the ids that have ended. The
+channel signoff:confirm and the key signoff:probe are written to, and never hold anything.
 """
 
 import hashlib

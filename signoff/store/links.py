@@ -32,6 +32,8 @@ class Links:
         self._idle: list[tuple[Link, float]] = []
         self._pid = os.getpid()
         self._vetted = False
+        self.demotions = 0
+        """How often a socket has turned out to lead to a replica."""
 
     def take(self) -> Link:
         if self._pid != os.getpid():  # After a fork, they are the parent's.

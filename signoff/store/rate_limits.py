@@ -18,6 +18,7 @@ from signoff.store.connection import Connection, Guard
 from signoff.store.decisions import Write
 from signoff.store.jobs import BAND, Ticket
 
+_ROOM = (files("signoff.store") / "rate_limit.lua").read_text()
 _RELEASE_AT_ONCE = 50
 _HEAD_START = 2.0
 """An agent that joins a line goes before those who had a turn within so many seconds."""
@@ -48,9 +49,6 @@ class RateLimit(Model):
 class RateLimits:
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
-        self._room = redis.redis.register_script(
-            (files("signoff.store") / "rate_limit.lua").read_text()
-        )
 
     def enter(self, limit: RateLimit, record: Record, job: Job, priority: int = 0) -> bool:
         """Whether the call may be made now. Nobody passes those who are already in line."""
@@ -117,8 +115,7 @@ class RateLimits:
         names = [keys.rate_limit(window.name, "calls") for window in limit.windows]
         sizes = [n for w in limit.windows for n in (w.calls, max(1, round(w.seconds * 1000)))]
         gate = [limit.key("shut"), limit.key("ramp")]
-        with self._redis.reachable():
-            return int(self._room([*gate, *names], [call, hold, *sizes]))
+        return int(self._redis.evaluate(_ROOM, [*gate, *names], [call, hold, *sizes]))
 
 
 def join_line(

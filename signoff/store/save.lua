@@ -120,7 +120,8 @@ local function count(_, sums, key, agent, record, lines, coming)
   return redis.call('ZREMRANGEBYSCORE', sums, '-inf', 0)
 end
 
-local own = {SEND = send, COUNT = count}
+-- A user who may not publish has still saved. Those who wait then look for themselves.
+local own = {SEND = send, COUNT = count, PUBLISH = redis.pcall}
 
 local function run()
   local first, last = at + 1, at + tonumber(ARGV[at])

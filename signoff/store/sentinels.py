@@ -34,7 +34,8 @@ State = dict[str, Any]
 class _Report:
     at: float
     primary: Address
-    replicas: frozenset[Address]
+    replicas: dict[Address, int]
+    """Each with how far it has got, by which Sentinel chooses among them."""
     down: frozenset[Address]
     """Those that no sentinel would promote."""
     former: frozenset[Address]
@@ -62,7 +63,7 @@ class Sentinels:
         self._asked_at = -_ASK_EVERY
         self._report: _Report | None = None
         self._trouble = ""
-        self._links: tuple[_Report | None, dict[Address, str]] = None, {}
+        self._counted: tuple[_Report | None, int] = None, 0
 
     def pool(self) -> redis.ConnectionPool:
         """Each of its connections is made to the primary of that moment."""
@@ -81,14 +82,11 @@ class Sentinels:
             raise redis.ConnectionError("the sentinels have named another primary")
         if time.monotonic() - report.at > _TRUSTED_FOR:  # Any of them may have come back since.
             return len(report.replicas)
-        seen_with, links = self._links
-        if seen_with is not report:
-            listed = (one for one in replication().values() if isinstance(one, dict))
-            links = {(str(one["ip"]), one["port"]): one["state"] for one in listed}
-            self._links = report, links
-        # One that is still taking its first copy cannot confirm, and Sentinel prefers any other.
-        copying = {replica for replica, state in links.items() if state != "online"}
-        return len(report.replicas - report.down - copying - (report.former - links.keys()))
+        counted_with, count = self._counted
+        if counted_with is not report:
+            count = len(_candidates(report, replication()))
+            self._counted = report, count
+        return count
 
     def _latest(self) -> _Report:
         """While one thread asks, or if no sentinel answers, the last report stands."""
@@ -143,13 +141,27 @@ class Sentinels:
         ]
         # One that has just been promoted also calls itself a primary, but was seen to follow one.
         former = [r for r in replicas if (r["role-reported"], r["master-host"]) == ("master", "?")]
-        groups = (replicas, down, former) if in_touch else (replicas, [], [])
-        sets = (frozenset(map(_address, group)) for group in groups)
-        return _Report(at, _address(primary), *sets), in_touch
+        offsets = {_address(one): int(one["slave-repl-offset"]) for one in replicas}
+        sets = (frozenset(map(_address, group if in_touch else [])) for group in (down, former))
+        return _Report(at, _address(primary), offsets, *sets), in_touch
 
     def close(self) -> None:
         for client in self._clients:
             client.close()
+
+
+def _candidates(report: _Report, replication: State) -> set[Address]:
+    listed = (one for one in replication.values() if isinstance(one, dict))
+    links = {(str(one["ip"]), one["port"]): one["state"] for one in listed}
+    # One that is taking a whole copy cannot confirm, and Sentinel prefers any that has got further.
+    # But it keeps the offset of its old history meanwhile, which may be the greatest of all.
+    lead = min(max(report.replicas.values(), default=0), replication.get("master_repl_offset", 0))
+    copying = {
+        replica
+        for replica, offset in report.replicas.items()
+        if links.get(replica, "online") != "online" and offset < lead
+    }
+    return report.replicas.keys() - report.down - copying - (report.former - links.keys())
 
 
 def _state(words: list[bytes]) -> State:
