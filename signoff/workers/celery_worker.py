@@ -44,6 +44,10 @@ class _BroadcastsOnly:
 
     _delete = _new_queue
 
+    def _size(self, queue: str) -> int:
+        """Asked only while declaring, in a transaction, which a full Redis refuses too."""
+        return 0
+
 
 class _Connection(kombu.Connection):  # type: ignore[misc]
     def create_transport(self) -> Any:

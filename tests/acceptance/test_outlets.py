@@ -242,7 +242,7 @@ def test_slack_alone_adds_nothing_to_an_automatic_decision(tmp_path):
 
         stored = stack.redis.hgetall(keys.decision(decision.id))
         record = json.loads(stored[b"record"])
-        assert stored.keys() == {b"version", b"record"}
+        assert stored.keys() == {b"version", b"record", b"size", b"trail", b"coming"}
         assert record.keys() == {"format", "version", "nonce", "decision", "chain"}
         assert record["version"] == 4
         assert stack.redis.info("commandstats")["cmdstat_lpush"]["calls"] == 2
