@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import httpx2
 
 from benchmarks.measuring import subfolder, timed
+from signoff import load_policies
 from tests.support.stack import Stack
 
 CONFIG = """
@@ -128,7 +129,8 @@ class _Callers:
 
     def __init__(self, stack: Stack, http: httpx2.Client) -> None:
         self._stack, self._http = stack, http
-        self._tokens = {name: stack.token(name) for name in ("costly", "quiet")}
+        policies = load_policies(stack.config_file)
+        self._tokens = {name: stack.token(name, *policies) for name in ("costly", "quiet")}
         self._tokens["alice"] = stack.token("alice", kind="approver")
 
     def send(self, who: str, path: str, body: bytes | None = None) -> bytes:

@@ -122,6 +122,9 @@ class Option(_FromSdk):
         return Action(name=self.name, arguments=arguments, persona=self.persona)
 
 
+_BLANK = Option.model_construct(name="")
+"""Copied for what needs no validation."""
+
 Options = Annotated[
     tuple[Option, ...],
     Field(max_length=MAX_OPTIONS, fail_fast=True),
@@ -160,8 +163,8 @@ class ActionSpace(_FromSdk):
     @classmethod
     def of(cls, action: Action) -> Self:
         """The space of an action that came alone."""
-        parameters = infer(action.arguments)
-        option = Option(name=action.name, parameters=parameters, persona=action.persona)
+        known = {"name": action.name, "persona": action.persona}
+        option = _BLANK.model_copy(update={**known, "parameters": infer(action.arguments)})
         return cls(options=(option,))
 
     @property
