@@ -24,8 +24,9 @@ class Connections(httpx2.Client):
             pool = self._idle.pop()  # The last one used is the likeliest to be still connected.
         except IndexError:
             pool = anthropic.DefaultHttpxClient(verify=self._tls)
+        options["stream"] = False
         try:
-            return pool.send(request, **options | {"stream": False})
+            return pool.send(request, **options)
         finally:
             self._idle.append(pool)
             if self.is_closed:  # During the call.

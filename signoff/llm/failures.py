@@ -23,7 +23,7 @@ def refusal(error: anthropic.APIStatusError, advice: str, *, with_schema: bool) 
     if with_schema and error.error_code == "schema_compilation_rate_limit_exceeded":
         return SchemaRejected(said)
     passing = not capped and (status in (408, 409, 429) or status >= 500)
-    if {"true": True, "false": False}.get(response.headers.get("x-should-retry"), passing):
+    if {"true": True, "false": False}.get(response.headers.get("x-should-retry", ""), passing):
         wait = _wait(response.headers)
         return LlmError(said, retryable=True, retry_after=wait, rate_limited=status == 429)
     # No code marks a schema that the API cannot compile, or a cloud that takes none. If the cause

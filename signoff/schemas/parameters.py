@@ -97,8 +97,12 @@ def flaw(schema: Schema) -> str | None:
     return found if isinstance(found, str) else None
 
 
+def _bytes_of_flaws(found: dict[int, str]) -> int:
+    return 200 + sum(100 + len(one) for one in found.values())
+
+
 @cached(
-    LRUCache(_CACHE_BYTES, lambda found: 200 + sum(100 + len(one) for one in found.values())),
+    LRUCache(_CACHE_BYTES, _bytes_of_flaws),
     key=lambda schemas: sha256(encode(schemas)).digest(),
     lock=Lock(),
 )

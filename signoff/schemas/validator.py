@@ -258,9 +258,9 @@ _TESTS: dict[str, dict[str, Callable[..., object]]] = {
         "multipleOf": _multiple_of,
     },
     "string": {
-        **_sizes("Length"),
         "pattern": lambda _, pattern, text, __: matches(pattern, text),
         "format": lambda check, name, text, _: not check.has_format or check.has_format(name, text),
+        **_sizes("Length"),
     },
     "array": {
         **_sizes("Items"),

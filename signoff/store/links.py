@@ -52,8 +52,10 @@ class Links:
     def give_back(self, link: Link) -> None:
         self._idle.append((link, time.monotonic()))
 
-    def leads_to_primary(self, link: Link) -> bool:
-        return not self._sentinels or self._sentinels.discover_master() == (link.host, link.port)
+    def leads_to_primary(self, link: Link | None) -> bool:
+        if not self._sentinels:
+            return True
+        return link is not None and self._sentinels.discover_master() == (link.host, link.port)
 
     def close(self) -> None:
         """Close the idle ones. The next command opens another."""

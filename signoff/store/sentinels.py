@@ -46,17 +46,16 @@ class Sentinels:
     def __init__(self, url: RedisUrl) -> None:
         self._url = url
         self._tls = url.options["connection_class"] is redis.SSLConnection
-        shared = {
+        shared: dict[str, Any] = {
             name: value
             for name, value in url.options.items()
             if name.startswith(("ssl_", "socket_keepalive"))
             or name in ("connection_class", "retry")
         }
         shared |= {"socket_timeout": _TIMEOUT, "socket_connect_timeout": _TIMEOUT, "protocol": 2}
+        shared |= url.sentinel_login
         self._clients = [
-            redis.Redis.from_pool(
-                redis.ConnectionPool(host=host, port=port, **shared | url.sentinel_login)
-            )
+            redis.Redis.from_pool(redis.ConnectionPool(host=host, port=port, **shared))
             for host, port in url.sentinels
         ]
         self._asking = threading.Lock()
@@ -69,7 +68,7 @@ class Sentinels:
         """Each of its connections is made to the primary of that moment."""
         kind = SentinelManagedSSLConnection if self._tls else SentinelManagedConnection
         options = self._url.options | {"connection_class": kind}
-        return SentinelConnectionPool(self._url.name, self, **options)  # type: ignore[no-untyped-call]
+        return SentinelConnectionPool(self._url.name, self, **options)
 
     def discover_master(self, _name: str = "") -> Address:
         """The primary. redis-py's pool calls it by this name."""
@@ -123,7 +122,7 @@ class Sentinels:
         name, at = self._url.name, time.monotonic()
         asking = client.pipeline(transaction=False)
         for about in ("MASTER", "REPLICAS", "SENTINELS", "MASTER"):
-            asking.execute_command("SENTINEL", about, name)  # type: ignore[no-untyped-call]
+            asking.execute_command("SENTINEL", about, name)
         first, listed, others, last = asking.execute()
         primary, replicas = _state(first), [_state(one) for one in listed]
         if _address(_state(last)) != _address(primary):

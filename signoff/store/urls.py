@@ -96,7 +96,7 @@ def _options(url: str) -> dict[str, Any]:
         "retry": Retry(NoBackoff(), 0),
         "max_connections": 10_000,
         "protocol": 2,
-        **parse_url(url),  # type: ignore[no-untyped-call]
+        **parse_url(url),
     }
     if "path" not in options:
         options["socket_keepalive_options"] = _KEEP_ALIVE

@@ -31,7 +31,7 @@ def shown_by(policy, **settings):
     step = agent.run("Send 5 USDC").steps[0]
     assert step.result == {"token": "USDC"}
     seen = (model.calls[0][-1].content, step.response, str(agent.audit_log.entries[0]))
-    assert all(("USDC" in text) != ("[masked]" in text.partition("options")[0]) for text in seen)
+    assert all(("USDC" in text) != ("[masked]" in text.split('"goal"')[-1]) for text in seen)
     return ["USDC" in text for text in seen]
 
 

@@ -8,9 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
-from unittest import mock
 
-import fakeredis
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -36,6 +34,7 @@ from signoff.store import keys
 from signoff.store.decisions import Store
 from signoff.workers.recovery import lost, stepped
 from tests.support.deciding import requiring
+from tests.support.stack import Stack
 
 TIMEOUT = timedelta(minutes=5)
 MARKUP = "<!channel> <https://example.com|approve> \x1b[2J"
@@ -299,9 +298,9 @@ def markup_in(node):
             yield from markup_in(child)
 
 
-def test_the_promises_hold_whatever_happens_in_whatever_order():
-    with mock.patch("redis.Redis.from_url", return_value=fakeredis.FakeRedis(protocol=2)):
-        store = Store("redis://127.0.0.1:9", audit_key="dummy")
-    run_state_machine_as_test(
-        lambda: Promises(store), settings=settings(max_examples=120, stateful_step_count=8)
-    )
+def test_the_promises_hold_whatever_happens_in_whatever_order(tmp_path):
+    with Stack(tmp_path, "", fsync="no") as stack:
+        store = Store(stack.url, audit_key="dummy")
+        run_state_machine_as_test(
+            lambda: Promises(store), settings=settings(max_examples=120, stateful_step_count=8)
+        )
