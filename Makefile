@@ -26,7 +26,7 @@ lint: .venv/.stamp-dev
 
 chaos: .venv/.stamp-dev
 	@scripts/install-redis.sh
-	$(BIN)/python -m tests.chaos --decisions 2000 $(if $(SEED),--seed $(SEED))
+	$(BIN)/python -m tests.chaos --decisions 10000 --replicas 1 $(if $(SEED),--seed $(SEED))
 
 # All of them take about 45 minutes. For some: make bench ONLY="chain inline"
 bench: .venv/.stamp-dev

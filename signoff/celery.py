@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any, NoReturn
 
-from signoff.errors import ConfigError
+from signoff.errors import ConfigError, Unavailable
 from signoff.settings import load_settings
 from signoff.store.connection import Connection
 from signoff.workers.broker import App
@@ -20,6 +20,9 @@ def __getattr__(name: str) -> App:
     if name != "app":
         raise AttributeError(name)
     try:
-        return _Tools(Connection(load_settings().find_redis()))
-    except ConfigError as error:
+        redis = Connection(load_settings().find_redis())
+        if redis.sentinels:
+            redis.unconfirmed().now()
+        return _Tools(redis)
+    except (ConfigError, Unavailable) as error:
         raise SystemExit(f"Error: {error}") from None

@@ -4,9 +4,11 @@ import ssl
 from typing import Any
 from urllib.parse import quote
 
+import kombu
 from celery import Celery
 from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
+from redis import SSLConnection
 
 from signoff.store.connection import Connection
 
@@ -20,14 +22,39 @@ def _address(redis: Connection) -> dict[str, Any]:
     if path := given.get("path"):
         url = f"redis+socket://{login}{quote(path)}?virtual_host={given.get('db', 0)}"
     else:
-        host = given.get("host", "localhost")
+        host, port = given.get("host", "localhost"), given.get("port", 6379)
+        if redis.sentinels:  # Flower reads the queues' lengths at this address.
+            host, port = redis.sentinels.discover_master()
         host = f"[{host}]" if ":" in host else host
-        url = f"redis://{login}{host}:{given.get('port', 6379)}/{given.get('db', 0)}"
+        url = f"redis://{login}{host}:{port}/{given.get('db', 0)}"
     address: dict[str, Any] = {"broker_url": url}
-    if pool.connection_class.__name__ == "SSLConnection":
+    if issubclass(pool.connection_class, SSLConnection):
         options = {name: value for name, value in given.items() if name.startswith("ssl_")}
         address["broker_use_ssl"] = {"ssl_cert_reqs": ssl.CERT_REQUIRED, **options}
     return address
+
+
+def _connection_class(redis: Connection, mixins: tuple[type, ...]) -> type:
+    """Each socket asks the store's sentinels, so that the two never disagree."""
+
+    def following(plain: type) -> type:
+        class Following(plain):  # type: ignore[misc]
+            def _connect(self) -> Any:
+                if redis.sentinels:
+                    self.host, self.port = redis.sentinels.discover_master()
+                return super()._connect()
+
+        return Following
+
+    class Broker(kombu.Connection):  # type: ignore[misc]
+        def create_transport(self) -> Any:
+            transport = super().create_transport()
+            kinds = ("connection_class", "connection_class_ssl")
+            sockets = {kind: following(getattr(transport.Channel, kind)) for kind in kinds}
+            transport.Channel = type("Channel", (*mixins, transport.Channel), sockets)
+            return transport
+
+    return Broker
 
 
 class _Loader(BaseLoader):  # type: ignore[misc]
@@ -38,10 +65,11 @@ class _Loader(BaseLoader):  # type: ignore[misc]
 class App(Celery):  # type: ignore[misc]
     """Deaf to CELERY_* variables. They are another application's, perhaps one that a check uses."""
 
-    def __init__(self, redis: Connection) -> None:
+    def __init__(self, redis: Connection, *channel_mixins: type) -> None:
         super().__init__("signoff", loader=_Loader, set_as_current=False, fixups=[])
         address = _address(redis)
         self._url = address["broker_url"]
+        self.amqp.Connection = _connection_class(redis, channel_mixins)
         self.conf.update(
             **address,
             broker_connection_retry_on_startup=True,

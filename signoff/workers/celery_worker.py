@@ -49,13 +49,6 @@ class _BroadcastsOnly:
         return 0
 
 
-class _Connection(kombu.Connection):  # type: ignore[misc]
-    def create_transport(self) -> Any:
-        transport = super().create_transport()
-        transport.Channel = type("Channel", (_BroadcastsOnly, transport.Channel), {})
-        return transport
-
-
 class _InSlot(BasePool):  # type: ignore[misc]
     on_apply = staticmethod(apply_target)
 
@@ -64,8 +57,7 @@ class CeleryWorker:
     def __init__(
         self, redis: Connection, tasks: Mapping[str, Task], concurrency: int, hostname: str
     ) -> None:
-        app = App(redis)
-        app.amqp.Connection = _Connection
+        app = App(redis, _BroadcastsOnly)
         app.conf.task_queues = [kombu.Queue(queue, no_declare=True) for queue in tasks]
         for queue, task in tasks.items():
             app.task(name=task_name(queue), bind=True, shared=False, lazy=False)(_bound(task))

@@ -2,15 +2,13 @@
 
 import json
 import socket
-import subprocess
-import sys
 import threading
 from contextlib import ExitStack
 
 import httpx2
 import pytest
 
-from tests.support.stack import Process, Stack, clean_environment
+from tests.support.stack import CELERY, Process, Stack, clean_environment
 from tests.support.waiting import free_port, until
 
 CONFIG = """
@@ -18,7 +16,6 @@ policies:
   plain: {default_tier: 1}
   model: {chooser: llm, default_tier: 1}
 """
-CELERY = [sys.executable, "-m", "celery", "-A", "signoff"]
 GO = {"action": {"name": "go", "arguments": {}}, "explanation": "Why not."}
 THEIRS = {
     "CELERY_BROKER_URL": "redis://127.0.0.1:9/0",
@@ -40,15 +37,8 @@ def stack(tmp_path_factory):
         yield stack
 
 
-def celery(stack, *arguments, **environment):
-    env = clean_environment(**stack.env | environment)
-    return subprocess.run(
-        [*CELERY, *arguments], env=env, cwd=stack.folder, capture_output=True, text=True
-    )
-
-
 def inspect(stack, what):
-    done = celery(stack, "inspect", what, "--json", "--destination", NAME, "--timeout", "30")
+    done = stack.celery("inspect", what, "--json", "--destination", NAME, "--timeout", "30")
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)[NAME]
 
@@ -115,8 +105,8 @@ def test_remote_control_comes_back_after_a_restart_of_redis_even_a_full_one(stac
 
 
 def test_celery_starts_no_worker_of_its_own_and_names_a_missing_redis(stack):
-    worker = celery(stack, "worker")
-    lost = celery(stack, "inspect", "ping", SIGNOFF_REDIS_URL=None)
+    worker = stack.celery("worker")
+    lost = stack.celery("inspect", "ping", SIGNOFF_REDIS_URL=None)
 
     assert (worker.returncode, lost.returncode) == (1, 1)
     assert "Start a worker with `signoff worker`" in worker.stderr
@@ -129,7 +119,7 @@ def test_shutdown_ends_a_worker_as_sigterm_does(stack):
 
     until(
         lambda: (
-            celery(stack, "control", "shutdown", "--destination", "leaving@here")
+            stack.celery("control", "shutdown", "--destination", "leaving@here")
             and worker.popen.poll() is not None
         ),
         timeout=60,

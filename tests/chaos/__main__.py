@@ -7,6 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from tests.chaos.cases import FAILOVER_FAULTS
 from tests.chaos.faults import KINDS
 from tests.chaos.run import FEWEST, copy_without_version_check, run
 
@@ -18,6 +19,13 @@ def main():
     parser.add_argument("--decisions", type=int, default=200, help=f"at least {FEWEST}")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument(
+        "--replicas",
+        type=int,
+        choices=[0, 1],
+        help="add two replicas, sentinels and failovers, with this ?replicas= in the URL; "
+        "0 shows that the suite can fail",
+    )
+    parser.add_argument(
         "--without-version-check",
         action="store_true",
         help="run a copy of Signoff that lacks it, to show that the suite can fail",
@@ -28,12 +36,13 @@ def main():
 
     print(f"{options.decisions:,} decisions, seed {options.seed}", flush=True)
     folder, started = Path(tempfile.mkdtemp(prefix="signoff-chaos-")), time.monotonic()
-    broken = {}
+    broken = {"patience": 20} if options.replicas == 0 else {}
     if options.without_version_check:
         broken = {"code": copy_without_version_check(folder), "patience": 20}
-    result = run(folder, options.decisions, options.seed, **broken)
+    result = run(folder, options.decisions, options.seed, replicas=options.replicas, **broken)
 
-    _table("Faults injected", {kind: result.faults[kind] for kind in KINDS})
+    kinds = KINDS if options.replicas is None else (*FAILOVER_FAULTS, *KINDS)
+    _table("Faults injected", {kind: result.faults[kind] for kind in kinds})
     _table("Endings", dict(result.endings.most_common()))
     mended = {"jobs run again": result.recoveries, "unacknowledged cards": result.mended_cards}
     _table("Mended", mended)

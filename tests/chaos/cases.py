@@ -49,6 +49,7 @@ MODEL_FAULTS = (
     *("model 429", "model 5xx", "model garbage", "model nonsense", "model hang"),
 )
 PROCESS_FAULTS = ("redis killed", "server killed", "worker killed")
+FAILOVER_FAULTS = ("planned failover", "forced failover", "replica killed", "sentinel killed")
 
 
 class Approval(NamedTuple):
@@ -114,7 +115,7 @@ class Case:
         return {"action": odd.get(self.story, self.action()), "reasoning": "As planned."}
 
 
-def plan(count, seed):
+def plan(count, seed, failovers):
     """The seed fixes the cases and their faults. How they interleave is up to the machine."""
     rng, cases = random.Random(seed), []
     for number, story in zip(range(count), cycle(STORIES)):
@@ -130,6 +131,8 @@ def plan(count, seed):
     for case, fault in zip(rng.sample(modelled, len(faults)), faults, strict=True):
         case.model_fault = fault
     faults = PROCESS_FAULTS * max(1, count // 200)
+    if failovers:
+        faults += FAILOVER_FAULTS * max(1, count // 500)
     for case, fault in zip(rng.sample(cases[count // 4 :], len(faults)), faults, strict=True):
         case.process_fault = fault
     return cases

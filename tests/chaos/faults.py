@@ -7,12 +7,12 @@ import signal
 import threading
 import time
 from collections import Counter, defaultdict
-from contextlib import suppress
+from contextlib import closing, suppress
 
-import redis
-
+from signoff.errors import Unavailable
 from signoff.schemas.record import QUEUES
-from tests.chaos.cases import MODEL_FAULTS, PROCESS_FAULTS
+from signoff.store.connection import Connection
+from tests.chaos.cases import FAILOVER_FAULTS, MODEL_FAULTS, PROCESS_FAULTS
 from tests.support import claude_server
 from tests.support.slack_server import SlackServer
 
@@ -46,16 +46,20 @@ class IndexedSlack(SlackServer):
 
 
 class Faults:
-    def __init__(self, stack, cases, seed):
+    def __init__(self, stack, group, cases, seed):
+        """`group` is the replicated Redis, if there is one."""
         self.counts = Counter()
+        self.exits = []
+        """The processes that ended without being killed."""
         self.unanswered_posts = set()
         """The decisions with a post that Slack took and did not acknowledge."""
-        self._stack = stack
+        self._stack, self._group = stack, group
         self._cases = {case.name: case for case in cases}
         self._rng = random.Random(seed)
         self._slack_deck = list(_SLACK_FAULTS)
         self._calm = threading.Event()
         self._counting, self._handling = threading.Lock(), threading.Lock()
+        self._regrouping = threading.Lock()
         # A model call names its model, and so gives away which worker is making it.
         self._workers = {
             model: stack.spawn("worker", SIGNOFF_MODEL=model)
@@ -78,12 +82,21 @@ class Faults:
         with self._handling:  # Nothing is restarted after this, so nothing outlives the stack.
             self._calm.set()
         self._meddler.join()
+        for process in self._stack.processes:
+            self._check_alive(process)
+
+    def _check_alive(self, process):
+        if (code := process.popen.poll()) is not None:
+            self.exits.append(f"{process.log_file.stem} exited by itself, with {code}")
 
     def note(self, kind):
         with self._counting:
             self.counts[kind] += 1
 
     def strike(self, kind, worker=None):
+        if self._group and kind in ("redis killed", *FAILOVER_FAULTS):
+            self._strike_group(kind)
+            return
         worker = worker or self._rng.choice(list(self._workers.values()))
         victims = {"redis killed": self._stack.redis_server, "server killed": self._server}
         victim = victims.get(kind, worker)
@@ -91,14 +104,29 @@ class Faults:
             if self._calm.is_set():
                 return
             self.note(kind)
+            self._check_alive(victim)
             if kind == "worker frozen past its lease":
                 victim.popen.send_signal(signal.SIGSTOP)
                 time.sleep(LEASE * 1.5)
                 victim.popen.send_signal(signal.SIGCONT)
             else:
-                victim.kill()
-                time.sleep(0.3)
-                victim.start()
+                _restart(victim, after=0.3)
+
+    def _strike_group(self, kind):
+        """One at a time, on a group that is whole again. Other kinds of fault go on meanwhile."""
+        group = self._group
+        with self._regrouping:
+            group.settle()
+            if kind == "planned failover":
+                group.fail_over()
+            elif kind == "forced failover":
+                group.crash()
+            elif kind == "redis killed":
+                _restart(group.primary, after=0.3)
+            else:
+                among = group.replicas if kind == "replica killed" else group.sentinels
+                _restart(self._rng.choice(among), after=4)  # Long enough to be given up on.
+            self.note(kind)
 
     def _model(self, body):
         case = self._cases[re.search(r"case-\d{6}", json.dumps(body))[0]]
@@ -134,12 +162,18 @@ class Faults:
     def _meddle(self):
         """Compete with the workers for messages, and lose or multiply those that it gets."""
         kinds, stale = list(_MESSAGE_FAULTS) * (len(self._cases) // 6), []
-        with redis.Redis.from_url(self._stack.url) as broker:
+        with closing(Connection(self._stack.url).unconfirmed()) as broker:
             while kinds and not self._calm.wait(0.2):
-                with suppress(redis.RedisError):
-                    if taken := broker.brpop(self._rng.sample(QUEUES, len(QUEUES)), 0.3):
+                with suppress(Unavailable):
+                    if taken := broker.call("BRPOP", *self._rng.sample(QUEUES, len(QUEUES)), 0.3):
                         self.note(kind := kinds.pop())
                         if kind == "message repeated":
                             stale.append(taken)
-                            broker.rpush(*taken, taken[1])
-                            broker.rpush(*self._rng.choice(stale))
+                            broker.call("RPUSH", *taken, taken[1])
+                            broker.call("RPUSH", *self._rng.choice(stale))
+
+
+def _restart(process, after):
+    process.kill()
+    time.sleep(after)
+    process.start()

@@ -3,9 +3,10 @@
 import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 
+from signoff import Client
 from signoff.channels.slack.posting import posting_of
 from signoff.schemas.record import QUEUES
 from signoff.store import keys
@@ -14,6 +15,7 @@ from tests.chaos import verdict
 from tests.chaos.actors import Play, insist, make_tokens
 from tests.chaos.cases import CONFIG, STRANGER, plan
 from tests.chaos.faults import LEASE, MODEL_TIMEOUT, Faults, IndexedSlack
+from tests.support.replicated import Replicated
 from tests.support.stack import ROOT, Stack
 
 FEWEST = 24
@@ -40,25 +42,39 @@ def copy_without_version_check(folder):
     return package.parent
 
 
-def run(folder, decisions, seed, *, code=ROOT, patience=90):
-    """`code` is where the processes import Signoff from. `patience` bounds each wait."""
-    cases = plan(decisions, seed)
+def run(folder, decisions, seed, *, replicas=None, code=ROOT, patience=90):
+    """With `replicas`, the number that the URL asks for, Redis has two, and sentinels.
+
+    `code` is where the processes import Signoff from. `patience` bounds each wait.
+    """
+    cases = plan(decisions, seed, failovers=replicas is not None)
     environment = {
         "PYTHONPATH": code,
         "SIGNOFF_AUDIT_KEY": "dummy-audit-key-for-the-fault-suite",
         "SIGNOFF_LEASE": f"{LEASE}s",
         "SIGNOFF_MODEL_TIMEOUT": f"{MODEL_TIMEOUT}s",
     }
-    with Stack(folder, CONFIG, slack=IndexedSlack(), fsync="always", **environment) as stack:
+    with ExitStack() as exits:
+        group = (
+            None if replicas is None else exits.enter_context(Replicated(folder, fsync="always"))
+        )
+        stack = Stack(folder, CONFIG, slack=IndexedSlack(), fsync="always", **environment)
+        exits.enter_context(stack)
+        if group:
+            stack.url = stack.env["SIGNOFF_REDIS_URL"] = f"{group.url}?replicas={replicas}"
+            stack.client = exits.enter_context(Client(stack.url))
         tokens = make_tokens(stack)
-        with Faults(stack, cases, seed) as faults, ThreadPoolExecutor(_AT_ONCE) as pool:
+        with Faults(stack, group, cases, seed) as faults, ThreadPoolExecutor(_AT_ONCE) as pool:
             list(pool.map(lambda case: Play(stack, faults, tokens, patience, case).run(), cases))
+        if group:
+            group.settle()
+            stack.redis = group.primary.client
         with closing(Store(stack.url)) as store:
             return _judge(stack, store, cases, faults, patience)
 
 
 def _judge(stack, store, cases, faults, patience):
-    result = Result(faults.counts)
+    result = Result(faults.counts, violations=faults.exits)
 
     def settle():
         try:
@@ -67,8 +83,15 @@ def _judge(stack, store, cases, faults, patience):
             result.violations.append(str(error))
 
     result.violations += [f"{c.name}: {c.trouble}" for c in cases if not c.ids]
-    taken = [case for case in cases if case.ids]
     settle()
+    taken = []
+    for case in cases:
+        lost = [id for id in case.ids if not store.find(id)]
+        result.violations += [
+            f"{id} ({case.story}): it was acknowledged, and is lost" for id in lost
+        ]
+        if case.ids and not lost:
+            taken.append(case)
     for case in taken:
         for card in _unacknowledged(stack, store, faults, case):
             result.mended_cards += 1

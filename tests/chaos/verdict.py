@@ -25,6 +25,8 @@ def faults_in(case, decision, events):
     won = [decision.action.arguments["amount"]] if decision.approved else []
     if case.claims_won != won and not case.trouble:
         yield f"claims were granted for {case.claims_won}, and should have been for {won}"
+    if case.claims_won and not decision.execution:
+        yield "a claim was granted and then forgotten, so it can be granted again"
 
 
 def _unearned(case, decision):

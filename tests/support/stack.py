@@ -19,6 +19,7 @@ from tests.support.slack_server import SlackServer
 from tests.support.slack_user import SlackUser
 from tests.support.waiting import free_port, until
 
+CELERY = [sys.executable, "-m", "celery", "-A", "signoff"]
 ROOT = Path(__file__).parents[2]
 SIGNOFF = [sys.executable, "-m", "signoff"]
 
@@ -176,6 +177,12 @@ class Stack:
         starting[0].logged("worker ready")
         starting[1].logged("serving")
         return self
+
+    def celery(self, *arguments, **environment):
+        env = clean_environment(**self.env | environment)
+        return subprocess.run(
+            [*CELERY, *arguments], env=env, cwd=self.folder, capture_output=True, text=True
+        )
 
     def cli(self, *arguments, input=None, **environment):
         env = clean_environment(**{**self.env, **environment})
