@@ -10,7 +10,8 @@ import regex
 
 from signoff.awaiting import awaited
 from signoff.policies.choosers import load_object
-from signoff.policies.expressions import Broken, Scope
+from signoff.policies.expressions import Broken
+from signoff.policies.scope import Scope
 from signoff.schemas.actions import Action
 from signoff.schemas.base import dotted, format_duration
 from signoff.schemas.config import Check, Checks

@@ -1,37 +1,41 @@
 """CEL, the language of rules and checks."""
 
-import math
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import lru_cache
-from itertools import product, takewhile
-from typing import TYPE_CHECKING, Any
+from itertools import takewhile
+from typing import TYPE_CHECKING
 
-from signoff.policies.cel import engine
-from signoff.policies.cel.engine import VARIABLES, Broken
-from signoff.policies.cel.reads import Path, reads
+from signoff.policies.cel import costs, engine
+from signoff.policies.cel.engine import Broken
+from signoff.policies.cel.reads import path_of, reads
 from signoff.policies.cel.strict import by_wall_clock, respell, rewrite
-from signoff.schemas.actions import Action, Option
+from signoff.policies.cel.syntax import Node
+from signoff.policies.cel.variables import VARIABLES, Path
 from signoff.schemas.base import suggest
 from signoff.schemas.config import PolicySpec
-from signoff.schemas.request import Request
 
 if TYPE_CHECKING:
-    from cel_expr_python.cel import Activation, Expression
+    from cel_expr_python.cel import Expression
 
-__all__ = ["Broken", "Scope", "at", "compile_expression", "facts_read", "paths_in", "sources_in"]
+__all__ = ["Broken", "at", "compile_expression", "facts_read", "paths_in", "sources_in"]
 
 _FIELDS = ("name", "arguments", "persona")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
-    expression: "Expression"
+    source: str
+    trees: tuple[Node, ...]
+    """Two if it reads the hour or day of a time without naming a zone. They must agree."""
+    expressions: tuple["Expression", ...]
+    """One for each tree."""
     paths: tuple[Path, ...]
+    indexed: frozenset[Path]
+    """The lists that a macro seeks its items in."""
+    names: frozenset[str] | None
+    """If it is false for an action with any other name."""
     sees_absence: bool
     """Whether it would notice that an option has no arguments yet, where others break on it."""
-    other_reading: "Expression | None" = None
-    """If it reads the hour or day of a time without naming a zone. The two must agree."""
 
 
 @lru_cache(maxsize=4096)
@@ -55,9 +59,39 @@ def compile_expression(source: str) -> Program:
         of_action = of_action and node.parts[0].name == "action" and "action" not in bound
         if of_action and node.name not in _FIELDS:
             raise ValueError(f"an action has no {node.name!r}; {suggest(str(node.name), _FIELDS)}")
-    local = by_wall_clock(tree)
-    other = None if local == tree else engine.build(rewrite(local))
-    return Program(engine.build(rewrite(tree)), tuple(dict.fromkeys(paths)), sees_absence, other)
+    marked = [costs.mark(one) for one in dict.fromkeys([tree, by_wall_clock(tree)])]
+    trees = tuple(costs.bound(rewrite(one)) for one in marked)
+    return Program(
+        source,
+        trees,
+        tuple(map(engine.build, trees)),
+        tuple(dict.fromkeys(paths)),
+        frozenset(costs.indexed(marked[0])),
+        _names(tree),
+        sees_absence,
+    )
+
+
+def _names(node: Node) -> frozenset[str] | None:
+    """In CEL, one false operand makes `&&` false, even if the other is an error."""
+    if node.kind != "call" or len(node.parts) != 2:
+        return None
+    if node.name in ("_&&_", "_||_"):
+        left, right = map(_names, node.parts)
+        if left is None or right is None:
+            return (right if left is None else left) if node.name == "_&&_" else None
+        return left & right if node.name == "_&&_" else left | right
+    if path_of(node.parts[0]) != (("action", "name"), (False, False)):
+        return None
+    given = node.parts[1]
+    if node.name == "_==_":
+        listed: tuple[Node, ...] = (given,)
+    elif node.name == "@in" and given.kind == "list" and not given.rest:
+        listed = given.parts
+    else:
+        return None
+    texts = all(one.literal_type == "string" for one in listed)
+    return frozenset(one.name or "" for one in listed) if texts else None
 
 
 def sources_in(policy: PolicySpec) -> dict[Path, str]:
@@ -93,92 +127,3 @@ def at(value: object, path: Path) -> list[object]:
             return []
         value = value[step]
     return [value]
-
-
-def _fits(value: Any) -> bool:
-    """Whether the library reads it rightly as it stands."""
-    kind = type(value)
-    if kind is str:
-        return "\0" not in value
-    if kind is dict:
-        return "\0" not in "".join(value) and all(map(_fits, value.values()))
-    if kind is list:
-        return all(map(_fits, value))
-    if kind is int:
-        return bool(-(2**63) <= value < 2**64)
-    return kind is float or kind is bool or value is None
-
-
-def _fitted(value: Any, toward: float, rounded: list[Any]) -> Any:
-    """Each number that CEL cannot hold is moved to the next double on one side, and noted."""
-    if isinstance(value, dict):
-        return {engine.whole(key): _fitted(item, toward, rounded) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_fitted(item, toward, rounded) for item in value]
-    if isinstance(value, str):
-        return engine.whole(value)
-    if isinstance(value, Decimal) or (isinstance(value, int) and not _fits(value)):
-        near = float(value)
-        written = Decimal(repr(near))
-        if written != value:
-            rounded.append(value)
-        on_that_side = written >= value if toward > 0 else written <= value
-        return near if on_that_side else math.nextafter(near, toward)
-    return float(value) if isinstance(value, float) else value
-
-
-def _readings(variables: dict[str, Any]) -> list[dict[str, Any]]:
-    """Nearly always one. With two, an expression has an answer only if they agree."""
-    if _fits(variables):
-        return [variables]
-    rounded: list[Any] = []
-    low = _fitted(variables, -math.inf, rounded)
-    return [low, _fitted(variables, math.inf, [])] if rounded else [low]
-
-
-class Scope:
-    """What expressions can see of one request."""
-
-    def __init__(self, request: Request) -> None:
-        self._known = _readings(
-            {
-                "facts": request.snapshot.facts,
-                "entity_states": request.snapshot.entity_states,
-                "agent": request.agent,
-            }
-        )
-        self._set_action({})
-
-    def about(self, subject: Action | Option) -> "Scope":
-        """Set `action`. An option has no arguments yet, so whatever reads them is broken."""
-        action: dict[str, Any] = {"name": subject.name, "persona": subject.persona}
-        if isinstance(subject, Action):
-            action["arguments"] = subject.arguments
-        self._set_action(action)
-        return self
-
-    def _set_action(self, action: dict[str, Any]) -> None:
-        self._action = action
-        self._activations: list[Activation] = []
-
-    def holds(self, source: str) -> bool:
-        program = compile_expression(source)
-        if program.sees_absence and "arguments" not in self._action:
-            raise Broken("'arguments' is missing")
-        if not self._activations:
-            readings = product(self._known, _readings({"action": self._action}))
-            self._activations = [engine.environment().Activation(a | b) for a, b in readings]
-        answer = None
-        for activation in self._activations:
-            result = engine.run(program.expression, activation, source)
-            if result is not True and result is not False:
-                raise Broken("its result is neither true nor false")
-            if answer is not None and result is not answer:
-                raise Broken("a number has more digits than a rule can compare")
-            if (
-                program.other_reading
-                and engine.run(program.other_reading, activation) is not result
-            ):
-                raise Broken("a time's own offset and UTC give different answers; name a zone")
-            answer = result
-        return bool(answer)

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 from signoff.errors import InvalidRequest
 from signoff.logs import log
 from signoff.policies.checks import Proposal, verify
-from signoff.policies.expressions import Broken, Scope, at, paths_in
+from signoff.policies.expressions import Broken, at, paths_in
 from signoff.policies.limits import ALONE, SharedState, charges_for
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
 from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.requirements import requirements_for
+from signoff.policies.scope import Scope
 from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.config import Rule
 from signoff.schemas.defaults import as_run

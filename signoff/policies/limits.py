@@ -4,8 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
 
-from signoff.policies.expressions import Broken, Scope
+from signoff.policies.expressions import Broken
 from signoff.policies.policy import Policy
+from signoff.policies.scope import Scope
 from signoff.schemas.actions import Action
 from signoff.schemas.base import Model, format_duration
 from signoff.schemas.config import Limit
@@ -81,6 +82,7 @@ def charges_for(policy: Policy, request: Request, action: Action) -> tuple[Charg
     if option := space.option(action.name):  # It will run as the option's persona.
         action = as_run(space, action).model_copy(update={"persona": option.persona})
     found, scope = [], Scope(request).about(action)
+    scope.expect(tuple(limit.when for limit in policy.limits if limit.when))
     for limit in policy.limits:
         try:
             if limit.when is not None and not scope.holds(limit.when):

@@ -7,11 +7,12 @@ from typing import Any, Literal
 
 from signoff.errors import InvalidRequest
 from signoff.machine import steps
-from signoff.policies.expressions import Scope, paths_in
+from signoff.policies.expressions import paths_in
 from signoff.policies.governance import apply_rule
 from signoff.policies.limits import SharedState, charges
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.policy import Policy
+from signoff.policies.scope import Scope
 from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.base import Model, dotted, format_duration, suggest
 from signoff.schemas.decision import Decision, Status

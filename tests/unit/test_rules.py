@@ -8,7 +8,8 @@ from decimal import Decimal
 
 import pytest
 
-from signoff.policies.expressions import Broken, Scope, facts_read, paths_in
+from signoff.policies.expressions import Broken, facts_read, paths_in
+from signoff.policies.scope import Scope
 from signoff.schemas.actions import Option
 from signoff.schemas.request import admit
 

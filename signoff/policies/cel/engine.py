@@ -11,7 +11,6 @@ from signoff.policies.cel.syntax import Node, decode, delimited, encode
 if TYPE_CHECKING:
     from cel_expr_python.cel import Env, Expression
 
-VARIABLES = ("action", "facts", "entity_states", "agent")
 TYPES = frozenset(
     {"int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "type"}
     | {"optional_type", "google"}  # As in google.protobuf.Timestamp.
@@ -51,7 +50,8 @@ def function(signature: str) -> Callable[[_Function], _Function]:
 
 
 @cache
-def environment() -> "Env":
+def environment(declared: tuple[str, ...] = ()) -> "Env":
+    """Only the checker needs variables to be `declared`."""
     from cel_expr_python import cel
     from cel_expr_python.ext import (
         ext_bindings,
@@ -63,7 +63,7 @@ def environment() -> "Env":
     )
 
     return cel.NewEnv(
-        variables=dict.fromkeys(VARIABLES, cel.Type.DYN),  # A STRING would refuse `whole` text.
+        variables=dict.fromkeys(declared, cel.Type.DYN),
         extensions=[
             ext_bindings.ExtBindings(),
             ext_encoders.ExtEncoders(),
@@ -104,10 +104,10 @@ def build(tree: Node) -> "Expression":
         raise ValueError(_TOO_DEEP) from None
 
 
-def complaints(source: str) -> list[str]:
+def complaints(source: str, variables: tuple[str, ...]) -> list[str]:
     """What the library's checker has against an expression."""
     try:
-        environment().compile(source)
+        environment(variables).compile(source)
     except RuntimeError as error:
         return [found[3] for found in _COMPLAINT.finditer(str(error))]
     return []

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import regex
 
-from signoff.policies.cel import engine
+from signoff.policies.cel import budget, engine
 from signoff.policies.cel.engine import Broken, Refusal
 
 if TYPE_CHECKING:
@@ -24,6 +24,9 @@ _BACKTRACKS = re.compile(r"\(\?(?:<?[=!]|[>(R&\d]|P[=>])|\\[1-9gk]")
 _MULTILINE = re.compile(r"\(\?[a-zA-Z]{0,6}m")
 _UNGREEDY = re.compile(r"(?<!\\)(\(\?[a-z]{0,5})U")  # It cannot change whether there is a match.
 _SET_OPERATION = re.compile(r"[\w}](?:&&|~~|--)(?:\w|\\[pPwWdDsS])")  # Not the shell's [;&&|].
+_REPEAT = re.compile(r"\{\s*(\d{0,9})\s*,?\s*(\d{0,9})\s*\}")
+_MAX_GIVEN_LENGTH = 10_000
+_MAX_GIVEN_WORK = 10**8  # At worst RE2 tries each piece at each character, in about 10 ns.
 _RESPELLED = {r"\z": r"\Z", r"\<": r"\m", r"\>": r"\M"}
 
 
@@ -117,8 +120,37 @@ def is_plain(pattern: str) -> bool:
     return not (_UNICODE.search(pattern) or "\b" in pattern or _extends_re2(pattern))
 
 
+@lru_cache(maxsize=256)
+def _unrolled(pattern: str) -> int:
+    """How many pieces it has, with each counted repeat written out."""
+    bare = "".join("_" if len(t) > 1 else t for t, depth in _tokens(pattern) if not depth)
+    groups, last = [0], 0
+    for piece in re.finditer(f"{_REPEAT.pattern}|.", bare, re.DOTALL):
+        if piece[0] == "(":
+            groups.append(0)
+            continue
+        if len(piece[0]) > 1:
+            last *= max(int(piece[1] or 0), int(piece[2] or 0), 1)
+        else:
+            last = groups.pop() if piece[0] == ")" and len(groups) > 1 else 1
+        groups[-1] += last
+    return sum(groups)
+
+
+@engine.function("_matches_given(string,string)")
+def _matches_given(text: str, pattern: str) -> bool:
+    """The pattern may come from the request, and a search by RE2 cannot be stopped."""
+    if len(pattern) > _MAX_GIVEN_LENGTH:
+        raise Refusal(f"its pattern is longer than {_MAX_GIVEN_LENGTH:,} characters")
+    budget.spend()
+    if _unrolled(pattern) * len(text) > _MAX_GIVEN_WORK:
+        raise Refusal("its pattern is too large for so long a text")
+    return _matches(text, pattern)
+
+
 @engine.function("_matches(string,string)")
 def _matches(text: str, pattern: str) -> bool:
+    budget.spend()
     if _search(text, pattern):
         return True
     if has_stray_backspace(pattern):
@@ -133,8 +165,10 @@ def _search(text: str, pattern: str) -> bool:
     if _extends_re2(pattern) or (beyond_ascii and _UNICODE.search(pattern)):
         if fallback := _fallback(pattern):
             try:
-                seconds = 0.01 + 2e-6 * len(text)  # Of CPU, so that the work stays linear.
-                return fallback.search(text, timeout=seconds, concurrent=False) is not None
+                seconds = min(0.01 + 2e-6 * len(text), budget.MAX_SECONDS)
+                # Its clock counts every thread's time, so a short search keeps the GIL.
+                found = fallback.search(text, timeout=seconds, concurrent=seconds > 0.1)
+                return found is not None
             except TimeoutError:
                 raise Refusal("its pattern took too long") from None
         if not _compiles(pattern):

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 from signoff.policies.cel.engine import NAMESPACES, TYPES
 from signoff.policies.cel.syntax import Node
-
-Path = tuple[str | int, ...]
+from signoff.policies.cel.variables import Path
 
 
 class Read(NamedTuple):

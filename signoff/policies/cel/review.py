@@ -6,10 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from signoff.policies.cel import engine, patterns
-from signoff.policies.cel.engine import VARIABLES, Broken
+from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.reads import is_constant
 from signoff.policies.cel.strict import respell, rewrite
 from signoff.policies.cel.syntax import Node
+from signoff.policies.cel.variables import VARIABLES
 from signoff.schemas.base import suggest
 
 _METHODS = (
@@ -32,7 +33,7 @@ def mistakes(source: str) -> list[str]:
 
 def _calls(source: str, tree: Node) -> Iterator[str]:
     calls = {node.name: node for node in tree.walk() if node.kind == "call"}
-    for complaint in engine.complaints(source.replace("existsOne", "exists_one")):
+    for complaint in engine.complaints(source.replace("existsOne", "exists_one"), tuple(VARIABLES)):
         found = _UNDECLARED.match(complaint) or _MISAPPLIED.match(complaint)
         if not found or (name := found[1]) in _LENIENT:
             continue

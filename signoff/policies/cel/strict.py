@@ -8,19 +8,19 @@ A guard is always the condition of `?:`, since `&&` and `||` can swallow its err
 """
 
 import math
-from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 import regex
 
 from signoff.policies.cel import engine, patterns
-from signoff.policies.cel.engine import TYPES, VARIABLES, Refusal
+from signoff.policies.cel.engine import TYPES, Refusal
 from signoff.policies.cel.reads import is_constant, path_of
 from signoff.policies.cel.syntax import Node
+from signoff.policies.cel.templates import apply, fill
+from signoff.policies.cel.variables import VARIABLES
 
 _SAME = "type(a) == type(b)"
 _EQUALS_LITERAL = f"{_SAME} || _alike([a, b]) ? op(a, b) : false"
@@ -81,7 +81,7 @@ def rewrite(node: Node, constant: bool = False, renamed: frozenset[str] = frozen
     for name in hiding:
         done = done.renaming(name, f"@{name}")
     template = _template_for(node, constant) if node.kind == "call" else None
-    return _apply(template, done) if template else done
+    return apply(template, done) if template else done
 
 
 def respell(node: Node) -> Node:
@@ -91,7 +91,7 @@ def respell(node: Node) -> Node:
     if not (is_macro and node.name == "existsOne"):
         return node
     items, variable, test = node.parts
-    loop = _fill(_parsed("a.exists_one(item, b)"), {"a": items, "b": test}, node)
+    loop = fill("a.exists_one(item, b)", {"a": items, "b": test}, node)
     return loop.renaming("item", variable.name or "")
 
 
@@ -100,8 +100,8 @@ def by_wall_clock(node: Node, zoneless: bool = False) -> Node:
     zoneless |= node.is_method and len(node.parts) == 1 and str(node.name).startswith("get")
     node = node.having(*(by_wall_clock(part, zoneless) for part in node.parts))
     if zoneless and (node.kind, node.name) == ("call", "timestamp") and not is_constant(node):
-        template = _parsed("timestamp(type(a) == string ? _wall_clock(a) : a)")
-        return _fill(template, {"a": node.parts[0]}, node)
+        template = "timestamp(type(a) == string ? _wall_clock(a) : a)"
+        return fill(template, {"a": node.parts[0]}, node)
     return node
 
 
@@ -112,8 +112,9 @@ def _template_for(call: Node, constant: bool) -> str | None:
         return None  # A macro's own bookkeeping.
     if shape == ("matches", 2):
         pattern = call.parts[1]
-        plain = pattern.literal_type == "string" and patterns.is_plain(pattern.name or "")
-        return None if plain else "_matches(a, b)"
+        if pattern.literal_type != "string":
+            return "_matches_given(a, b)"
+        return None if patterns.is_plain(pattern.name or "") else "_matches(a, b)"
     template = _ALWAYS.get(shape) or (None if constant else _WITH_DATA.get(shape))
     # What follows changes no answer. It keeps the commonest rules quick.
     if template == _EQUALS and literals:
@@ -132,32 +133,6 @@ def _is_sent(node: Node) -> bool:
     """Such a value is JSON: it is never NaN, and its keys are text."""
     read = path_of(node)
     return read is not None and read.path[0] in VARIABLES
-
-
-def _apply(template: str, call: Node) -> Node:
-    """An operand that takes work is bound to a variable, so that it is evaluated once."""
-    operands = dict(zip("ab", call.parts, strict=False))
-    costly = {
-        hole: operand
-        for hole, operand in operands.items()
-        if operand.kind != "literal" and path_of(operand) is None
-    }
-    names = {hole: Node("name", f"@{hole}") for hole in costly}
-    tree = _fill(_parsed(template), operands | names, call)
-    for hole, operand in reversed(costly.items()):
-        binding = _fill(_parsed("cel.bind(x, a, b)"), {"a": operand, "b": tree}, call)
-        tree = binding.renaming("x", f"@{hole}")
-    return tree
-
-
-_parsed = cache(engine.parse)
-
-
-def _fill(template: Node, operands: Mapping[str, Node], call: Node) -> Node:
-    if template.kind == "name":
-        return operands.get(template.name or "", template)
-    parts = (_fill(part, operands, call) for part in template.parts)
-    return (call if (template.kind, template.name) == ("call", "op") else template).having(*parts)
 
 
 _KINDS = {
@@ -194,7 +169,8 @@ def _alike(pair: list[Any]) -> bool:
         return all(_alike([*items]) for items in zip(left, right, strict=False))
     if isinstance(left, dict):
         keys = [next(iter(left), None), next(iter(right), None)]
-        return _alike(keys) and all(_alike([left[k], right[k]]) for k in left if k in right)
+        shared = (key for key in min(left, right, key=len) if key in left and key in right)
+        return _alike(keys) and all(_alike([left[key], right[key]]) for key in shared)
     return True
 
 
@@ -202,7 +178,9 @@ def _alike(pair: list[Any]) -> bool:
 def _among(pair: list[Any]) -> bool:
     value, items = pair
     nested = isinstance(value, list | dict)
-    return all(_alike([value, item]) for item in items if nested or type(item) is not type(value))
+    if not nested:
+        items = dict(zip(map(type, items), items, strict=True)).values()  # One of each type.
+    return all(_alike([value, item]) for item in items)
 
 
 @engine.function("_orderable(list<dyn>)")
