@@ -8,7 +8,7 @@ import kombu
 from celery import Celery
 from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
-from redis import SSLConnection
+from redis import ReadOnlyError, SSLConnection
 
 from signoff.store.connection import Connection
 
@@ -43,6 +43,13 @@ def _connection_class(redis: Connection, mixins: tuple[type, ...]) -> type:
                 if redis.sentinels:
                     self.host, self.port = redis.sentinels.discover_master()
                 return super()._connect()
+
+            def read_response(self, *arguments: Any, **options: Any) -> Any:
+                try:
+                    return super().read_response(*arguments, **options)
+                except ReadOnlyError:
+                    self.disconnect()  # The next one may lead to the new primary.
+                    raise
 
         return Following
 
