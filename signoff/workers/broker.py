@@ -8,6 +8,7 @@ import kombu
 from celery import Celery
 from celery.backends.base import DisabledBackend
 from celery.loaders.base import BaseLoader
+from kombu.connection import ConnectionPool, PooledConnection
 from redis import ReadOnlyError, SSLConnection
 
 from signoff.store.connection import Connection
@@ -60,6 +61,16 @@ def _connection_class(redis: Connection, mixins: tuple[type, ...]) -> type:
             sockets = {kind: following(getattr(transport.Channel, kind)) for kind in kinds}
             transport.Channel = type("Channel", (*mixins, transport.Channel), sockets)
             return transport
+
+        def Pool(self, limit: int | None = None, **options: Any) -> Any:
+            return Pool(self, limit, **options)
+
+    class Pooled(Broker, PooledConnection):  # type: ignore[misc]
+        pass
+
+    class Pool(ConnectionPool):  # type: ignore[misc]
+        def new(self) -> Pooled:
+            return Pooled(self, **dict(self.connection._info(resolve=False)))
 
     return Broker
 

@@ -8,6 +8,7 @@ from contextlib import closing, suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 
+from signoff import Decision
 from signoff.errors import Unavailable
 from tests.chaos.cases import ALICE, APPROVERS, BOB, BRIEF_SECONDS, CAROL, STRANGER, Approval
 
@@ -19,7 +20,7 @@ def insist(attempt, what, patience, pause=0.1):
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         with suppress(*OUTAGES):
-            if result := attempt():
+            if isinstance(result := attempt(), Decision) or result:
                 return result
         time.sleep(pause)
     raise AssertionError(f"waited {patience}s for {what}")

@@ -86,7 +86,7 @@ def _judge(stack, store, cases, faults, patience):
     settle()
     taken = []
     for case in cases:
-        lost = [id for id in case.ids if not store.find(id)]
+        lost = [id for id in case.ids if store.find(id) is None]
         result.violations += [
             f"{id} ({case.story}): it was acknowledged, and is lost" for id in lost
         ]
