@@ -144,7 +144,7 @@ class _Callers:
         id = _field("id", self.send(who, "", body))
         if b'"policy": "asks"' not in body[:30]:
             return _field("status", self.send(who, f"/{id}?wait=60"))
-        while not self._stack.redis.zscore("signoff:status:waiting", id):
+        while self._stack.redis.zscore("signoff:status:waiting", id) is None:
             self.send(who, f"/{id}?wait=0.02")
         return _field("status", self.send("alice", f"/{id}"))
 

@@ -80,7 +80,7 @@ def approve(
     proposed, decision = decision.action, _under(policy, decision)
     take = partial(move, decision, now, shown=True)
     try:
-        action = decision.request.space.check(proposed)
+        action = decision.request._check(proposed)
     except InvalidRequest as error:
         return take(Edge.FAIL, Reason("the action is not allowed", error))
     if (denial := shared.denial) and decision.round == 1 and policy.remember_denials:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
 import regex
@@ -64,8 +65,15 @@ def _run(name: str, check: Iterator[str]) -> CheckResult:
         problems = [f"it could not be evaluated: {error}"]
     except (Exception, SystemExit) as error:
         problems = [f"it crashed with {type(error).__name__}"]
+    if not problems:
+        return _passed(name)
     more = f"; and {len(problems) - 5} more" if len(problems) > 5 else ""
-    return CheckResult(name=name, passed=not problems, detail="; ".join(problems[:5]) + more)
+    return CheckResult(name=name, passed=False, detail="; ".join(problems[:5]) + more)
+
+
+@lru_cache(maxsize=1024)
+def _passed(name: str) -> CheckResult:
+    return CheckResult(name=name, passed=True)
 
 
 def _compliance(rules: tuple[RuleResult, ...]) -> Iterator[str]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Broken", "at", "compile_expression", "facts_read", "paths_in", "sources_in"]
 
+_SIMPLE = {"_&&_", "_||_", "!_", "_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in", "_[_]"}
 _FIELDS = ("name", "arguments", "persona")
 
 
@@ -34,6 +35,8 @@ class Program:
     """The lists that a macro seeks its items in."""
     names: frozenset[str] | None
     """If it is false for an action with any other name."""
+    is_simple: bool
+    """Whether it only picks values and compares them, and so needs no budget."""
     sees_absence: bool
     """Whether it would notice that an option has no arguments yet, where others break on it."""
 
@@ -68,6 +71,7 @@ def compile_expression(source: str) -> Program:
         tuple(dict.fromkeys(paths)),
         frozenset(costs.indexed(marked[0])),
         _names(tree),
+        all(n.kind != "loop" and (n.kind != "call" or n.name in _SIMPLE) for n in tree.walk()),
         sees_absence,
     )
 

@@ -27,11 +27,11 @@ _UNCOUNTED = (
 )
 
 
-def apply_rule(policy: Policy, rule: Rule, scope: Scope) -> RuleResult:
-    """A matched result without a tier is a denial."""
+def apply_rule(policy: Policy, rule: Rule, scope: Scope) -> RuleResult | None:
+    """None if it does not match. A matched result without a tier is a denial."""
     try:
         if not scope.holds(rule.when):
-            return RuleResult(name=rule.name, outcome="unmatched")
+            return None
     except Broken as error:
         tier = max(3, rule.floor, policy.default_tier)
         return RuleResult(name=rule.name, outcome="broken", tier=tier, detail=str(error))
@@ -50,8 +50,8 @@ def blocked_options(policy: Policy, request: Request) -> tuple[BlockedAction, ..
     scope, blocked = Scope(request), list(unusable)
     names = {one.name for one in unusable}
     for option in (one for one in request.space.options if one.name not in names):
-        results = (apply_rule(policy, rule, scope.about(option)) for rule in denials)
-        if denial := next((result for result in results if result.outcome == "matched"), None):
+        results = (apply_rule(policy, one, scope) for one in scope.about(option).possible(denials))
+        if denial := next((one for one in results if one and one.outcome == "matched"), None):
             blocked.append(BlockedAction(name=option.name, reason=_denial(denial)))
     return tuple(blocked)
 
@@ -84,12 +84,14 @@ def evaluate(
     scope = Scope(request).about(proposal.action)
     fired = [
         (rule, result)
-        for rule in policy.rules
-        if (result := apply_rule(policy, rule, scope)).outcome != "unmatched"
+        for rule in scope.possible(policy.rules)
+        if (result := apply_rule(policy, rule, scope))
     ]
     results = tuple(result for _, result in fired)
     checks = verify(policy.checks, proposal, results, scope, now)
-    if not all(check.passed for check in checks):
+    broken = any(result.outcome == "broken" for result in results)
+    # A denial fails `compliance` too, but in the policy's words alone.
+    if broken or any(not check.passed and check.name != "compliance" for check in checks):
         mask = Mask(policy.mask, proposal.request, proposal.action, unmask=policy.unmask)
         # Only a check's own function can quote a value; the rest is our wording or the policy's.
         quoting = {check.name for check in policy.checks.custom if check.call}
@@ -200,11 +202,12 @@ class Governance:
         asked = admit(request)
         if asked.action is None:
             raise InvalidRequest("action: governance needs an action to judge", field="action")
-        action = asked.space.check(asked.action)
+        action = asked._check(asked.action)
         proposal = Proposal(asked, action, asked.reasoning, asked.rationale)
-        unused = SharedState(charges=charges_for(self._policy, asked, action))
+        charges = charges_for(self._policy, asked, action)
+        unused = SharedState(charges=charges) if charges else ALONE
         found = evaluate(self._policy, proposal, datetime.now(UTC), shared=unused)
-        if not unused.charges:
+        if not charges:
             return found
         return found.model_copy(update={"warnings": (*found.warnings, _UNCOUNTED)})
 

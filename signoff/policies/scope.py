@@ -1,5 +1,6 @@
 """Runs expressions on one request, within one budget."""
 
+from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import lru_cache
 from time import thread_time
@@ -12,6 +13,7 @@ from signoff.policies.cel.templates import bind
 from signoff.policies.cel.variables import Path, Wanted
 from signoff.policies.expressions import Program, compile_expression
 from signoff.schemas.actions import Action, Option
+from signoff.schemas.config import Rule
 from signoff.schemas.request import Request
 from signoff.schemas.values import encode
 
@@ -70,16 +72,15 @@ class Scope:
         self._subject, self._is_option = subject, is_option
         return self
 
-    @property
-    def out_of_time(self) -> bool:
-        return self._spent > budget.MAX_SECONDS
-
     def expect(self, sources: tuple[str, ...]) -> tuple[int, ...]:
         """Which of them can be true for this action's name. What they read is converted once."""
         places, needs = _plan(sources, None if self._is_option else self._subject.name)
         if not needs.programs <= self._needs.programs:
             self._needs, self._activations = needs, []
         return places
+
+    def possible(self, rules: Sequence[Rule]) -> list[Rule]:
+        return [rules[place] for place in self.expect(tuple([rule.when for rule in rules]))]
 
     def holds(self, source: str) -> bool:
         program = compile_expression(source)
@@ -92,6 +93,8 @@ class Scope:
             raise Broken(budget.OUT_OF_TIME)
         if program not in self._needs.programs:
             self._needs, self._activations = _needs(self._needs.programs | {program}), []
+        if program.is_simple and not self._is_option:  # Options multiply even that work.
+            return self._answer(program)
         started = thread_time()
         left = max(budget.MAX_SECONDS - self._spent, 0.01)
         budget.current.set(allowed := budget.Budget(started + left))

@@ -1,7 +1,6 @@
 """What an agent asks, and the gate that every request passes before it is stored."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, FailFast, Field, ValidationError, field_validator, model_validator
@@ -93,6 +92,14 @@ class Request(Input):
             return ActionSpace.of(self.action)
         return _NO_OPTIONS.model_copy(update={"options": self.options or ()})  # Already checked.
 
+    @property
+    def _came_alone(self) -> bool:
+        return self.options is None and self.action_space is None
+
+    def _check(self, action: Action) -> Action:
+        """As `space.check`. An action that came alone fits the space that is made from it."""
+        return action if action is self.action and self._came_alone else self.space.check(action)
+
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -114,12 +121,15 @@ def too_large() -> InvalidRequest:
 
 def admit(data: Request | Mapping[str, Any]) -> Request:
     """Read a request, and check its size. A tool with a bad schema passes: it is blocked later."""
-    size = 0
-    with suppress(TypeError, ValueError, RecursionError):  # `read` says what is wrong, and where.
+    try:
         size = len(encode(data))
+    except (TypeError, ValueError, RecursionError):  # `read` says what is wrong, and where.
+        size = 0
     if size > MAX_REQUEST_BYTES:  # Reading it first would take seconds.
         raise too_large()
     request = read(Request, data)
+    if request._came_alone and 0 < size < MAX_REQUEST_BYTES / 100:  # No translation adds so much.
+        return request
     if len(encode(request.model_dump(exclude_defaults=True))) > MAX_REQUEST_BYTES:
         raise too_large()
     return request

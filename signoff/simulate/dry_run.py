@@ -132,7 +132,10 @@ def _rules(policy: Policy, decision: Decision, mask: Mask) -> tuple[TriedRule, .
         read = {mask.text(dotted(path)): _follow(visible, path) for path in paths_in(rule.when)}
         tried.append(
             TriedRule(
-                **dict(apply_rule(policy, rule, scope)),
+                **dict(
+                    apply_rule(policy, rule, scope)
+                    or RuleResult(name=rule.name, outcome="unmatched")
+                ),
                 when=mask.text(rule.when),
                 values={path: value for path, value in read.items() if value is not _ABSENT},
                 absent=tuple(path for path, value in read.items() if value is _ABSENT),
