@@ -134,7 +134,7 @@ class Store(Connection):
         return parse_record(decision_id, raw, outlets), clock(time)
 
     def _about_to_read(self, size: int) -> None:
-        """For the server, which puts off reading a large record until its caller has a turn."""
+        """For the server and workers, which put off reading a large record until its turn."""
 
     def get(self, decision_id: str) -> Decision:
         return self.load(decision_id)[0].decision

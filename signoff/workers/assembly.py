@@ -9,9 +9,9 @@ from signoff.errors import Unavailable
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
 from signoff.settings import Settings, reveal
-from signoff.store.decisions import Store
 from signoff.store.jobs import Ticket
 from signoff.workers.handover import Handover
+from signoff.workers.large_records import WorkerStore
 from signoff.workers.leases import Leases
 from signoff.workers.quarantine import Quarantine
 from signoff.workers.stages import Stages
@@ -26,7 +26,7 @@ class Assembly:
     def __init__(self, settings: Settings, load: Load, outlets: Sequence[str], slots: int) -> None:
         self.policies = load()
         key = reveal(settings.audit_key)
-        self.store = Store(settings.find_redis(), audit_key=key, worker=True, outlets=outlets)
+        self.store = WorkerStore(settings.find_redis(), audit_key=key, worker=True, outlets=outlets)
         self.leases = Leases(self.store, settings.lease)
         self.watchdog = Watchdog(self.leases, settings.step_timeout, settings.model_timeout)
         self.claude = cache(partial(_claude, settings))

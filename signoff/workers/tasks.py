@@ -11,6 +11,7 @@ from signoff.schemas.record import Record, lane_of
 from signoff.store.decisions import Unreadable
 from signoff.store.jobs import Ticket
 from signoff.workers.handover import Handover
+from signoff.workers.large_records import Reading, reading_for
 from signoff.workers.leases import Leases, Loaded
 from signoff.workers.quarantine import Quarantine
 from signoff.workers.recovery import lost
@@ -29,7 +30,7 @@ def task_for(
     watchdog: Watchdog,
     quarantine: Quarantine | None,
 ) -> Task:
-    def perform(ticket: Ticket, message: str) -> None:
+    def perform(ticket: Ticket, message: str, reading: Reading) -> None:
         started = time.perf_counter()
         loaded = handover.load(ticket.decision_id, message)
         job = ticket.job_in(loaded[0])
@@ -38,7 +39,8 @@ def task_for(
         if quarantine and job.losses and ticket.lane == "step":
             quarantine.run(ticket, job, loaded)
         elif saved := run(queue, ticket, loaded):
-            handover.keep(saved)
+            if not reading.is_large:
+                handover.keep(saved)
             leases.tally.timed(queue, time.perf_counter() - started)
             log.info("done", round=saved.decision.round, status=saved.decision.status.value)
 
@@ -46,8 +48,8 @@ def task_for(
         ticket = Ticket(decision_id, lane_of(queue), number)
         with about(decision=decision_id, stage=queue), leases.holding(ticket, queue):
             try:
-                with watchdog.watching(ticket, queue):
-                    perform(ticket, message)
+                with watchdog.watching(ticket, queue), reading_for(queue) as reading:
+                    perform(ticket, message, reading)
             except Abandoned:
                 pass
             except (NotFound, Unavailable, Unreadable) as error:

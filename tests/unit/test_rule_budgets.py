@@ -71,7 +71,7 @@ def test_a_rule_that_would_multiply_sizes_asks_and_says_why(when):
 
 def test_a_rule_past_the_time_asks_and_a_plain_denial_after_it_still_denies(monkeypatch):
     monkeypatch.setattr(budget, "MAX_SECONDS", 0)
-    facts = {"rows": [f"{n}" * 100 for n in range(3_000)]}
+    facts = {"rows": [f"{n}" * 70 for n in range(3_000)]}
     when = "facts.rows.all(a, !facts.rows.join('').contains(a + '!'))"
     assert judged(when, facts).rules[0].detail == budget.OUT_OF_TIME
     assert judged(when, facts, {"name": "no", "when": "action.name == 'go'", "deny": "No."}).denied
