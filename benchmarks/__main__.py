@@ -15,6 +15,7 @@ NAMES = (
     "rules",
     "startup",
     "scaling",
+    "slots",
     "parked",
     "load",
     "fairness",

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import httpx2
 
-from benchmarks.measuring import subfolder, timed
+from benchmarks.measuring import megabytes, subfolder, timed
 from signoff import load_policies
 from tests.support.stack import Stack
 
@@ -175,8 +175,7 @@ def run(folder: Path) -> None:
 
 def _megabytes(stack: Stack, what: str) -> list[float]:
     """The worker's, then the server's."""
-    states = (Path(f"/proc/{one.popen.pid}/status").read_text() for one in stack.processes)
-    return [int(re.search(rf"{what}:\s*(\d+)", state)[1]) * 1024 / 1e6 for state in states]
+    return [megabytes(one, what) for one in stack.processes]
 
 
 def _growth(stack: Stack, callers: _Callers, case: Case) -> None:

@@ -1,9 +1,12 @@
 """Interleaved runs, reported as medians with their range."""
 
+import re
 import statistics
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+
+from tests.support.stack import Process
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -33,6 +36,12 @@ def compare(
         ratio = "" if name == baseline else f", {spread(ratios, 'x', 2)}"
         print(f"    {name}: {spread(values, unit, digits)}{ratio}", flush=True)
     return results
+
+
+def megabytes(process: Process, what: str) -> float:
+    """`what` is VmRSS for now, and VmHWM for the peak."""
+    state = Path(f"/proc/{process.popen.pid}/status").read_text()
+    return int(re.search(rf"{what}:\s*(\d+)", state)[1]) * 1024 / 1e6
 
 
 def subfolder(folder: Path, name: object) -> Path:

@@ -1,11 +1,11 @@
 """Decisions in Redis. The record is the truth, and one compare-and-set makes every change."""
 
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from time import time_ns
 from typing import Any
 
 from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
@@ -136,6 +136,9 @@ class Store(Connection):
     def _about_to_read(self, size: int) -> None:
         """For the server and workers, which put off reading a large record until its turn."""
 
+    def _about_to_save(self, record: Record, size: int) -> None:
+        """For workers, whose next step may have its message before this save has its reply."""
+
     def get(self, decision_id: str) -> Decision:
         return self.load(decision_id)[0].decision
 
@@ -244,7 +247,7 @@ class Store(Connection):
         trail = self._sealed(record, hashes)
         updates: dict[str, Any] = {
             "version": old.version + 1 if old else 1,
-            "nonce": f"-{secrets.token_hex(6)}",
+            "nonce": f"-{time_ns() % 2**48:012x}",  # Random bytes would give up the GIL.
             "chain": trail,
         }
         expected = record.notify or (record.step and record.step.queue != "clock")
@@ -266,6 +269,7 @@ class Store(Connection):
             commands.append(shares.count(new.decision, stored, lines))
         commands += consequences(old, new)
         unchanged = (old.revision if old else "", ("HGET", key, "version"))
+        self._about_to_save(new, len(stored))
         return new if self.commit([unchanged, *write.guards, *room], commands) else None
 
     def _only_fills_the_trail(self, old: Record, write: Write) -> bool:

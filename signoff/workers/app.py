@@ -1,7 +1,9 @@
 """The worker process: its parts put together, and how it starts and stops."""
 
+import ctypes
 import gc
 import os
+import platform
 import socket
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -23,6 +25,14 @@ from signoff.workers.sweeper import Sweeper
 from signoff.workers.tasks import Run
 from signoff.workers.watchdog import exit_if_frozen
 
+_M_ARENA_MAX = -8
+
+
+def _share_heaps() -> None:
+    """glibc gives threads up to eight heaps a core, and each keeps the most that it ever held."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
+
 
 def run_worker(
     settings: Settings,
@@ -36,6 +46,7 @@ def run_worker(
 
     Every worker needs the same `outlets`, which come after Slack. Those on its queue call them.
     """
+    _share_heaps()
     gc.disable()  # Until all is loaded: Anthropic's SDK alone defines thousands of classes.
     parts = Assembly(settings, load, [outlet.name for outlet in outlets], 2 * concurrency)
     store, leases, policies = parts.store, parts.leases, parts.policies

@@ -10,10 +10,9 @@ from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
 from signoff.settings import Settings, reveal
 from signoff.store.jobs import Ticket
-from signoff.workers.handover import Handover
-from signoff.workers.large_records import WorkerStore
 from signoff.workers.leases import Leases
 from signoff.workers.quarantine import Quarantine
+from signoff.workers.records import WorkerStore
 from signoff.workers.stages import Stages
 from signoff.workers.tasks import Run, Task, task_for
 from signoff.workers.watchdog import Watchdog
@@ -26,7 +25,7 @@ class Assembly:
     def __init__(self, settings: Settings, load: Load, outlets: Sequence[str], slots: int) -> None:
         self.policies = load()
         key = reveal(settings.audit_key)
-        self.store = WorkerStore(settings.find_redis(), audit_key=key, worker=True, outlets=outlets)
+        self.store = WorkerStore(settings.find_redis(), key, outlets, slots)
         self.leases = Leases(self.store, settings.lease)
         self.watchdog = Watchdog(self.leases, settings.step_timeout, settings.model_timeout)
         self.claude = cache(partial(_claude, settings))
@@ -34,13 +33,12 @@ class Assembly:
         self.stages = Stages(
             self.leases, self.policies, self.claude, settings.model, calls, seconds
         )
-        self._handover = Handover(self.store, most=slots)
         again = partial(_in_quarantine, settings, load, outlets)
         self._quarantine = Quarantine(self.leases, again, settings.step_timeout)
 
     def task(self, queue: str, run: Run, *, in_quarantine: bool = False) -> Task:
         quarantine = None if in_quarantine else self._quarantine
-        return task_for(queue, run, self.leases, self._handover, self.watchdog, quarantine)
+        return task_for(queue, run, self.leases, self.store.handover, self.watchdog, quarantine)
 
 
 def _claude(settings: Settings) -> LlmClient:

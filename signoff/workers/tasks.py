@@ -11,9 +11,9 @@ from signoff.schemas.record import Record, lane_of
 from signoff.store.decisions import Unreadable
 from signoff.store.jobs import Ticket
 from signoff.workers.handover import Handover
-from signoff.workers.large_records import Reading, reading_for
 from signoff.workers.leases import Leases, Loaded
 from signoff.workers.quarantine import Quarantine
+from signoff.workers.records import taking_turns
 from signoff.workers.recovery import lost
 from signoff.workers.watchdog import Abandoned, Watchdog
 
@@ -30,7 +30,7 @@ def task_for(
     watchdog: Watchdog,
     quarantine: Quarantine | None,
 ) -> Task:
-    def perform(ticket: Ticket, message: str, reading: Reading) -> None:
+    def perform(ticket: Ticket, message: str) -> None:
         started = time.perf_counter()
         loaded = handover.load(ticket.decision_id, message)
         job = ticket.job_in(loaded[0])
@@ -39,8 +39,6 @@ def task_for(
         if quarantine and job.losses and ticket.lane == "step":
             quarantine.run(ticket, job, loaded)
         elif saved := run(queue, ticket, loaded):
-            if not reading.is_large:
-                handover.keep(saved)
             leases.tally.timed(queue, time.perf_counter() - started)
             log.info("done", round=saved.decision.round, status=saved.decision.status.value)
 
@@ -48,8 +46,8 @@ def task_for(
         ticket = Ticket(decision_id, lane_of(queue), number)
         with about(decision=decision_id, stage=queue), leases.holding(ticket, queue):
             try:
-                with watchdog.watching(ticket, queue), reading_for(queue) as reading:
-                    perform(ticket, message, reading)
+                with watchdog.watching(ticket, queue), taking_turns(queue):
+                    perform(ticket, message)
             except Abandoned:
                 pass
             except (NotFound, Unavailable, Unreadable) as error:
