@@ -23,7 +23,8 @@ def run(folder: Path) -> None:
 
     with Stack(folder, job.CONFIG, fsync="always", SIGNOFF_SLACK_PACE=1000) as stack:
         stack.claude.default = model
-        stack.start("--concurrency", SLOTS)
+        worker = stack.worker("--concurrency", SLOTS)
+        stack.server()
         asked = [stack.client.submit(job.request("carded", n)) for n in range(CLICKS)]
         cards = [stack.card(decision) for decision in asked]
         ids = [stack.client.submit(job.request("sdk", n)).id for n in range(SLOTS * WAVES)]
@@ -33,15 +34,13 @@ def run(folder: Path) -> None:
             clicks.append(1000 * timed(partial(stack.user("U01ALICE").click, card, "Approve")))
             time.sleep(SECONDS * (WAVES - 2) / CLICKS)
         assert all(stack.client.wait(id).approved for id in ids + [one.id for one in asked])
-        peak = megabytes(stack.processes[0], "VmHWM")
+        peak = megabytes(worker, "VmHWM")
 
     assert len(calls) == SLOTS * WAVES
     # From the first moment at which all were busy, for as long as there was work for all.
     since, to = calls[SLOTS - 1][0], calls[-1][0]
     busy = sum(max(0, min(end, to) - max(start, since)) for start, end in calls)
-    print(
-        f"  slots busy, as the model saw it: {busy / (to - since) / SLOTS:.1%} of {to - since:.0f} s"
-    )
+    print(f"  slots busy, at the model: {busy / (to - since) / SLOTS:.1%} of {to - since:.0f} s")
     p99 = statistics.quantiles(clicks, n=100)[-1]
     print(f"  a click: median {statistics.median(clicks):.0f} ms, p99 {p99:.0f} ms")
     print(f"  the worker's peak memory: {peak:.0f} MB")

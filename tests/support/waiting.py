@@ -3,6 +3,8 @@
 import socket
 import time
 
+from signoff import Decision
+
 
 def until(fn, timeout=20, what=""):
     """Return `fn`'s first truthy value, or fail after `timeout` seconds.
@@ -12,7 +14,7 @@ def until(fn, timeout=20, what=""):
     """
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
-    while not (value := fn()):
+    while not (isinstance(value := fn(), Decision) or value):
         if time.monotonic() >= deadline:
             awaited = (what() if callable(what) else what) or _origin(fn)
             raise AssertionError(f"waited {timeout}s for {awaited}; last value: {value!r}")
