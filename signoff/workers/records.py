@@ -3,7 +3,6 @@
 A record that has been read takes some twenty times its size in memory.
 """
 
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -11,33 +10,32 @@ from contextvars import ContextVar
 from signoff.schemas.record import Record
 from signoff.store.decisions import Store
 from signoff.workers.handover import Handover
+from signoff.workers.slots import COMPUTING
+from signoff.workers.turnstile import Turnstile
 
 _LARGE = 100_000
-_LONGEST_WAIT = 10  # Then it goes ahead, or a check that hangs would stop every large decision.
-# The other queues mostly wait for an answer from outside, which must hold nobody up.
-_COMPUTING = ("propose", "approve")
+_MOST_KEPT = 64
 
 _until_done: ContextVar[ExitStack | None] = ContextVar("until_done", default=None)
-_turn = threading.Lock()
+_large = Turnstile(1)
 
 
 @contextmanager
 def taking_turns(queue: str) -> Iterator[None]:
     with ExitStack() as held:
-        held.callback(_until_done.reset, _until_done.set(held if queue in _COMPUTING else None))
+        held.callback(_until_done.reset, _until_done.set(held if queue in COMPUTING else None))
         yield
 
 
 class WorkerStore(Store):
     def __init__(self, url: str, audit_key: str | None, outlets: Sequence[str], slots: int) -> None:
         super().__init__(url, audit_key=audit_key, worker=True, outlets=outlets)
-        self.handover = Handover(self, most=slots)
+        self.handover = Handover(self, most=min(slots, _MOST_KEPT))
 
     def _about_to_read(self, size: int) -> None:
         if size > _LARGE and (held := _until_done.get()):
             _until_done.set(None)  # A step may read again.
-            if _turn.acquire(timeout=_LONGEST_WAIT):
-                held.callback(_turn.release)
+            held.enter_context(_large.passing())
 
     def _about_to_save(self, record: Record, size: int) -> None:
         if size <= _LARGE:

@@ -12,6 +12,10 @@ from signoff.errors import Unavailable
 from signoff.logs import log
 from signoff.store.connection import Connection
 
+COMPUTING = ("propose", "approve")
+"""The other queues mostly wait for an answer from outside."""
+_MOST_COMPUTING = 64  # More would only fight over the GIL.
+
 
 class Slots:
     def __init__(
@@ -25,7 +29,7 @@ class Slots:
         self._redis = redis
         self._queue = queue
         self._handle = handle
-        self._most = most
+        self._most = min(most, _MOST_COMPUTING) if queue in COMPUTING else most
         self._stopping = stopping
         self._threads: set[Thread] = set()
         self._busy: set[Thread] = set()

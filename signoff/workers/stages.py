@@ -26,6 +26,7 @@ from signoff.store.status import increment
 from signoff.workers.leases import Leases, Loaded, persistently
 from signoff.workers.model_gate import ModelGate, held_since
 from signoff.workers.recovery import stepped, without_policy
+from signoff.workers.turnstile import Turnstile
 
 
 class Stages:
@@ -44,6 +45,8 @@ class Stages:
         self._model = model
         self._model_timeout = model_timeout
         self._gate = ModelGate(leases, calls_per_minute)
+        self._saving = Turnstile(16)
+        """A thousand replies may come together, and each save needs a connection and the GIL."""
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         policy = self._policies.get(loaded[0].decision.policy)
@@ -105,7 +108,12 @@ class Stages:
 
         # No need to load it again: if it changed during the call, the save finds that out.
         known = (leased, loaded[1] + timedelta(seconds=time.monotonic() - started))
-        return persistently(lambda: self._leases.change(ticket, finish, known))
+
+        def save() -> Record | None:
+            with self._saving.passing():
+                return self._leases.change(ticket, finish, known)
+
+        return persistently(save)
 
 
 def _propose(record: Record, job: Job, now: datetime, *, policy: Policy) -> Write:
