@@ -6,7 +6,7 @@ import subprocess
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ from benchmarks import job
 from benchmarks.measuring import compare, subfolder, timed
 from signoff.channels.desk import Desk
 from signoff.machine import answers
-from signoff.store.decisions import Store
 from tests.support.stack import Stack
 from tests.support.waiting import free_port, until
 
@@ -64,17 +63,19 @@ def postgres(folder: Path) -> Iterator[str]:
 def run(folder: Path) -> None:
     with (
         postgres(subfolder(folder, "postgres")) as url,
-        Stack(folder, job.CONFIG, slack=False, fsync="always") as stack,
-        closing(Store(stack.url)) as store,
+        Stack(subfolder(folder, "single"), job.CONFIG, slack=False, fsync="always") as single,
+        Stack(subfolder(folder, "split"), job.CONFIG, slack=False, fsync="always") as split,
         ThreadPoolExecutor(CALLERS) as callers,
     ):
-        stack.worker()
-        desk = Desk(store, None)
+        single.worker()
+        for queues in ("propose,approve,notify", "llm"):  # As in `signoff up` and Compose.
+            split.worker("--queues", queues)
         config: Any = {"name": "bench", "system_database_url": url, "log_level": "ERROR"}
         DBOS(config={**config, "enable_otlp": False, "max_executor_threads": 2 * BATCH})
         DBOS.launch()
 
-        def ours() -> None:
+        def ours(stack: Stack) -> None:
+            desk = Desk(stack.client._backend, None)
             ids = [d.id for d in callers.map(stack.client.submit, _requests())]
             until(lambda: stack.redis.zcard("signoff:status:waiting") == BATCH, timeout=120)
             list(
@@ -91,8 +92,12 @@ def run(folder: Path) -> None:
             assert set(callers.map(lambda handle: handle.get_result(), handles)) == {"approved"}
 
         try:
-            sides = {"Signoff": lambda: BATCH / timed(ours), "DBOS": lambda: BATCH / timed(theirs)}
-            compare("approvals a second", sides, "/s", digits=0)
+            sides = {
+                "Signoff, one worker": lambda: BATCH / timed(lambda: ours(single)),
+                "Signoff, a model worker apart": lambda: BATCH / timed(lambda: ours(split)),
+                "DBOS": lambda: BATCH / timed(theirs),
+            }
+            compare("approvals a second", sides, "/s", rounds=9, digits=0)
         finally:
             DBOS.destroy()
 

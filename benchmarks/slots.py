@@ -1,4 +1,4 @@
-"""One worker with 1,000 model calls of 30 seconds in flight, through the real SDK."""
+"""1,000 model calls of 30 seconds in flight through the real SDK, on 8 workers and on one."""
 
 import statistics
 import time
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import job
-from benchmarks.measuring import megabytes, timed
+from benchmarks.measuring import megabytes, subfolder, timed
 from tests.support.stack import Stack
 from tests.support.waiting import until
 
@@ -14,6 +14,12 @@ SLOTS, SECONDS, WAVES, CLICKS = 1_000, 30, 5, 200
 
 
 def run(folder: Path) -> None:
+    for count in (8, 1):
+        print(f"  {count} x {SLOTS // count:,} slots", flush=True)
+        _measure(subfolder(folder, count), count)
+
+
+def _measure(folder: Path, count: int) -> None:
     calls: list[tuple[float, float]] = []
 
     def model(_: object) -> str:
@@ -23,7 +29,9 @@ def run(folder: Path) -> None:
 
     with Stack(folder, job.CONFIG, fsync="always", SIGNOFF_SLACK_PACE=1000) as stack:
         stack.claude.default = model
-        worker = stack.worker("--concurrency", SLOTS)
+        workers = [stack.worker("--queues", "propose,approve,notify")]
+        for _ in range(count):
+            workers.append(stack.worker("--queues", "llm", "--concurrency", SLOTS // count))
         stack.server()
         asked = [stack.client.submit(job.request("carded", n)) for n in range(CLICKS)]
         cards = [stack.card(decision) for decision in asked]
@@ -34,13 +42,13 @@ def run(folder: Path) -> None:
             clicks.append(1000 * timed(partial(stack.user("U01ALICE").click, card, "Approve")))
             time.sleep(SECONDS * (WAVES - 2) / CLICKS)
         assert all(stack.client.wait(id).approved for id in ids + [one.id for one in asked])
-        peak = megabytes(worker, "VmHWM")
+        peak = max(megabytes(worker, "VmHWM") for worker in workers)
 
     assert len(calls) == SLOTS * WAVES
     # From the first moment at which all were busy, for as long as there was work for all.
     since, to = calls[SLOTS - 1][0], calls[-1][0]
     busy = sum(max(0, min(end, to) - max(start, since)) for start, end in calls)
-    print(f"  slots busy, at the model: {busy / (to - since) / SLOTS:.1%} of {to - since:.0f} s")
+    print(f"    slots busy, at the model: {busy / (to - since) / SLOTS:.1%} of {to - since:.0f} s")
     p99 = statistics.quantiles(clicks, n=100)[-1]
-    print(f"  a click: median {statistics.median(clicks):.0f} ms, p99 {p99:.0f} ms")
-    print(f"  the worker's peak memory: {peak:.0f} MB")
+    print(f"    a click: median {statistics.median(clicks):.0f} ms, p99 {p99:.0f} ms")
+    print(f"    the largest worker's peak memory: {peak:.0f} MB")
