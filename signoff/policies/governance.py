@@ -82,10 +82,13 @@ def evaluate(
     if request.options or request.action_space:
         proposal = replace(proposal, action=as_run(request.space, proposal.action))
     scope = Scope(request).about(proposal.action)
+    rules = scope.possible(policy.rules)
+    # Denials first, so that another rule's cost cannot turn one into a question.
+    denials = {rule.name: apply_rule(policy, rule, scope) for rule in rules if rule.deny}
     fired = [
         (rule, result)
-        for rule in scope.possible(policy.rules)
-        if (result := apply_rule(policy, rule, scope))
+        for rule in rules
+        if (result := denials[rule.name] if rule.deny else apply_rule(policy, rule, scope))
     ]
     results = tuple(result for _, result in fired)
     checks = verify(policy.checks, proposal, results, scope, now)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _SMALL_BYTES = 2_000
 _KEEP_SECONDS = 0.05
+_OPTION = Node("call", "_option")
 _option: ContextVar[dict[str, Any]] = ContextVar("option")
 
 
@@ -88,13 +89,12 @@ class Scope:
             return False
         if program.sees_absence and self._is_option:
             raise Broken("'arguments' is missing")
-        # A costly rule must not turn a plain denial that comes after it into a question.
-        if self._spent > budget.MAX_SECONDS and not self._reads_little(program):
-            raise Broken(budget.OUT_OF_TIME)
         if program not in self._needs.programs:
             self._needs, self._activations = _needs(self._needs.programs | {program}), []
         if program.is_simple and not self._is_option:  # Options multiply even that work.
             return self._answer(program)
+        if self._spent > budget.MAX_SECONDS and not self._reads_little(program):
+            raise Broken(budget.OUT_OF_TIME)
         started = thread_time()
         left = max(budget.MAX_SECONDS - self._spent, 0.01)
         budget.current.set(allowed := budget.Budget(started + left))
@@ -148,10 +148,15 @@ class Scope:
 def _for_options(program: Program) -> tuple["Expression", ...]:
     """An activation cannot change, so `action` comes from a call and one serves every option."""
     try:
-        call = Node("call", "_option")
-        return tuple(engine.build(bind("action", call, tree)) for tree in program.trees)
+        return tuple(engine.build(bind("action", _OPTION, _undotted(t))) for t in program.trees)
     except ValueError as error:
         raise Broken(str(error)) from None
+
+
+def _undotted(node: Node) -> Node:
+    """`.action` looks past every binding."""
+    dotted = (node.kind, node.name) == ("name", ".action")
+    return _OPTION if dotted else node.having(*map(_undotted, node.parts))
 
 
 @engine.function("_option()")

@@ -102,3 +102,70 @@ def test_thousands_of_secrets_are_all_masked_and_so_are_their_copies():
 
     assert shown == [user | {"password": MASKED} for user in users]
     assert mask.text("Use pw-1999-x9Kq for user1999.") == f"Use {MASKED} for user1999."
+
+
+BIG = 10**20
+
+
+@pytest.mark.parametrize("others", [0, 3, 40])
+@pytest.mark.parametrize("where", ["facts", "action.arguments"])
+@pytest.mark.parametrize("when", ["a > b", "a != b", "!(a in [b])", "a - b > 100"])
+def test_two_numbers_that_round_to_one_double_ask(when, where, others):
+    numbers = {"a": BIG + 5_000, "b": BIG + 1, "between": [BIG + 2 + n for n in range(others)]}
+    bound = f"cel.bind(a, action.arguments.a, cel.bind(b, {where}.b, {when}))"
+    assert outcome(f"size(facts.between) >= 0 && {bound}", numbers, **numbers) == "broken"
+
+
+def test_long_numbers_that_are_equal_or_far_apart_have_an_answer():
+    assert outcome("action.arguments.n == facts.n", {"n": BIG + 1}, n=BIG + 1) == "matched"
+    assert outcome("action.arguments.n > facts.n", {"n": BIG + 1}, n=2 * BIG + 1) == "matched"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "cel.bind(total, i.price * i.qty, total > 1000)",
+        "i.?price.optMap(p, p * i.qty > 1000).orValue(false)",
+        "[i.qty, i.price].sortBy(n, -n)[0] > 500",
+    ],
+)
+def test_a_macro_may_name_a_value(test):
+    when = f"action.arguments.items.exists(i, {test})"
+    assert outcome(when, items=[{"price": 600, "qty": 2}]) == "matched"
+    assert outcome(when, items=[{"price": 6, "qty": 2}]) == "unmatched"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "i in (has(facts.ids) ? facts.ids : [])",
+        "i in (i == '' ? [] : facts.ids)",
+        "i in facts.ids + facts.ids",
+        "(has(facts.by) ? facts.by : {})[i]",
+    ],
+)
+def test_a_large_value_that_a_macro_only_looks_into_is_not_counted_as_built(test):
+    ids = [f"id-{n}" for n in range(1_500)]
+    facts = {"ids": ids, "by": dict.fromkeys(ids, True)}
+    assert outcome(f"action.arguments.ids.all(i, {test})", facts, ids=ids) == "matched"
+
+
+def test_distinct_takes_any_number_of_texts_but_not_of_objects():
+    when = "size(facts.items.distinct()) == size(facts.items)"
+    assert outcome(when, {"items": [*map(str, range(20_000))]}) == "matched"
+    found = judged(when, {"items": [{"id": n} for n in range(2_001)]})
+    assert "distinct() takes 2,000" in found.rules[0].detail
+
+
+def test_no_other_rules_cost_turns_a_denial_into_a_question(monkeypatch):
+    monkeypatch.setattr(budget, "MAX_SECONDS", 0.02)
+    facts = {"rows": [f"{n}" * 70 for n in range(3_000)], "blocked": ["x" * 3_000, "eve"]}
+    costly = "facts.rows.all(a, !facts.rows.join('').contains(a + '!'))"
+    denial = {"name": "no", "when": "facts.blocked.exists(b, b == 'eve')", "deny": "No."}
+    assert judged(costly, facts, denial).denied
+
+
+def test_a_leading_dot_reads_an_option_too():
+    policy = Policy(rules=[{"name": "r", "when": ".action.name.endsWith('o')", "deny": "No."}])
+    request = admit({"policy": "p", "options": [{"name": "go"}, {"name": "stay"}]})
+    assert [one.name for one in blocked_options(policy, request)] == ["go"]

@@ -20,6 +20,8 @@ from signoff.policies.cel.variables import VARIABLES, Path
 
 _ITEM_BYTES = 48
 _MAX_COMPARISONS = 10**10  # Of characters, in a search that starts afresh at each. About 0.3 s.
+_MAX_COMPARED_IN_PAIRS = 2_000  # About 0.4 s.
+_ONCE = "@once"
 _RESULT = Node("name", "@result")
 
 _PICKS = {"_[_]", "_[?_]", "_?._", "orValue", "or", "value"}
@@ -28,7 +30,7 @@ _KEEPS_NOTHING = {
     *("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in", "size", "type", "hasValue"),
 }
 _BUILDS = {"lowerAscii", "upperAscii", "trim", "split", "replace", "join", "format", "reverse"}
-_BUILDS |= {"sort", "distinct", "flatten", "slice", "decode", "encode"}
+_BUILDS |= {"sort", "distinct", "flatten", "slice", "decode", "encode", "_+_", "_?_:_"}
 
 _IS_TEXT = "type(a) == string || type(a) == bytes"
 _IS_SCALAR = "type(a) != list && type(a) != map"
@@ -48,6 +50,7 @@ _TEMPLATES = {
         : _spend(0) ? (a in b ? true : !_among([a, b])) : false
     """,
     ("range", 2): f"b < 16 || _spend(b * {_ITEM_BYTES}) ? op(a, b) : []",
+    ("distinct", 1): f"size(a) <= {_MAX_COMPARED_IN_PAIRS} || _hashable(a) ? op(a) : []",
     ("split", 2): f"{_SPLIT} ? op(a, b) : []",
     ("split", 3): f"{_SPLIT} ? op(a, b, c) : []",
 }
@@ -87,7 +90,7 @@ def mark(
     `names` are the macros' variables. `item` is one whose values are each read only once.
     """
     if macro and _is_repeated(node, names):
-        node = Node("name", macro.once.setdefault(node, f"@once{len(macro.once)}"))
+        node = Node("name", macro.once.setdefault(node, f"{_ONCE}{len(macro.once)}"))
         return _call(use, node) if use else node
     if node.kind == "loop":
         return _mark_loop(node, names, macro, item)
@@ -99,15 +102,17 @@ def mark(
         sought = mark(node.parts[0], names, macro, item, "@scan")
         return _call("@in_index", sought, node.parts[1], Node("name", index_name(path)))
     uses: list[str | None] = ["@scan" if node.name in _KEEPS_NOTHING else "@keep"] * len(node.parts)
-    if _picks(node) and _root(node):
+    if _picks(node) and _root(node, names):
         uses[0] = None  # Only the piece counts.
+    elif node.name == "_?_:_":
+        uses[1:] = use, use
     elif node.is_method and node.parts[0].kind == "name" and node.parts[0].name in NAMESPACES:
         uses[0] = None
     done = node.having(
         *(mark(part, names, macro, item, how) for part, how in zip(node.parts, uses, strict=True))
     )
-    root = None if node.is_has else _root(node)
-    is_data = root is not None and (root in names or root.removeprefix(".") in VARIABLES)
+    root = None if node.is_has else _root(node, names)
+    is_data = root in (*names, _ONCE) or (root or "").removeprefix(".") in VARIABLES
     return _call(use, done) if macro and use and is_data and root not in (item, "@result") else done
 
 
@@ -118,7 +123,10 @@ def _mark_loop(loop: Node, names: Set[str], macro: _Macro | None, item: str | No
         inner, item = macro or _Macro(), None if macro else loop.name
     elif item in loop.binds:
         item = None
-    done = loop.having(*start, *(mark(part, within, inner, item) for part in loop.parts[2:]))
+    # The library knows a `cel.bind` by its condition and its step, which it never runs.
+    fixed = 2 if "@result" in loop.binds else 4
+    rest = (mark(part, within, inner, item) for part in loop.parts[fixed:])
+    done = loop.having(*start, *loop.parts[2:fixed], *rest)
     for value, name in inner.once.items() if inner and not macro else ():
         done = bind(name, mark(value), done)
     return done
@@ -137,10 +145,12 @@ def _picks(node: Node) -> bool:
     return node.kind == "select" or (node.kind == "call" and node.name in _PICKS)
 
 
-def _root(node: Node) -> str | None:
+def _root(node: Node, names: Set[str]) -> str | None:
     """The variable that the node is, or is a piece of."""
     if _picks(node):
-        return _root(node.parts[0])
+        return _root(node.parts[0], names)
+    if _is_repeated(node, names):
+        return _ONCE
     return node.name if node.kind == "name" else None
 
 
@@ -219,6 +229,15 @@ def _keep(values: list[Any]) -> bool:
         elif isinstance(value, str | bytearray):
             size += len(value)
     return budget.spend(size)
+
+
+@engine.function("_hashable(list<dyn>)")
+def _hashable(values: list[Any]) -> bool:
+    """In any other list, `distinct` compares each item with all before it."""
+    if set(map(type, values)) not in ({str}, {int}):
+        most = f"{_MAX_COMPARED_IN_PAIRS:,}"
+        raise Refusal(f"distinct() takes {most} items, unless all are text or all whole numbers")
+    return budget.spend()
 
 
 @engine.function("_contains(string,string)")

@@ -1,14 +1,16 @@
 """The variables of expressions, and how the part of them that is read gets to the library."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from decimal import Decimal
+from itertools import accumulate, product
 from typing import Any, TypeAlias
 
 from signoff.policies.cel import engine
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.request import Request
 
+Exact = int | Decimal
 Path = tuple[str | int, ...]
 Wanted: TypeAlias = "dict[str | int, Wanted] | None"
 """The keys that are read, each with what is read below it. None is all of a value."""
@@ -57,12 +59,37 @@ def _only(value: Any, wanted: Wanted) -> Any:
 
 
 def readings(variables: dict[str, Any]) -> list[dict[str, Any]]:
-    """Nearly always one. With two, an expression has an answer only if they agree."""
+    """Nearly always one. With several, an expression has an answer only if they agree."""
     if _fits(variables):
         return [variables]
-    rounded: list[Any] = []
-    low = _fitted(variables, -math.inf, rounded)
-    return [low, _fitted(variables, math.inf, [])] if rounded else [low]
+    around: dict[Exact, tuple[float, float]] = {}
+    first = _fitted(variables, lambda number: around.setdefault(number, _around(number))[0])
+    inexact = sorted(number for number, (low, high) in around.items() if low != high)
+    if not inexact:
+        return [first]
+    lows = {number: low for number, (low, _) in around.items()}
+    others = _roundings([around[number] for number in inexact])
+    chosen = (lows | dict(zip(inexact, one, strict=True)) for one in others)
+    return [first, *(_fitted(variables, one.__getitem__) for one in chosen)]
+
+
+def _around(number: Exact) -> tuple[float, float]:
+    """The doubles on either side of it, or twice the one that is written the same."""
+    near = float(number)
+    written = Decimal(repr(near))
+    low = near if written <= number else math.nextafter(near, -math.inf)
+    return low, near if written >= number else math.nextafter(near, math.inf)
+
+
+def _roundings(ascending: list[tuple[float, float]]) -> Iterator[list[float]]:
+    """Ways to round numbers, other than all down. If all went one way, unlike ones could meet."""
+    yield [high for _, high in ascending]
+    # Any two of eight neighbours go opposite ways in some, which moves their difference most.
+    for bit, flip in product(range(min(3, (len(ascending) - 1).bit_length())), (0, 1)):
+        yield [pair[(rank >> bit & 1) ^ flip] for rank, pair in enumerate(ascending)]
+    if len(ascending) > 8:  # This one keeps them all apart, and in order.
+        lows = (low for low, _ in ascending)
+        yield list(accumulate(lows, lambda last, low: max(low, math.nextafter(last, math.inf))))
 
 
 def _fits(value: Any) -> bool:
@@ -79,19 +106,14 @@ def _fits(value: Any) -> bool:
     return kind is float or kind is bool or value is None
 
 
-def _fitted(value: Any, toward: float, rounded: list[Any]) -> Any:
-    """Each number that CEL cannot hold is moved to the next double on one side, and noted."""
+def _fitted(value: Any, double: Callable[[Exact], float]) -> Any:
+    """Each number that CEL cannot hold is replaced by its `double`."""
     if isinstance(value, dict):
-        return {engine.whole(key): _fitted(item, toward, rounded) for key, item in value.items()}
+        return {engine.whole(key): _fitted(item, double) for key, item in value.items()}
     if isinstance(value, list):
-        return [_fitted(item, toward, rounded) for item in value]
+        return [_fitted(item, double) for item in value]
     if isinstance(value, str):
         return engine.whole(value)
     if isinstance(value, Decimal) or (isinstance(value, int) and not _fits(value)):
-        near = float(value)
-        written = Decimal(repr(near))
-        if written != value:
-            rounded.append(value)
-        on_that_side = written >= value if toward > 0 else written <= value
-        return near if on_that_side else math.nextafter(near, toward)
+        return double(value)
     return float(value) if isinstance(value, float) else value
