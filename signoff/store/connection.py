@@ -6,6 +6,7 @@ gave that reply. That holds for reads too, so nobody acts on a write that a fail
 
 import copy
 import hashlib
+import math
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -51,6 +52,8 @@ class Connection:
         self.links = Links(pool, self.sentinels, self.address)
         self.in_doubt = False
         """Whether a command has failed since `health` last found all well."""
+        self.failed_at = -math.inf
+        """When one last did, on the monotonic clock."""
 
     def unconfirmed(self) -> Self:
         """The same without waiting for replicas, for figures that must be had during an outage."""
@@ -149,7 +152,7 @@ class Connection:
             if have >= wanted:
                 return replies
             if time.monotonic() > deadline:
-                self.in_doubt = True
+                self._doubt()
                 raise Unavailable(
                     f"Redis at {self.address} has {have} of the {wanted} replicas that must "
                     "confirm each write; check the replicas, or wait for the failover to end"
@@ -167,8 +170,11 @@ class Connection:
 
         return max(self.replicas, self.sentinels.promotable((link.host, link.port), replication))
 
+    def _doubt(self) -> None:
+        self.in_doubt, self.failed_at = True, time.monotonic()
+
     def _unavailable(self, error: redis.RedisError) -> Unavailable:
-        self.in_doubt = True
+        self._doubt()
         if isinstance(error, redis.AuthenticationError):
             return Unavailable(
                 f"Redis at {self.address} refused the password; check SIGNOFF_REDIS_URL"

@@ -25,10 +25,12 @@ from signoff.schemas.record import Job
 from signoff.store.decisions import Write
 from signoff.store.jobs import Ticket
 from signoff.workers.leases import Leases, Loaded
-from signoff.workers.recovery import SUSPECT_AFTER, given_up, lost, postponed
+from signoff.workers.recovery import MAX_LOSSES, SUSPECT_AFTER, given_up, lost, postponed
 from signoff.workers.watchdog import exit_if_frozen
 
 _IDLE_FOR = 10
+_FEWER = 8
+"""With each loss a step has so many times less company, and none on its last try."""
 
 Start = Callable[[], Callable[[str, Ticket], None]]
 """Sent to the process, where it makes what runs a step, given its queue and its ticket."""
@@ -43,17 +45,26 @@ class Quarantine:
         self._in_hand: dict[int, Future[_Verdict]] = {}
         self._numbers = count()
         self._lock = threading.Lock()
-        self._alone = threading.Lock()
+        self._suspects: list[int] = []
+        """For each in hand, how many may be with it, counting itself."""
 
     def run(self, ticket: Ticket, job: Job, loaded: Loaded) -> None:
         with ExitStack() as held:
-            if job.losses >= SUSPECT_AFTER:  # One at a time, so that only the guilty one fails.
-                if not self._alone.acquire(blocking=False):
-                    self._leases.change(ticket, postponed, loaded)
+            if job.losses >= SUSPECT_AFTER:
+                most = _FEWER ** max(0, MAX_LOSSES - 1 - job.losses)
+                if not self._admit(most):
+                    later = partial(postponed, within=1 + len(self._suspects) / 4)
+                    self._leases.change(ticket, later, loaded)
                     return
-                held.callback(self._alone.release)
+                held.callback(self._suspects.remove, most)
             if verdict := self._send(job.queue, ticket):
                 self._leases.change(ticket, verdict)
+
+    def _admit(self, most: int) -> bool:
+        with self._lock:
+            if room := len(self._suspects) < min([most, *self._suspects]):
+                self._suspects.append(most)
+        return room
 
     def _send(self, queue: str, ticket: Ticket) -> _Verdict:
         number, ended = next(self._numbers), Future[_Verdict]()

@@ -52,9 +52,9 @@ def _again(record: Record, job: Job, now: datetime, cause: str) -> Write:
     return Write(record.with_job(lane, again), noted.events)
 
 
-def postponed(record: Record, job: Job, now: datetime, **kept: Any) -> Write:
+def postponed(record: Record, job: Job, now: datetime, within: float = 1, **kept: Any) -> Write:
     """Offer a step to the workers again shortly, without counting it as lost."""
-    due = now + timedelta(seconds=random.uniform(0.1, 1))
+    due = now + timedelta(seconds=random.uniform(0.1, within))
     again = issue(record, job.queue, now, due, losses=job.losses, **kept)
     return Write(record.with_job("step", again))
 

@@ -10,6 +10,7 @@ from threading import Event, Thread
 
 from signoff.errors import Unavailable
 from signoff.logs import log
+from signoff.store import health
 from signoff.store.connection import Connection
 
 COMPUTING = ("propose", "approve")
@@ -76,6 +77,7 @@ class Slots:
         with self._listening:
             while not self._stopping.is_set():
                 try:
+                    health.recheck(self._redis)  # A Redis that saves nothing still gives messages.
                     if taken := self._redis.call("BRPOP", self._queue, 1):
                         message: bytes = taken[1]
                         return message

@@ -37,6 +37,7 @@ def task_for(
         if not job or job.queue != queue or job.state != "sent":
             return
         if quarantine and job.losses and ticket.lane == "step":
+            watchdog.allow_for_a_freeze()
             quarantine.run(ticket, job, loaded)
         elif saved := run(queue, ticket, loaded):
             leases.tally.timed(queue, time.perf_counter() - started)

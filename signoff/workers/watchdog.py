@@ -22,6 +22,8 @@ from signoff.workers.leases import Leases
 from signoff.workers.recovery import given_up
 
 FROZEN_AFTER = timedelta(seconds=30)
+_STARTING = timedelta(seconds=10)
+_AFTER_AN_OUTAGE = 10
 
 
 def exit_if_frozen(after: timedelta, report_to: int = 2) -> None:
@@ -69,12 +71,21 @@ class Watchdog:
             with self._lock:
                 self._watched.pop(threading.current_thread(), None)
 
+    def allow_for_a_freeze(self) -> None:
+        """For this thread's job, which another may hold up by freezing the process they share."""
+        extra = (min(self._step, FROZEN_AFTER) + _STARTING).total_seconds()
+        with self._lock:
+            if job := self._watched.get(me := threading.current_thread()):
+                self._watched[me] = job._replace(until=job.until + extra)
+
     def start(self, abandon: Callable[[str, Thread], None]) -> None:
         """`abandon` is given the queue and the thread of each job that was given up."""
 
         def watch() -> None:
             while True:
                 time.sleep(min(1, self._step.total_seconds() / 4))
+                if time.monotonic() < self._leases.store.failed_at + _AFTER_AN_OUTAGE:
+                    continue  # They may only be waiting for Redis.
                 for thread, job in self._watched.copy().items():
                     if job.until < time.monotonic():
                         with suppress(Unavailable):  # The next round tries again.

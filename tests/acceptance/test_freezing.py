@@ -1,6 +1,7 @@
 """A job that hangs is noticed, and takes at most one worker with it."""
 
 import json
+import threading
 
 import pytest
 
@@ -12,6 +13,8 @@ CONFIG = """
 policies:
   plain: {default_tier: 1}
   freezes: {chooser: 'theirs:freezes', default_tier: 1}
+  lingers: {chooser: 'theirs:lingers', default_tier: 1}
+  model: {chooser: llm, default_tier: 1}
   loops: {chooser: 'theirs:loops', default_tier: 1}
   blocks: {chooser: 'theirs:blocks', default_tier: 1}
 """
@@ -30,6 +33,10 @@ def loops(space, snapshot):
 
 def blocks(space, snapshot):
     threading.Event().wait()
+
+def lingers(space, snapshot):
+    threading.Event().wait(2)
+    return space.actions[0]
 """
 
 
@@ -88,3 +95,32 @@ def test_a_lost_step_is_decided_by_the_policy_that_its_worker_started_with(stack
 
     assert stack.ended(decision).status == "approved"
     assert "recovered" in [event["kind"] for event in stack.events(decision)]
+
+
+def test_steps_that_share_a_process_with_one_that_freezes_it_do_not_fail(stack):
+    first = stack.worker()
+    harmless = [stack.submit("lingers", options=OPTIONS) for _ in range(3)]
+    until(lambda: stack.redis.llen("propose") == 0)
+    poison = stack.submit("freezes", options=OPTIONS)
+    assert first.popen.wait(60) == 1
+
+    stack.worker()
+
+    assert stack.client.wait(poison.id, timeout=120).status == "failed"
+    assert [stack.client.wait(one.id, timeout=120).status for one in harmless] == ["approved"] * 3
+
+
+def test_calls_that_have_lost_two_workers_are_still_made_side_by_side(stack):
+    release = threading.Event()
+    stack.claude.default = lambda _: release.wait(120) and {"action": {"name": "go"}}
+    asked = [stack.submit("model", options=OPTIONS) for _ in range(8)]
+    try:
+        for tries in (1, 2, 3):
+            worker = stack.worker(SIGNOFF_STEP_TIMEOUT="2m")
+            until(lambda calls=8 * tries: len(stack.claude.requests) == calls, timeout=60)
+            if tries < 3:
+                worker.kill()
+    finally:
+        release.set()
+
+    assert all(stack.ended(decision).approved for decision in asked)

@@ -52,12 +52,12 @@ def test_a_worker_holds_one_large_record_at_a_time_and_small_ones_pass_it(stack)
     assert all(stack.ended(decision).approved for decision in held)
 
 
-def test_a_thread_that_hangs_inside_a_turnstile_stops_no_other(monkeypatch):
-    monkeypatch.setattr(turnstile, "_LONGEST_WAIT", 0)
+def test_a_thread_that_hangs_inside_a_turnstile_loses_its_place(monkeypatch):
     gate = turnstile.Turnstile(1)
-    with gate.passing(), gate.passing():
-        pass
-    assert [gate._room.acquire(blocking=False) for _ in range(2)] == [True, False]
+    with gate.passing():
+        assert not gate._has_room()
+        monkeypatch.setattr(turnstile, "_PATIENCE", 0)
+        assert gate._has_room()
 
 
 def test_a_list_of_large_decisions_is_streamed_whole_and_in_order(stack):

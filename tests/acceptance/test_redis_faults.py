@@ -1,5 +1,7 @@
 """Whatever befalls Redis, no process exits, the checks say so, and service resumes by itself."""
 
+import threading
+import time
 from contextlib import ExitStack, closing, contextmanager
 
 import httpx2
@@ -179,3 +181,36 @@ def test_a_cluster_node_is_refused_at_the_start_by_everything(stack, tmp_path, d
             assert "is a Cluster node" in done.stdout + done.stderr
     finally:
         node.kill()
+
+
+def test_a_worker_leaves_the_backlog_in_a_full_redis(tmp_path):
+    with Stack(tmp_path, CONFIG, slack=False) as stack:
+        waiting = [stack.client.submit(CREDIT) for _ in range(40)]
+        with full(stack):
+            stack.worker()
+            stack.redis.config_resetstat()
+            until(
+                lambda: stack.redis.info("errorstats").get("errorstat_OOM", {}).get("count", 0) > 40
+            )
+            assert stack.redis.llen("propose") == 40
+
+        assert all(stack.ended(decision).approved for decision in waiting)
+        assert "job lost" not in stack.logs
+
+
+def test_a_reply_that_waits_out_an_outage_is_not_taken_for_a_stuck_step(tmp_path):
+    config = "policies: {model: {chooser: llm, default_tier: 1}}"
+    limits = {"SIGNOFF_STEP_TIMEOUT": "3s", "SIGNOFF_MODEL_TIMEOUT": "3s"}
+    with Stack(tmp_path, config, slack=False, **limits) as stack:
+        answer = threading.Event()
+        stack.claude.default = lambda _: answer.wait(30) and {"action": {"name": "go"}}
+        stack.worker()
+        asked = [stack.submit("model", options=[{"name": "go"}]) for _ in range(16)]
+        until(lambda: len(stack.claude.requests) == 16)
+        overdue = time.monotonic() + 7
+        with full(stack):
+            answer.set()
+            until(lambda: time.monotonic() > overdue)
+
+        assert {stack.ended(decision).status for decision in asked} == {"approved"}
+        assert "job stuck" not in stack.logs
