@@ -2,9 +2,10 @@
 
 import threading
 import time
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Annotated
 
 import typer
@@ -104,8 +105,15 @@ def _wait_for_all(client: Client, decisions: list[Decision], timeout: timedelta 
     columns = (_waiting_for(decisions), BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(*columns, console=err, transient=True, disable=not err.is_terminal) as progress:
         for _ in progress.track(range(len(decisions))):
-            if failure := finished.get():
+            if failure := _next_of(finished):
                 raise failure
+
+
+def _next_of(finished: SimpleQueue[Exception | None]) -> Exception | None:
+    """In steps, since a Ctrl-C that another thread receives does not end this one's wait."""
+    while True:
+        with suppress(Empty):
+            return finished.get(timeout=0.2)
 
 
 def _report(decisions: list[Decision], json: bool) -> None:
