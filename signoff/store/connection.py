@@ -41,6 +41,10 @@ def clock(reply: Sequence[Any]) -> datetime:
     return datetime.fromtimestamp(int(reply[0]), UTC) + timedelta(microseconds=int(reply[1]))
 
 
+class Recovering(Unavailable):
+    """The address is known to be right, so waiting may mend this."""
+
+
 class Connection:
     def __init__(self, url: str) -> None:
         where = urls.parse(url)
@@ -180,8 +184,13 @@ class Connection:
                 f"Redis at {self.address} refused the password; check SIGNOFF_REDIS_URL"
             )
         if isinstance(error, redis.BusyLoadingError):
-            return Unavailable(f"Redis at {self.address} is still loading its data")
+            return Recovering(f"Redis at {self.address} is still loading its data")
         if isinstance(error, redis.ConnectionError | redis.TimeoutError):
+            if self.sentinels and self.sentinels.answered:
+                return Recovering(
+                    f"cannot reach Redis at {self.address}, though its sentinels have named a "
+                    f"primary; wait for the failover to end, or check the primary ({error})"
+                )
             return Unavailable(
                 f"cannot reach Redis at {self.address}; start it (`signoff up`) or check "
                 f"SIGNOFF_REDIS_URL ({error})"

@@ -1,9 +1,12 @@
 """Whether Redis can take a durable write, for `/readyz`, `doctor`, `status` and the metrics."""
 
+import itertools
+import time
 from contextlib import suppress
 
 from signoff.errors import Unavailable
-from signoff.store.connection import Connection
+from signoff.logs import log
+from signoff.store.connection import Connection, Recovering
 
 
 def check(redis: Connection) -> None:
@@ -26,6 +29,19 @@ def refuse_unsupported(redis: Connection) -> None:
     """Raise ConfigError for a Redis that Signoff cannot use. One that is down may yet come up."""
     with suppress(Unavailable):
         redis.now()
+
+
+def reach(redis: Connection) -> None:
+    """Sit out a failover or a restart. Raise Unavailable if the URL itself may be wrong."""
+    for attempt in itertools.count():
+        try:
+            redis.now()
+        except Recovering as error:
+            if not attempt:
+                log.warning("waiting for redis", error=str(error))
+            time.sleep(0.25)
+        else:
+            return
 
 
 def trouble(redis: Connection) -> str | None:

@@ -70,6 +70,11 @@ class Sentinels:
         options = self._url.options | {"connection_class": kind}
         return SentinelConnectionPool(self._url.name, self, **options)
 
+    @property
+    def answered(self) -> bool:
+        """Whether any has ever named the primary."""
+        return self._report is not None
+
     def discover_master(self, _name: str = "") -> Address:
         """The primary. redis-py's pool calls it by this name."""
         return self._latest().primary

@@ -15,7 +15,7 @@ from signoff.logs import log
 from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
-from signoff.store import keys, shares
+from signoff.store import health, keys, shares
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
@@ -51,7 +51,7 @@ class Sweeper:
 
     def start(self) -> None:
         """Leases have a thread of their own, so that a long sweep cannot let one lapse."""
-        self._store.now()  # Raises if Redis cannot be reached.
+        health.reach(self._store)
         with suppress(Unavailable):  # A full Redis refuses this, and needs us to purge it.
             self._beat()
         chores = {

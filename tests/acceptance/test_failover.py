@@ -140,6 +140,26 @@ def test_the_service_goes_on_through_failovers_and_the_loss_of_any_one_process(t
         assert "Zq9" not in stack.logs
 
 
+def test_a_worker_that_starts_while_the_primary_is_down_waits_unless_its_url_is_wrong(tmp_path):
+    shape = {"replicas": 1, "sentinels": 1, "down_after_ms": 60_000, "password": "hunter2"}
+    with Replicated(tmp_path, **shape) as group, ExitStack() as exits:
+        url = group.url.replace("//", "//:hunter2@")
+        stack = exits.enter_context(Stack(tmp_path, CONFIG, SIGNOFF_REDIS_URL=url))
+        wrong = {"refused the password": url.replace("hunter2", "x"), "no sentinel": url[:-2] + "x"}
+        for cause, mistyped in wrong.items():
+            done = stack.cli("worker", SIGNOFF_REDIS_URL=mistyped)
+            assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
+
+        group.primary.kill()
+        worker = stack.spawn("worker").logged("waiting for redis")
+        group.primary.start()
+
+        worker.logged("worker ready")
+        client = exits.enter_context(Client(url))
+        decision = insist(lambda: client.submit(CREDIT | {"key": "after"}))
+        assert insist(lambda: client.wait(decision.id, timeout=40)).approved
+
+
 def test_writes_go_on_once_the_sentinels_have_given_up_on_a_replica(tmp_path):
     with Replicated(tmp_path) as group, closing(Connection(group.url)) as redis:
         health.check(redis)
