@@ -15,15 +15,13 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
+from signoff.threads import Overdue as Overdue
+
 T = TypeVar("T")
 
 _PATIENCE = 2.0  # Seconds for which a loop may be blocked before a call goes to a spare one.
 _FIRST_FREE = ContextVar("first_free", default=0)
 """A call made from one of our loops blocks that loop, so it must use a later one."""
-
-
-class Overdue(Exception):
-    """Not TimeoutError, which the awaited code may raise itself."""
 
 
 class _Loop:

@@ -50,7 +50,10 @@ class Caller:
         raise NotFound(f"no decision {decision_id!r}")
 
     def view(self, decision: Decision) -> Decision:
-        return decision if self.token.kind == "agent" else masked_copy(decision)
+        if self.token.kind != "agent":
+            return masked_copy(decision)
+        # They were fetched with the operator's credentials, for whatever the agent chose to name.
+        return decision.model_copy(update={"lookups": {}}) if decision.lookups else decision
 
     def index(self, status: str | None) -> str:
         """The smallest that holds all that a listing could show."""

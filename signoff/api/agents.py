@@ -12,11 +12,13 @@ from signoff.api.access import Caller, Calling, in_turn
 from signoff.api.bodies import Body, json_of, reply, takes
 from signoff.api.errors import documented
 from signoff.api.listing import Listing, Page
+from signoff.api.turns import LARGE
 from signoff.errors import Forbidden
 from signoff.logs import log
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.request import Request, admit, read
+from signoff.store.rechecks import Pending, Wait
 
 _LONGEST_WAIT = 60
 
@@ -64,7 +66,7 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
             allowed = ", ".join(caller.token.policies)
             raise Forbidden(f"policy: this token is not for {request.policy!r}, but for {allowed}")
         decision = caller.store.submit(request, max_open=max_open, max_stored=max_stored)
-        return reply(_logged("submitted", decision))
+        return reply(caller.view(_logged("submitted", decision)))
 
     @router.get("", response_model=Page, responses=documented())
     async def list_decisions(
@@ -98,15 +100,24 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
     def cancel(caller: Calling, id: str) -> Response:
         """Cancel an open decision. One that has ended is returned as it is."""
         caller.must_be("agent")
-        return reply(_logged("cancel asked", caller.store.cancel(caller.find(id).id)))
+        cancelled = caller.store.cancel(caller.find(id).id)
+        return reply(caller.view(_logged("cancel asked", cancelled)))
 
     @post("/{id}/claim", responses=documented(404, 409, 413), openapi_extra=takes(ClaimBody))
-    @in_turn
-    def claim(caller: Calling, id: str, body: Body) -> Response:
+    async def claim(caller: Calling, id: str, body: Body) -> Response:
         """Take the one right to run the approved action. Run it only after a 200."""
         caller.must_be("agent")
-        claimed = caller.store.claim(caller.find(id).id, read(ClaimBody, json_of(body)))
-        return reply(_logged("claimed", claimed))
+        wait, pauses = Wait(caller.store), Wait.pauses()
+
+        def attempt() -> Response:
+            decision_id, asked = caller.find(id).id, read(ClaimBody, json_of(body))
+            claimed = caller.store.try_claim(decision_id, asked, wait)
+            return reply(caller.view(_logged("claimed", claimed)))
+
+        while True:  # While a worker judges it again, it holds no thread.
+            with suppress(Pending):
+                return await caller.line.run(attempt, large=len(body) > LARGE)
+            await asyncio.sleep(next(pauses))
 
     @post("/{id}/outcome", responses=documented(404, 409, 413), openapi_extra=takes(OutcomeBody))
     @in_turn

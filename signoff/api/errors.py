@@ -21,6 +21,7 @@ from signoff.errors import (
 )
 from signoff.logs import log
 from signoff.schemas.base import Model, locate
+from signoff.store.rechecks import NotRechecked
 
 _STATUSES = {InvalidRequest: 422, Forbidden: 403, NotFound: 404, Conflict: 409, TooManyOpen: 429}
 _MEANINGS = {
@@ -31,7 +32,7 @@ _MEANINGS = {
     413: "The body is too large",
     422: "The input is invalid",
     429: "The agent has too many open decisions, or has used its share of storage; see Retry-After",
-    503: "Redis cannot be reached; see Retry-After",
+    503: "Redis cannot be reached, or no worker did a recheck in time; see Retry-After",
 }
 
 
@@ -71,7 +72,7 @@ def install(app: FastAPI) -> None:
                 return _reply(status, str(error), getattr(error, "field", None))
         log.warning("request failed", error=str(error))
         # Where Redis lives is none of an agent's business.
-        down = isinstance(error, Unavailable)
+        down = isinstance(error, Unavailable) and not isinstance(error, NotRechecked)
         return _reply(503, "Signoff's Redis is unavailable; try again" if down else str(error))
 
     @app.exception_handler(HTTPException)

@@ -102,6 +102,8 @@ def _record_fault(decision_id: str, decision: Decision, events: Sequence[Entry])
     kinds = [event.get("kind") for event in events]
     if bool(decision.claim) != ("claimed" in kinds):
         return "its record and its trail disagree on whether it was claimed"
+    if "revoked" in kinds and not (decision.revoked or decision.stale):
+        return "its trail says that the approval was revoked, and its record does not"
     reports = [event for event in events if event.get("kind") == "outcome"]
     if len(reports) != bool(decision.outcome) or (
         decision.outcome and not _reports(reports[0], decision.outcome, decision)
@@ -146,8 +148,13 @@ def deciding(events: Sequence[Entry]) -> list[Entry]:
         return []
     if ending.get("kind") != "approved":
         return [ending]
-    last_round = ("voted", ending.get("round"))
-    return [*(e for e in events if (e.get("kind"), e.get("round")) == last_round), ending]
+    votes: list[Entry] = []
+    for event in (one for one in events if one.get("round") == ending.get("round")):
+        if event.get("kind") == "voted":
+            votes.append(event)
+        elif isinstance(dropped := _details(event).get("dropped"), list):
+            votes = [vote for vote in votes if vote.get("actor") not in dropped]
+    return [*votes, ending]
 
 
 def seal_fault(

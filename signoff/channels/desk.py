@@ -55,10 +55,10 @@ class Desk:
             return Transition(decision) if wanted else done
 
         for act in acts:
-            done = self.store.apply(decision_id, partial(step, act))
+            done = self.store.answer(decision_id, partial(step, act))
             while wanted:
                 groups.update(self._groups.members(wanted))
-                done = self.store.apply(decision_id, partial(step, act))
+                done = self.store.answer(decision_id, partial(step, act))
             if done.refusal:
                 break
         log.info(

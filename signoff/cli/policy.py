@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from contextlib import closing
-from dataclasses import asdict
 from datetime import UTC, datetime
 from json import dumps
 from pathlib import Path
@@ -14,11 +13,12 @@ from signoff.cli import policy_views as views
 from signoff.cli.connect import open_store, valid_name
 from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
 from signoff.cli.output import AsJson, complain, emit
+from signoff.cli.policy_check import Config, check
+from signoff.cli.policy_show import show
 from signoff.cli.reading import read_requests
 from signoff.errors import InvalidRequest
 from signoff.policies.config import load_policies
 from signoff.policies.config_schema import config_schema
-from signoff.policies.lint import lint
 from signoff.schemas.actions import Action
 from signoff.schemas.request import Request, admit, read
 from signoff.schemas.values import parse
@@ -30,31 +30,8 @@ from signoff.store.history import Filter
 
 app = typer.Typer(no_args_is_help=True, help="Try a configuration before you deploy it.")
 
-Config = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="The configuration. Default: SIGNOFF_CONFIG.")
-]
-
-
-@app.command()
-def check(
-    file: Annotated[Path | None, typer.Argument(help="The same as --config.")] = None,
-    config: Config = None,
-    json: AsJson = False,
-) -> None:
-    """Find mistakes in a configuration. Exit 1 if there is an error."""
-    if file and config and file != config:
-        raise InvalidRequest("name one configuration, as the argument or with --config")
-    path = file or config or load_settings().config
-    findings = lint(path)
-    errors = sum(finding.level == "error" for finding in findings)
-    if json:
-        for finding in findings:
-            emit({"kind": "finding", **asdict(finding)})
-        warnings = len(findings) - errors
-        emit({"kind": "summary", "file": str(path), "errors": errors, "warnings": warnings})
-    else:
-        views.show_findings(path, findings)
-    raise typer.Exit(bool(errors))
+app.command()(check)
+app.command()(show)
 
 
 def _moment(text: str) -> datetime:

@@ -14,7 +14,7 @@ from signoff.cli import processes
 from signoff.cli.loading import for_good
 from signoff.cli.output import err
 from signoff.errors import ConfigError, SignoffError
-from signoff.policies.config import load_policies, policies_in, read_spec
+from signoff.policies.config import load_policies, loader
 from signoff.schemas.base import suggest
 from signoff.schemas.record import QUEUES
 from signoff.settings import load_settings
@@ -46,11 +46,12 @@ def worker(
     settings = load_settings()
     with for_good():
         logs.configure(settings.log_level)
-        load = partial(policies_in, settings.config, read_spec(settings.config))
+        read = partial(loader, settings.config)
+        read()  # A file of the wrong shape is refused before Celery is imported.
 
         from signoff.workers.app import run_worker
 
-    run_worker(settings, load, names, concurrency, hostname=hostname)
+    run_worker(settings, read, names, concurrency, hostname=hostname)
 
 
 def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:

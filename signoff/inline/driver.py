@@ -9,7 +9,6 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from signoff.awaiting import Overdue, awaited
-from signoff.inline.threads import in_background
 from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.machine import answers, steps
@@ -17,6 +16,8 @@ from signoff.machine.clock import escalate, tick
 from signoff.machine.edges import Edge, Transition, move
 from signoff.machine.events import Reason
 from signoff.machine.selection import select
+from signoff.policies.known import in_process
+from signoff.policies.lookups import look_up
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.policies.policy import NOBODY, Policy
@@ -35,6 +36,7 @@ from signoff.schemas.decision import Decision, Delivery, Status
 from signoff.schemas.evaluation import Requirements, Role
 from signoff.schemas.llm import DEFAULT_MODEL, LlmClient
 from signoff.schemas.request import Request, read
+from signoff.threads import in_background
 
 
 def now() -> datetime:
@@ -64,7 +66,11 @@ def drive(
         elif decision.status is Status.SELECTING:
             done = _select(decision, policy, client or policy._client)
         elif decision.status is Status.REVIEWING:
-            done = steps.approve(decision, policy, now())
+            assert decision.action is not None
+            known = in_process()
+            if policy.lookups:
+                known = look_up(policy, request, decision.action, now(), known)
+            done = steps.approve(decision, policy, now(), known=known)
         else:
             done = _consult(decision, channel)
         decision = done.decision

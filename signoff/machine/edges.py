@@ -2,6 +2,7 @@
 
 `steps` takes a request as far as it goes without a person, with `selection` for the model's part.
 Then `answers` and `clock` end the wait, and `execution` covers the claim and its outcome.
+`recheck` judges again what is waiting or unclaimed, if what it was judged by has moved.
 `permission` says who may answer, and `events` writes what the audit trail keeps of each change.
 """
 

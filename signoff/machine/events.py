@@ -7,8 +7,9 @@ from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Event
 
 _LONGEST_REASON = 8000
-# Details that code reads back: Signoff's own codes, and an action that is already masked.
-_EXACT = ("action", "cache", "causes", "repeats", "round", "success", "tried")
+# Details that code reads back: Signoff's own codes, and what is already masked.
+_EXACT = {"action", "cache", "causes", "dropped", "lookups", "repeats", "round", "shadows"}
+_EXACT |= {"success", "tried"}
 
 
 class Reason(NamedTuple):

@@ -14,6 +14,7 @@ from signoff.schemas.values import lookup, same
 
 
 def claim(decision: Decision, now: datetime, *, body: ClaimBody, pause: str | None) -> Transition:
+    """`pause` is whatever stands in the way for now, in words."""
     # Only a digest is kept: others can read the decision, and must not be able to repeat its key.
     key = hashlib.sha256(body.key.encode()).hexdigest()[:32] if body.key else None
     stale = decision.stale or _changed_facts(decision, body)
@@ -51,6 +52,8 @@ def _unclaimable(
         return Reason(f"that is not the action that was approved{edited}")
     if now >= decision.ended_at + decision.terms.claim_within:
         return Reason("the approval is too old to be claimed; ask again")
+    if decision.revoked:
+        return Reason(f"the approval was revoked, so ask again: {decision.revoked}")
     if stale:
         return Reason("critical facts have changed since it was approved", ", ".join(stale))
     return None

@@ -1,17 +1,22 @@
 """The steps that need no person. Both drivers run these same functions."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from signoff.errors import InvalidRequest
 from signoff.machine.edges import Edge, Transition, begin, move, note
 from signoff.machine.events import Reason
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import blocked_options, evaluate
+from signoff.policies.known import NOTHING, Known
 from signoff.policies.limits import ALONE, SharedState
+from signoff.policies.lookups import kept
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.decision import Decision, Delivery, Event, Selection
+from signoff.schemas.evaluation import Evaluation, LookedUp
 from signoff.schemas.request import Request, read
 
 
@@ -33,7 +38,7 @@ def submit(request: Request, now: datetime) -> Transition:
 def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
     """Rule out what can never be allowed, and pick an action if that needs no model."""
     request = decision.request
-    blocked = blocked_options(policy, request)
+    blocked = blocked_options(policy, request, now)
     decision = _under(policy, decision).model_copy(update={"blocked": blocked})
     take = partial(move, decision, now)
     if request.action:
@@ -73,11 +78,17 @@ def propose(decision: Decision, policy: Policy, now: datetime) -> Transition:
 
 
 def approve(
-    decision: Decision, policy: Policy, now: datetime, shared: SharedState = ALONE
+    decision: Decision,
+    policy: Policy,
+    now: datetime,
+    shared: SharedState = ALONE,
+    known: Known = NOTHING,
 ) -> Transition:
     """Check the action and set its tier, then settle the decision or park it for a person."""
     assert decision.action is not None
     proposed, decision = decision.action, _under(policy, decision)
+    if policy.lookups or decision.lookups:
+        decision = decision.model_copy(update={"lookups": kept(policy, decision, known)})
     take = partial(move, decision, now, shown=True)
     try:
         action = decision.request._check(proposed)
@@ -89,24 +100,45 @@ def approve(
         return take(Edge.FORBID, why, event=event, instead=denial.instead, repeats=denial.decision)
     proposal = Proposal(decision.request, action, decision.reasoning, decision.rationale)
     found = evaluate(
-        policy, proposal, now, round=decision.round, earlier=decision.evaluation, shared=shared
+        policy,
+        proposal,
+        now,
+        round=decision.round,
+        earlier=decision.evaluation,
+        shared=shared,
+        known=known,
     )
     judged = {"action": action, "evaluation": found, "tier": found.tier, "terms": policy._terms}
+    take, details = partial(take, **judged), grounds(decision.lookups, found)
     if found.denied:
-        return take(Edge.FORBID, Reason(found.reason), **judged)
+        return take(Edge.FORBID, Reason(found.reason), event={"details": details})
     why = Reason(f"tier {found.tier}", found.reason)
     if found.requirements is None:
         notice = Delivery() if found.notice_channel else None
-        return take(Edge.ALLOW, why, delivery=notice, **judged)
+        return take(Edge.ALLOW, why, delivery=notice, event={"details": details})
     warned = {"warnings": found.warnings} if found.warnings else {}
     return take(
         Edge.ASK_PERSON,
         why,
-        event={"details": {"causes": found.causes, **warned}},
+        event={"details": {"causes": found.causes, **warned, **details}},
         expires_at=now + found.requirements.timeout,
         delivery=Delivery() if found.requirements.channel else None,
-        **judged,
     )
+
+
+def grounds(lookups: Mapping[str, LookedUp], found: Evaluation) -> dict[str, Any]:
+    """For the audit trail, since the record holds only the latest round's."""
+    details: dict[str, Any] = {}
+    if lookups:
+        details["lookups"] = {
+            name: {"problem": one.problem} if one.problem else {"value": one.value}
+            for name, one in lookups.items()
+        }
+    if found.shadows:
+        details["shadows"] = [
+            {"name": one.name, "outcome": one.outcome, "would": one.would} for one in found.shadows
+        ]
+    return details
 
 
 def _under(policy: Policy, decision: Decision) -> Decision:

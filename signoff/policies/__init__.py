@@ -1,1 +1,1 @@
-"""What a configuration concludes about one action. Nothing here does I/O or changes a status."""
+"""What a configuration concludes about one action. Only `sources` does I/O, for lookups."""

@@ -37,6 +37,8 @@ class Proposal:
     action: Action
     reasoning: str = ""
     rationale: Rationale | None = None
+    first_judged: datetime | None = None
+    """In a recheck. The snapshot's age is taken as of then, or waiting alone would fail it."""
 
 
 def verify(
@@ -111,7 +113,9 @@ def _consistency(checks: Checks, proposal: Proposal, now: datetime) -> Iterator[
         except ValueError:
             yield "the snapshot has no ISO 8601 time in observed_at"
             return
-        age = now - (observed if observed.tzinfo else observed.replace(tzinfo=UTC))
+        age = (proposal.first_judged or now) - (
+            observed if observed.tzinfo else observed.replace(tzinfo=UTC)
+        )
         if age > checks.max_snapshot_age:
             yield f"the snapshot is older than {format_duration(checks.max_snapshot_age)}"
         elif age < -_CLOCK_SKEW:

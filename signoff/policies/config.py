@@ -2,8 +2,9 @@
 
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -63,6 +64,11 @@ class BadFile(ConfigError):
 def load_policies(path: str | Path = "signoff.yaml") -> dict[str, Policy]:
     """The policies in a configuration file, by name. Modules beside it become importable."""
     return policies_in(Path(path), read_spec(Path(path)))
+
+
+def loader(path: Path) -> Callable[[], dict[str, Policy]]:
+    """Reads the file now. What it returns pickles, and builds those policies in any process."""
+    return partial(policies_in, path, read_spec(path))
 
 
 def policies_in(path: Path, spec: ConfigSpec) -> dict[str, Policy]:

@@ -6,10 +6,11 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
+from signoff.policies.cel.variables import VARIABLES
 from signoff.schemas.base import format_duration
 from signoff.schemas.config import ConfigSpec
 
-_CEL = "CEL over action (name, arguments, persona), facts, entity_states and agent."
+_CEL = f"CEL over {', '.join(VARIABLES)}."
 _HELP = {
     "ConfigSpec": {
         "roles": "Who may answer: Slack member ids (U…), user groups (S…), or names for --as.",
@@ -27,6 +28,7 @@ _HELP = {
         "reply_schema": "With false, the options' schemas are not sent as the reply's format.",
         "prompt_cache": "With false, Claude is not asked to cache the instructions and options.",
         "default_tier": "When no rule matches: 1 approves, 2 also notifies, 3 asks, 4 escalates.",
+        "lookups": "Facts that Signoff fetches itself, in this order. Rules read lookups.NAME.",
         "rules": "Every matching rule applies. A deny wins, and otherwise the highest tier.",
         "checks": "One that fails means at least tier 3.",
         "mask": "More names of arguments and facts to hide from people, logs and the model.",
@@ -48,6 +50,18 @@ _HELP = {
         "risk": "Sets the lowest tier by the action's risk.",
         "role": "Must approve, in addition to the tier's role.",
         "quorum": "How many people must approve: from this rule's role, or else the tier's.",
+        "description": "Why this needs a look, in words for the approver.",
+        "channel": "The Slack channel for what this rule matches, in place of the policy's.",
+        "shadow": "With true, what it would have done is recorded, and nothing changes.",
+        "sample": "The share of its automatic approvals that go to a person, such as 0.05.",
+    },
+    "Lookup": {
+        "when": f"For which actions it is fetched; all, if left out. {_CEL}",
+        "get": "A URL. {CEL} fills a path segment or a query value; ${NAME} is the environment.",
+        "headers": "Sent with get. ${NAME} is the worker's environment.",
+        "call": "package.module:function, which takes the action and the snapshot, or lookups.",
+        "timeout": "After this long, at most 30s, the rules that read it ask.",
+        "critical": "Paths in its value that are fetched again at the claim, and must be the same.",
     },
     "Risk": {
         "impact": "medium means tier 2, and high tier 3.",
@@ -87,7 +101,7 @@ _HELP = {
         "sum": "The argument to add up. Without it, each action counts as 1.",
         "max": "The most that is approved automatically within the window.",
         "window": "A sliding window, such as 1h or 7d.",
-        "per": "Whether each agent has its own allowance.",
+        "per": "policy, agent, or CEL such as action.arguments.customer: who has an allowance.",
     },
 }
 

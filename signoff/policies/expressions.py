@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+from signoff.policies.addresses import holes_in
 from signoff.policies.cel import costs, engine
 from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.reads import path_of, reads
@@ -39,6 +40,8 @@ class Program:
     """Whether it only picks values and compares them, and so needs no budget."""
     sees_absence: bool
     """Whether it would notice that an option has no arguments yet, where others break on it."""
+    reads_known: bool
+    """Whether it reads `lookups` or `earlier`, which may be unknown."""
 
 
 @lru_cache(maxsize=4096)
@@ -73,6 +76,7 @@ def compile_expression(source: str) -> Program:
         _names(tree),
         all(n.kind != "loop" and (n.kind != "call" or n.name in _SIMPLE) for n in tree.walk()),
         sees_absence,
+        any(path[0] in ("lookups", "earlier") for path in paths),
     )
 
 
@@ -98,12 +102,23 @@ def _names(node: Node) -> frozenset[str] | None:
     return frozenset(one.name or "" for one in listed) if texts else None
 
 
-def sources_in(policy: PolicySpec) -> dict[Path, str]:
+def sources_in(policy: PolicySpec, *, shadows: bool = True) -> dict[Path, str]:
     """Each expression that a policy holds, by its place."""
     sources: dict[Path, str | None] = {
-        **{("rules", i, "when"): rule.when for i, rule in enumerate(policy.rules)},
+        **{("lookups", name, "when"): lookup.when for name, lookup in policy.lookups.items()},
+        **{
+            ("lookups", name, "get", i): hole
+            for name, lookup in policy.lookups.items()
+            for i, hole in enumerate(holes_in(lookup.get or ""))
+        },
+        **{
+            ("rules", i, "when"): rule.when
+            for i, rule in enumerate(policy.rules)
+            if shadows or not rule.shadow
+        },
         **{("checks", "custom", i): check.require for i, check in enumerate(policy.checks.custom)},
         **{("limits", i, "when"): limit.when for i, limit in enumerate(policy.limits)},
+        **{("limits", i, "per"): limit.per_expression for i, limit in enumerate(policy.limits)},
     }
     return {place: source for place, source in sources.items() if source}
 

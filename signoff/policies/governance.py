@@ -1,26 +1,38 @@
 """Governance says when a person must be asked, and who. It never talks to anyone."""
 
-from collections.abc import Mapping
+import hmac
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from signoff.errors import InvalidRequest
 from signoff.logs import log
 from signoff.policies.checks import Proposal, verify
 from signoff.policies.expressions import Broken, at, paths_in
+from signoff.policies.known import NOTHING, Known, in_process
 from signoff.policies.limits import ALONE, SharedState, charges_for
+from signoff.policies.lookups import look_up
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
 from signoff.policies.policy import Policy, require_whole_policy
-from signoff.policies.requirements import requirements_for
+from signoff.policies.requirements import channel_for, requirements_for
 from signoff.policies.scope import Scope
 from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.config import Rule
 from signoff.schemas.defaults import as_run
-from signoff.schemas.evaluation import Cause, CheckResult, Evaluation, Requirements, RuleResult
+from signoff.schemas.evaluation import (
+    Cause,
+    CheckResult,
+    Evaluation,
+    Requirements,
+    RuleResult,
+    ShadowResult,
+)
 from signoff.schemas.request import Request, admit
+from signoff.schemas.values import canonical, encode
 
+_AGENTS_WORD = ("facts", "entity_states", "goal", "on_behalf_of", "run", "metadata", "earlier")
 _UNCOUNTED = (
     "The limits were not applied to earlier actions, only to each one alone: "
     "counting them takes the workers."
@@ -33,21 +45,29 @@ def apply_rule(policy: Policy, rule: Rule, scope: Scope) -> RuleResult | None:
         if not scope.holds(rule.when):
             return None
     except Broken as error:
-        tier = max(3, rule.floor, policy.default_tier)
-        return RuleResult(name=rule.name, outcome="broken", tier=tier, detail=str(error))
-    if rule.deny:
-        return RuleResult(name=rule.name, outcome="matched", detail=rule.deny)
-    risk = ", ".join(f"{part} {level}" for part, level in rule.risk or ())
-    return RuleResult(name=rule.name, outcome="matched", tier=rule.floor, detail=risk)
+        tier, detail = max(3, rule.floor, policy.default_tier), str(error)
+        outcome: Literal["broken", "matched"] = "broken"
+    else:
+        risk = ", ".join(f"{part} {level}" for part, level in rule.risk or ())
+        outcome, tier, detail = "matched", rule.floor, rule.deny or risk
+    return RuleResult(
+        name=rule.name,
+        outcome=outcome,
+        tier=None if rule.deny and outcome == "matched" else tier,
+        detail=detail,
+        description=rule.description,
+    )
 
 
-def blocked_options(policy: Policy, request: Request) -> tuple[BlockedAction, ...]:
+def blocked_options(
+    policy: Policy, request: Request, now: datetime | None = None
+) -> tuple[BlockedAction, ...]:
     """The options that are unusable, or that a deny rule rules out whatever their arguments."""
     unusable = request.space._unusable()
-    denials = [rule for rule in policy.rules if rule.deny]
+    denials = [rule for rule in policy._rules if rule.deny]
     if not denials:
         return unusable
-    scope, blocked = Scope(request), list(unusable)
+    scope, blocked = Scope(request, now), list(unusable)
     names = {one.name for one in unusable}
     for option in (one for one in request.space.options if one.name not in names):
         results = (apply_rule(policy, one, scope) for one in scope.about(option).possible(denials))
@@ -68,10 +88,12 @@ def evaluate(
     round: int = 1,
     earlier: Evaluation | None = None,
     shared: SharedState = ALONE,
+    known: Known = NOTHING,
+    at_least: int = 1,
 ) -> Evaluation:
     """Govern an action that is known to be in its space.
 
-    `earlier` is the evaluation that people were last shown.
+    `earlier` is the evaluation that people were last shown. `at_least` keeps only its tier.
     """
     request = proposal.request
     if policy.require_on_behalf_of and not any(
@@ -81,8 +103,8 @@ def evaluate(
         return Evaluation(tier=4, denied=True, reason=why)
     if request.options or request.action_space:
         proposal = replace(proposal, action=as_run(request.space, proposal.action))
-    scope = Scope(request).about(proposal.action)
-    rules = scope.possible(policy.rules)
+    scope = Scope(request, now, known).about(proposal.action)
+    rules = scope.possible(policy._rules)
     # Denials first, so that another rule's cost cannot turn one into a question.
     denials = {rule.name: apply_rule(policy, rule, scope) for rule in rules if rule.deny}
     fired = [
@@ -103,10 +125,16 @@ def evaluate(
             c.model_copy(update={"detail": d}) for c, d in zip(checks, said, strict=True)
         )
     floors, troubles = [], []
+    shadows = _shadow_results(policy, proposal, now, known) if policy._shadows else []
     for result in results:
         if result.tier is None:
             return Evaluation(
-                tier=4, denied=True, reason=_denial(result), rules=results, checks=checks
+                tier=4,
+                denied=True,
+                reason=_denial(result),
+                rules=results,
+                checks=checks,
+                shadows=tuple(ShadowResult(**dict(one), would="deny") for one in shadows),
             )
         if result.outcome == "broken":
             why = f"rule {result.name!r} could not be evaluated"
@@ -117,6 +145,10 @@ def evaluate(
     failed = [check for check in checks if not check.passed]
     claimed = proposal.rationale.risk if proposal.rationale else None
     holds = dict(shared.holds())
+    for name, lookup in policy.lookups.items():
+        # Even if no rule reads it, the claim would have nothing to compare.
+        if lookup.critical and (failure := known.failure(name)):
+            holds[Cause.LOOKUP.of(name)] = failure
     troubles += [_Floor(3, Cause.CHECK.of(c.name), f"the {c.name} check failed") for c in failed]
     troubles += [_Floor(3, code, why) for code, why in holds.items()]
     if not floors:
@@ -125,11 +157,12 @@ def evaluate(
     floors += troubles
     if claimed:
         floors.append(_Floor(claimed.tier, Cause.CLAIMED, "the risk that its proposer claims"))
-    if earlier is not None:
-        floors.append(
-            _Floor(earlier.tier, Cause.EARLIER, "a person was already asked at this tier")
-        )
+    if (at_least := at_least if earlier is None else earlier.tier) > 1:
+        floors.append(_Floor(at_least, Cause.EARLIER, "a person was already asked at this tier"))
     tier = max(floor.tier for floor in floors)
+    applied = [rule for rule, _ in fired]
+    if sampled := list(_samples(applied, proposal, known.key)) if tier < 3 else []:
+        floors, tier = floors + sampled, 3
 
     warnings = (*(f"The {c.name} check failed: {c.detail}" for c in failed), *holds.values())
     requirements = None
@@ -141,8 +174,8 @@ def evaluate(
             policy,
             proposal.request,
             tier,
-            [rule for rule, _ in fired],
-            may_lapse=not (warnings or sensitive),
+            applied,
+            may_lapse=not (warnings or sensitive or sampled),
             steered=tier == 4 and not _escalates_by_itself(policy, proposal.action, fired),
             round=round,
             earlier=earlier.requirements if earlier is not None else None,
@@ -155,8 +188,40 @@ def evaluate(
         checks=checks,
         warnings=warnings,
         requirements=requirements,
-        notice_channel=policy.approval.channel if tier == 2 else None,
+        notice_channel=channel_for(policy, tier, applied) if tier == 2 else None,
+        shadows=tuple(_had_it_applied(one, floors) for one in shadows),
     )
+
+
+def _samples(rules: list[Rule], proposal: Proposal, key: bytes) -> Iterator["_Floor"]:
+    """The same action from the same agent always draws the same lot, which only the key tells."""
+    lot = None
+    for rule in rules:
+        if not rule.sample:
+            continue
+        if lot is None:
+            action = proposal.action
+            subject = encode([proposal.request.agent, action.name, canonical(action.arguments)])
+            lot = int.from_bytes(hmac.digest(key, subject, "sha256")[:6]) / 2**48
+        if rule.sample == 1 or (key and lot < rule.sample):
+            why = f"it is among the {rule.sample * 100:g}% of rule {rule.name!r} that are sampled"
+            yield _Floor(3, Cause.SAMPLE.of(rule.name), why)
+
+
+def _shadow_results(
+    policy: Policy, proposal: Proposal, now: datetime, known: Known
+) -> list[RuleResult]:
+    """With a budget of their own, so that their cost cannot break a rule that is in force."""
+    scope = Scope(proposal.request, now, known).about(proposal.action)
+    results = (apply_rule(policy, rule, scope) for rule in scope.possible(policy._shadows))
+    return [result for result in results if result]
+
+
+def _had_it_applied(result: RuleResult, floors: list["_Floor"]) -> ShadowResult:
+    if result.tier is None:
+        return ShadowResult(**dict(result), would="deny")
+    tier = max([result.tier, *(floor.tier for floor in floors if floor.code != Cause.DEFAULT)])
+    return ShadowResult(**dict(result), would="ask" if tier >= 3 else "approve")
 
 
 def _escalates_by_itself(
@@ -166,14 +231,14 @@ def _escalates_by_itself(
     matched = [rule for rule, result in fired if result.outcome == "matched"]
     if any(rule.floor == 4 and not _steerable(rule, action) for rule in matched):
         return True
-    could_lower = (rule for rule in policy.rules if rule.floor < 4 and _steerable(rule, action))
+    could_lower = (rule for rule in policy._rules if rule.floor < 4 and _steerable(rule, action))
     return policy.default_tier == 4 and not fired and not any(could_lower)
 
 
 def _steerable(rule: Rule, action: Action) -> bool:
-    """Whether it reads the snapshot, or may have noticed an argument that was left out."""
+    """Whether it reads the agent's word, or may have noticed an argument that was left out."""
     return any(
-        path[0] in ("facts", "entity_states")
+        path[0] in _AGENTS_WORD
         or path in (("action",), ("action", "arguments"))
         or (path[:2] == ("action", "arguments") and at(action.arguments, path[2:]) in ([], [None]))
         for path in paths_in(rule.when)
@@ -188,6 +253,8 @@ class _Floor(NamedTuple):
 
 class Governance:
     """A policy's governance on its own: no Redis, no model, and nobody is asked.
+
+    Lookups are fetched. It keeps no history, so a rule that reads `earlier` asks.
 
     Each method takes a request that brings its action, and may leave `policy` out. An action
     outside its space raises InvalidAction.
@@ -207,9 +274,12 @@ class Governance:
             raise InvalidRequest("action: governance needs an action to judge", field="action")
         action = asked._check(asked.action)
         proposal = Proposal(asked, action, asked.reasoning, asked.rationale)
-        charges = charges_for(self._policy, asked, action)
+        now, known = datetime.now(UTC), in_process()
+        if self._policy.lookups:
+            known = look_up(self._policy, asked, action, now, known)
+        charges = charges_for(self._policy, asked, action, now, known)
         unused = SharedState(charges=charges) if charges else ALONE
-        found = evaluate(self._policy, proposal, datetime.now(UTC), shared=unused)
+        found = evaluate(self._policy, proposal, now, shared=unused, known=known)
         if not charges:
             return found
         return found.model_copy(update={"warnings": (*found.warnings, _UNCOUNTED)})

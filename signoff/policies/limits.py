@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Context, Decimal
 
 from signoff.policies.expressions import Broken
+from signoff.policies.known import NOTHING, Known
 from signoff.policies.policy import Policy
 from signoff.policies.scope import Scope
 from signoff.schemas.actions import Action
@@ -35,6 +37,8 @@ class Charge:
     limit: Limit
     amount: Decimal = Decimal(0)
     problem: str = ""
+    owner: str | None = None
+    """Whose allowance it is. None if the whole policy shares one."""
 
 
 @dataclass(frozen=True)
@@ -70,23 +74,31 @@ class SharedState:
 ALONE = SharedState()
 
 
-def charges(policy: Policy, decision: Decision) -> tuple[Charge, ...]:
+def charges(
+    policy: Policy, decision: Decision, now: datetime | None = None, known: Known = NOTHING
+) -> tuple[Charge, ...]:
     """One for each limit that applies to the decision's action."""
-    return charges_for(policy, decision.request, decision.action) if decision.action else ()
+    action = decision.action
+    return charges_for(policy, decision.request, action, now, known) if action else ()
 
 
-def charges_for(policy: Policy, request: Request, action: Action) -> tuple[Charge, ...]:
+def charges_for(
+    policy: Policy, request: Request, action: Action, now: datetime | None, known: Known
+) -> tuple[Charge, ...]:
     if not policy.limits:
         return ()
     space = request.space
     if option := space.option(action.name):  # It will run as the option's persona.
         action = as_run(space, action).model_copy(update={"persona": option.persona})
-    found, scope = [], Scope(request).about(action)
+    found, scope = [], Scope(request, now, known).about(action)
     scope.expect(tuple(limit.when for limit in policy.limits if limit.when))
     for limit in policy.limits:
         try:
             if limit.when is not None and not scope.holds(limit.when):
                 continue
+            owner = request.agent if limit.per == "agent" else None
+            if limit.per_expression:
+                owner = scope.text(limit.per_expression)
         except Broken as error:
             found.append(Charge(limit, problem=str(error)))
             continue
@@ -94,7 +106,7 @@ def charges_for(policy: Policy, request: Request, action: Action) -> tuple[Charg
         if amount is None or amount < 0:  # A negative one would make room for others.
             found.append(Charge(limit, problem=f"{limit.sum} is missing, negative or not a number"))
         else:
-            found.append(Charge(limit, amount))
+            found.append(Charge(limit, amount, owner=owner))
     return tuple(found)
 
 

@@ -1,14 +1,18 @@
 """What people lately did about the same action from the same agent, and what that means for it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from signoff.policies.expressions import at, facts_read, paths_in, sources_in
+from signoff.policies.known import Known
 from signoff.policies.limits import Denial, SharedState
+from signoff.policies.lookups import kept
 from signoff.policies.masking import Mask
 from signoff.policies.people import spelling
 from signoff.policies.policy import Policy
+from signoff.schemas.base import dotted
 from signoff.schemas.decision import Decision
+from signoff.schemas.evaluation import LookedUp
 from signoff.schemas.request import Request
 from signoff.schemas.values import dumps, lookup, same
 
@@ -19,13 +23,13 @@ _LONGEST_EDIT = 600
 class Precedents:
     """Each list is newest first."""
 
-    denials: Sequence[tuple[Denial, Request | None]] = ()
-    """With what was asked that time, unless retention has removed it."""
+    denials: Sequence[tuple[Denial, Decision | None]] = ()
+    """With the decision of that time, unless retention has removed it."""
     edited: Sequence[Decision] = ()
 
 
 def recall(
-    policy: Policy, decision: Decision, earlier: Precedents, shared: SharedState
+    policy: Policy, decision: Decision, earlier: Precedents, shared: SharedState, known: Known
 ) -> SharedState:
     """A true repeat is denied again. In other circumstances a person is asked, and is told."""
     if decision.round > 1:
@@ -33,7 +37,10 @@ def recall(
     denials = earlier.denials if policy.remember_denials else ()
     told = None
     for denial, then in denials:
-        changed = list(_differences(policy, then, decision.request)) if then else []
+        changed: list[str] = []
+        if then is not None:
+            changed += _differences(policy, then.request, decision.request)
+            changed += _other_lookups(policy, then, kept(policy, decision, known))
         if not changed:
             return replace(shared, denial=denial)
         told = told or (
@@ -48,7 +55,7 @@ def _differences(policy: Policy, then: Request, now: Request) -> Iterator[str]:
     if len({spelling(policy._aliases.get(name, name)) for name in names}) > 1:
         yield "whom it is for"
     checks, old, new = policy.checks, then.snapshot, now.snapshot
-    sources = sources_in(policy).values()
+    sources = sources_in(policy, shadows=False).values()
     read = {path for source in sources for path in facts_read(source)}
     sees_all = any(check.call for check in checks.custom)  # Nobody can tell what Python reads.
     named = (*checks.required_facts, *checks.match_facts.values(), *policy.critical_facts)
@@ -61,6 +68,22 @@ def _differences(policy: Policy, then: Request, now: Request) -> Iterator[str]:
         sees_all or any(path[0] == "entity_states" for one in sources for path in paths_in(one))
     ):
         yield "the entity states"
+    said = [{"goal": one.goal, "metadata": one.metadata} for one in (then, now)]
+    for place in sorted({one for source in sources for one in paths_in(source)}, key=str):
+        if not same(at(said[0], place), at(said[1], place)):
+            yield f"the {dotted(place)}"
+
+
+def _other_lookups(policy: Policy, then: Decision, now: Mapping[str, LookedUp]) -> Iterator[str]:
+    """Only what is read or critical counts, since many a source's answer holds the time."""
+    sources = sources_in(policy, shadows=False).values()
+    read = {path[1:] for one in sources for path in paths_in(one) if path[0] == "lookups"}
+    read |= {(n, *path.split(".")) for n, one in policy.lookups.items() for path in one.critical}
+    both = [n for n in now if n in then.lookups and not (now[n].problem or then.lookups[n].problem)]
+    old, new = ({name: found[name].value for name in both} for found in (then.lookups, now))
+    for path in sorted(read, key=str):
+        if not same(at(old, path), at(new, path)):
+            yield dotted(("lookups", *path))
 
 
 def _edit(earlier: Decision) -> str:

@@ -21,7 +21,7 @@ class Privacy:
     @staticmethod
     def of(policy: Policy) -> "Privacy":
         """Which rule will match is not known until the model has chosen, so any rule counts."""
-        health = any(rule.risk and rule.risk.sensitivity == "phi" for rule in policy.rules)
+        health = any(rule.risk and rule.risk.sensitivity == "phi" for rule in policy._rules)
         typed, cached = policy.reply_schema and not health, policy.prompt_cache and not health
         return Privacy(policy.mask, policy.unmask, typed, cached)
 

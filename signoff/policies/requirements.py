@@ -57,7 +57,7 @@ def requirements_for(
     names = [*principals(request), *(name for role in roles for name in role.members)]
     trusting = (section, policy.approval, earlier)
     return Requirements(
-        channel=section.channel or policy.approval.channel,
+        channel=channel_for(policy, tier, rules),
         timeout=section.timeout,
         on_timeout=section.on_timeout if may_lapse and tier == 3 and round == 1 else "expire",
         needs=tuple(needs.values()),
@@ -68,8 +68,16 @@ def requirements_for(
         remind_every=section.remind_every,
         escalate_after=section.escalate_after,
         escalate_to=escalate_to,
-        people=_aliases_of(policy._aliases, names),
+        people=aliases_of(policy._aliases, names),
     )
+
+
+def channel_for(policy: Policy, tier: int, rules: Sequence[Rule]) -> str | None:
+    """That of the highest rule that names one. Tier 4's own outranks those of lower rules."""
+    named = [(rule.floor, rule.channel) for rule in rules if rule.channel]
+    if tier == 4 and policy.escalation and policy.escalation.channel:
+        named.append((4, policy.escalation.channel))
+    return max(named, key=lambda one: one[0])[1] if named else policy.approval.channel
 
 
 def principals(request: Request) -> list[str]:
@@ -78,7 +86,7 @@ def principals(request: Request) -> list[str]:
     return [name for name in (text, *_PIECES.split(text), *_NAMED.findall(text)) if name.strip()]
 
 
-def _aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:
+def aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:
     """Only the people who may matter, since each waiting decision keeps its own copy."""
     if not aliases or any(map(may_be_group, names)):
         return aliases

@@ -1,17 +1,21 @@
 """Runs expressions on one request, within one budget."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
+from datetime import UTC, datetime
+from decimal import Decimal
 from functools import lru_cache
 from time import thread_time
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from signoff.policies.cel import budget, costs, engine, variables
 from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.syntax import Node
 from signoff.policies.cel.templates import bind
-from signoff.policies.cel.variables import Path, Wanted
+from signoff.policies.cel.variables import Given, Path, Wanted
 from signoff.policies.expressions import Program, compile_expression
+from signoff.policies.known import NOTHING, Known
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.config import Rule
 from signoff.schemas.request import Request
@@ -19,6 +23,8 @@ from signoff.schemas.values import encode
 
 if TYPE_CHECKING:
     from cel_expr_python.cel import Activation, Expression
+
+T = TypeVar("T")
 
 _SMALL_BYTES = 2_000
 _KEEP_SECONDS = 0.05
@@ -56,9 +62,12 @@ class Scope:
     """What expressions can see of one request. Only what they read is handed to the library."""
 
     _subject: Action | Option
+    _unbound: Collection[str | int] = ()
 
-    def __init__(self, request: Request) -> None:
-        self._request = request
+    def __init__(
+        self, request: Request, now: datetime | None = None, known: Known = NOTHING
+    ) -> None:
+        self._request, self._now, self._known = request, now or datetime.now(UTC), known
         self._needs = _NOTHING
         self._activations: list[Activation] = []
         self._is_option = False
@@ -87,19 +96,53 @@ class Scope:
         program = compile_expression(source)
         if program.names is not None and self._subject.name not in program.names:
             return False
+        return self._run(program, _truth)
+
+    def text(self, source: str) -> str:
+        """The value of an expression that names something. 17, 17.0 and "17" are the same name."""
+        return self._run(compile_expression(source), _name)
+
+    def _run(self, program: Program, read: Callable[[object], T]) -> T:
+        if not (program.reads_known and (gaps := self._gaps(program))):
+            return self._within_budget(program, read)
+        # Left unbound, it is an error even under has(). Only a term that is false, or true,
+        # whatever it holds can then give an answer.
+        self._unbound, self._activations = {path[0] for path in gaps}, []
+        try:
+            return self._within_budget(program, read)
+        except Broken:
+            raise Broken("; ".join(dict.fromkeys(gaps.values()))) from None
+        finally:
+            self._unbound, self._activations = (), []
+
+    def _gaps(self, program: Program) -> dict[Path, str]:
+        return {
+            gap: why
+            for gap, why in self._known.unknown.items()
+            if any(path[: len(gap)] == gap[: len(path)] for path in program.paths)
+        }
+
+    def _values(self, wanted: dict[str | int, Wanted]) -> dict[str, Any]:
+        given = Given(self._request, self._subject, self._now, self._known)
+        read = variables.values(wanted, given)
+        for name in self._unbound:
+            read.pop(str(name), None)
+        return read
+
+    def _within_budget(self, program: Program, read: Callable[[object], T]) -> T:
         if program.sees_absence and self._is_option:
             raise Broken("'arguments' is missing")
         if program not in self._needs.programs:
             self._needs, self._activations = _needs(self._needs.programs | {program}), []
         if program.is_simple and not self._is_option:  # Options multiply even that work.
-            return self._answer(program)
+            return self._answer(program, read)
         if self._spent > budget.MAX_SECONDS and not self._reads_little(program):
             raise Broken(budget.OUT_OF_TIME)
         started = thread_time()
         left = max(budget.MAX_SECONDS - self._spent, 0.01)
         budget.current.set(allowed := budget.Budget(started + left))
         try:
-            return self._answer(program)
+            return self._answer(program, read)
         finally:
             budget.current.set(None)
             self._spent += thread_time() - started
@@ -111,30 +154,27 @@ class Scope:
 
     def _reads_little(self, program: Program) -> bool:
         wanted = _needs(frozenset([program])).wanted
-        return len(encode(variables.values(wanted, self._request, self._subject))) < _SMALL_BYTES
+        return len(encode(self._values(wanted))) < _SMALL_BYTES
 
-    def _answer(self, program: Program) -> bool:
+    def _answer(self, program: Program, read: Callable[[object], T]) -> T:
         activations = self._activations or self._activate()
         expressions = program.expressions
         if self._is_option:
             expressions = _for_options(program)
-            read = variables.values({"action": None}, self._request, self._subject)
-            _option.set(variables.readings(read)[0]["action"])
-        answer = None
+            _option.set(variables.readings(self._values({"action": None}))[0]["action"])
+        answers: list[T] = []
         for activation in activations:
             result = engine.run(expressions[0], activation, program.source)
-            if result is not True and result is not False:
-                raise Broken("its result is neither true nor false")
-            if answer is not None and result is not answer:
+            answers.append(read(result))
+            if answers[-1] != answers[0]:
                 raise Broken("a number has more digits than a rule can compare")
-            if len(expressions) > 1 and engine.run(expressions[1], activation) is not result:
+            if len(expressions) > 1 and engine.run(expressions[1], activation) != result:
                 raise Broken("a time's own offset and UTC give different answers; name a zone")
-            answer = result
-        return bool(answer)
+        return answers[0]
 
     def _activate(self) -> list["Activation"]:
         self._stale_at = None
-        read = variables.values(self._needs.wanted, self._request, self._subject)
+        read = self._values(self._needs.wanted)
         if self._is_option:
             read.pop("action", None)
         for reading in variables.readings(read):
@@ -142,6 +182,23 @@ class Scope:
                 reading[name] = costs.index_of(reading, path)
             self._activations.append(engine.environment().Activation(reading))
         return self._activations
+
+
+def _truth(result: object) -> bool:
+    if result is not True and result is not False:
+        raise Broken("its result is neither true nor false")
+    return result
+
+
+def _name(result: object) -> str:
+    if isinstance(result, str) and result:
+        return result
+    if isinstance(result, bool):
+        return str(result).lower()
+    if isinstance(result, int | float) and math.isfinite(result):
+        return format(Decimal(repr(result + 0)), "f").removesuffix(".0")
+    empty = result is None or result == ""
+    raise Broken("its value is empty" if empty else "its value is neither text nor a number")
 
 
 @lru_cache(maxsize=4096)

@@ -204,5 +204,10 @@ def _json(value: object, info: ValidationInfo) -> Any:
     return value if info.context is STORED else plain(value)
 
 
+def is_empty(value: object) -> bool:
+    """For `exclude_if`, on fields that the first release did not print."""
+    return not value
+
+
 JsonValue = Annotated[Any, AfterValidator(_json)]
 JsonObject = Annotated[dict[str, Any], AfterValidator(_json)]

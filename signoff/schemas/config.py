@@ -6,13 +6,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, field_validator, model_validator
 
-from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Name, Tier
+from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Misplaced, Name, Tier
 from signoff.schemas.evaluation import Terms
 from signoff.schemas.request import Risk
 
 NOT_A_SWITCH = "takes the reason, as in `deny: Never allowed.`; remove it to allow"
 
 _CALLABLE = {"type": "string", "pattern": r"^[\w.]+:[\w.]+$"}
+_PER = {"anyOf": [{"enum": ["agent", "policy"]}, {"type": "string", "minLength": 1}]}
 _CHOOSER = {
     "anyOf": [
         {"enum": ["llm", "first", "random"]},
@@ -46,6 +47,10 @@ class Rule(Input):
     risk: Risk | None = None
     role: Name | None = None
     quorum: Count | None = None
+    description: Annotated[str, Field(max_length=500)] = ""
+    channel: Name | None = None
+    shadow: bool = False
+    sample: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
 
     @field_validator("deny", mode="before")
     @classmethod
@@ -61,6 +66,10 @@ class Rule(Input):
             raise ValueError("a rule needs either deny, or some of tier, risk, role and quorum")
         if (self.role or self.quorum) and self.tier in (1, 2):
             raise ValueError("nobody is asked below tier 3; raise the tier or drop role and quorum")
+        if self.sample is not None and self.floor > 2:
+            raise ValueError("sample is for a rule that approves, at tier 1 or 2; remove it")
+        if self.deny and self.channel:
+            raise ValueError("a denial is posted nowhere; remove channel")
         return self
 
     @property
@@ -129,7 +138,33 @@ class Limit(Input):
     sum: Name | None = None
     max: Annotated[Decimal, Field(ge=0), WithJsonSchema({"type": "number", "minimum": 0})]
     window: Duration
-    per: Literal["agent", "policy"] = "policy"
+    per: Annotated[str, Field(min_length=1), WithJsonSchema(_PER)] = "policy"
+    """`policy`, `agent`, or a CEL expression, each of whose values has an allowance."""
+
+    @property
+    def per_expression(self) -> str | None:
+        return None if self.per in ("policy", "agent") else self.per
+
+
+class Lookup(Input):
+    """A fact that Signoff fetches itself: the JSON at `get`, or what the function `call` gives."""
+
+    when: str | None = None
+    get: str | None = None
+    headers: dict[Name, str] = Field(default_factory=dict)
+    call: Annotated[Any, WithJsonSchema(_CALLABLE)] = None
+    timeout: Duration = timedelta(seconds=5)
+    critical: tuple[Name, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.get is None) == (self.call is None):
+            raise ValueError("a lookup needs either get (a URL) or call (package.module:function)")
+        if self.headers and self.get is None:
+            raise ValueError("headers are sent only with get; remove them")
+        if self.timeout > timedelta(seconds=30):
+            raise Misplaced(["timeout"], "must be at most 30s")
+        return self
 
 
 class PolicySpec(Input):
@@ -143,6 +178,7 @@ class PolicySpec(Input):
     reply_schema: bool = True
     prompt_cache: bool = True
     default_tier: Tier = 3
+    lookups: dict[Name, Lookup] = Field(default_factory=dict)
     rules: tuple[Rule, ...] = ()
     checks: Checks = Checks()
     mask: tuple[Name, ...] = ()

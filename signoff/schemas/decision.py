@@ -7,8 +7,8 @@ from typing import Any, Literal
 from pydantic import Field, computed_field
 
 from signoff.schemas.actions import Action, ActionSpace, BlockedAction
-from signoff.schemas.base import Model, Output, true_regardless
-from signoff.schemas.evaluation import Evaluation, Requirements, Terms
+from signoff.schemas.base import Model, Output, is_empty, true_regardless
+from signoff.schemas.evaluation import Evaluation, LookedUp, Requirements, Terms
 from signoff.schemas.request import Rationale, Request
 
 SYSTEM = "signoff"
@@ -118,6 +118,8 @@ class Decision(Output):
     usage: Usage = Usage()
     blocked: tuple[BlockedAction, ...] = ()
     """The options that are unusable, or that deny rules ruled out, before anything was chosen."""
+    lookups: dict[str, LookedUp] = Field(default_factory=dict, exclude_if=is_empty)
+    """What Signoff fetched for the action. It is not sent to an agent's token."""
     evaluation: Evaluation | None = None
     votes: tuple[Vote, ...] = ()
     reminders: int = 0
@@ -130,6 +132,8 @@ class Decision(Output):
     outcome: Outcome | None = None
     stale: tuple[str, ...] = ()
     """The critical facts that a claim found changed. With any, it can never be claimed."""
+    revoked: str = Field(default="", exclude_if=is_empty)
+    """Why a recheck found that the approval no longer holds. If so, it can never be claimed."""
     masked: tuple[str, ...] = ()
     """The names that the policy masks, besides the usual secret ones."""
     unmasked: tuple[str, ...] = ()

@@ -2,11 +2,11 @@
 
 from datetime import timedelta
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
-from signoff.schemas.base import Duration, DurationOrOff, Model, true_regardless
+from signoff.schemas.base import Duration, DurationOrOff, Model, is_empty, true_regardless
 
 
 class RuleResult(Model):
@@ -14,6 +14,22 @@ class RuleResult(Model):
     outcome: Literal["matched", "unmatched", "broken"]
     tier: int | None = None
     detail: str = ""
+    description: str = Field(default="", exclude_if=is_empty)
+
+
+class ShadowResult(RuleResult):
+    would: Literal["approve", "ask", "deny"]
+    """What would have become of the action, had this rule been in force beside the others."""
+
+
+class LookedUp(Model):
+    """What one lookup gave, with its secrets masked."""
+
+    value: Any = None
+    problem: str = ""
+    """Why there is no value."""
+    critical: dict[str, str] = Field(default_factory=dict)
+    """A keyed digest of what stood at each critical path. It is empty if there is no value."""
 
 
 class CheckResult(Model):
@@ -81,9 +97,11 @@ class Cause(StrEnum):
     DENIED_BEFORE = "denied_before"
     LIMIT = "limit"
     UNMEASURED = "unmeasured"
+    LOOKUP = "lookup"
+    SAMPLE = "sample"
 
     def of(self, name: str) -> str:
-        """The code for one rule, check or limit."""
+        """The code for one rule, check, limit or lookup."""
         return f"{self}:{name}"
 
 
@@ -103,6 +121,8 @@ class Evaluation(Model):
     """Set when a person must answer."""
     notice_channel: str | None = None
     """Where a tier 2 approval is announced."""
+    shadows: tuple[ShadowResult, ...] = Field(default=(), exclude_if=is_empty)
+    """The shadow rules that matched or could not be evaluated. They changed nothing."""
 
     @property
     def needs_approval(self) -> bool:

@@ -142,7 +142,10 @@ def format_for(decision: Decision) -> int:
     """Format 2 has what a reader of format 1 would drop, or fail to enforce, and so must refuse."""
     requirements = decision.requirements
     bars_editors = requirements is not None and not requirements.editor_may_approve
-    return 2 if decision.unmasked or decision.stale or bars_editors else 1
+    kept = (
+        decision.unmasked or decision.lookups or decision.request.run or decision.request.metadata
+    )
+    return 2 if kept or decision.stale or decision.revoked or bars_editors else 1
 
 
 def _put_back(value: object, data: Any) -> None:
@@ -153,6 +156,10 @@ def _put_back(value: object, data: Any) -> None:
     elif isinstance(value, tuple):
         for item, dumped in zip(value, data, strict=True):
             _put_back(item, dumped)
+    elif isinstance(value, dict):
+        for name, item in value.items():
+            if isinstance(item, Model):
+                _put_back(item, data[name])
 
 
 def lane_of(queue: str) -> str:

@@ -14,7 +14,7 @@ from signoff.schemas.actions import (
     Options,
     require_distinct,
 )
-from signoff.schemas.base import Input, JsonValue, Name, dotted, locate
+from signoff.schemas.base import Input, JsonObject, JsonValue, Name, dotted, is_empty, locate
 from signoff.schemas.values import encode
 
 MAX_REQUEST_BYTES = 1_000_000
@@ -69,6 +69,9 @@ class Request(Input):
     reasoning: str = ""
     rationale: Rationale | None = None
     snapshot: AgentSnapshot = AgentSnapshot()
+    run: Name | None = Field(default=None, exclude_if=is_empty)
+    """Rules see the agent's other decisions with the same run as `earlier`."""
+    metadata: JsonObject = Field(default_factory=dict, exclude_if=is_empty)
 
     @field_validator("options")
     @classmethod

@@ -30,7 +30,7 @@ Guard = tuple[str, Command]
 _CONFIRM_WITHIN = 4.0
 _WAIT_MS = 250
 # They read no decision, or take a message, which only says which decision to read.
-_NEED_NO_CONFIRMING = frozenset({"TIME", "INFO", "CONFIG", "DBSIZE", "PING", "BRPOP", "RPOP"})
+_NEED_NO_CONFIRMING = {"TIME", "INFO", "CONFIG", "DBSIZE", "PING", "BRPOP", "RPOP", "BZPOPMIN"}
 _DEMOTED = ("READONLY", "MASTERDOWN", "UNBLOCKED")
 _SAID_BY_REPLICAS = ("WAIT cannot be used with replica", "-READONLY")  # With the code ERR.
 _SAVE = (files("signoff.store") / "save.lua").read_text()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from signoff.schemas.record import Record
-from signoff.store import keys, precedents
+from signoff.store import keys, precedents, runs
 from signoff.store.connection import Command
 from signoff.store.jobs import Ticket, entries, taker
 from signoff.store.messages import message
@@ -29,6 +29,7 @@ def consequences(old: Record | None, new: Record) -> Iterator[Command]:
     elif new.outlets:
         yield ("ZREM", keys.CHANGED, decision.id)
     yield from precedents.remember(old.decision if old else None, decision)
+    yield from runs.record(old.decision if old else None, decision)
     if decision.ended and not (old and old.decision.ended):
         yield increment("endings", decision.status.value, decision.tier or "none")
         yield ("PUBLISH", keys.WAKE, decision.id)

@@ -14,18 +14,20 @@ from signoff.machine import execution, steps
 from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
-from signoff.schemas.decision import Decision, Event
+from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.record import FIRST_OUTLET, FORMAT, Chain, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, encode, same
-from signoff.store import chain, keys, precedents, shares
+from signoff.store import chain, keys, precedents, runs, shares
 from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.consequences import consequences
-from signoff.store.jobs import entries, follow, issue
+from signoff.store.jobs import answers, entries, follow, issue
 from signoff.store.pauses_and_limits import read_shared
+from signoff.store.rechecks import NotRechecked, Wait
 from signoff.store.shares import Share
 
+_DENIAL_WAITS = 2.0
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
 
 
@@ -114,7 +116,10 @@ class Store(Connection):
 
     @staticmethod
     def _repeat(decision: Decision, request: Request) -> Decision:
-        if not same(decision.request.model_dump(), request.model_dump()):
+        then, now = (
+            one.model_dump(exclude={"run", "metadata"}) for one in (decision.request, request)
+        )
+        if not same(then, now):
             raise Conflict(
                 f"conflict: the key {request.key!r} belongs to decision {decision.id}, whose "
                 "request was different; send the same request, or use a new key"
@@ -192,15 +197,48 @@ class Store(Connection):
             ):
                 return done
 
+    def answer(
+        self, decision_id: str, step: Callable[[Decision, datetime], Transition]
+    ) -> Transition:
+        """`apply` for a person's answer, which counts only on a judgment that still holds."""
+        wait = Wait(self)
+
+        def attempt() -> Transition:
+            while True:
+                record, now = self.load(decision_id)
+                done = step(record.decision, now)
+                if not done.events:
+                    return done
+                guards = _guards_for_answer(wait, record.decision, done, now)
+                if self.save(
+                    record, Write(follow(record, done.decision, now), done.events, guards)
+                ):
+                    return done
+
+        return wait.until_done(attempt)
+
     def cancel(self, decision_id: str, by: str | None = None) -> Decision:
         return self.apply(decision_id, partial(steps.cancel, by=by)).decision
 
     def claim(self, decision_id: str, body: ClaimBody) -> Decision:
+        wait = Wait(self)
+        return wait.until_done(partial(self.try_claim, decision_id, body, wait))
+
+    def try_claim(self, decision_id: str, body: ClaimBody, wait: Wait) -> Decision:
+        """Raises Pending while a worker judges it again."""
         while True:
             record, now = self.load(decision_id)
-            reading = read_shared(self, record.decision, now)
-            done = execution.claim(record.decision, now, body=body, pause=reading.shared.pause)
-            write = Write(follow(record, done.decision, now), done.events, reading.guards)
+            decision = record.decision
+            reading = read_shared(self, decision, now)
+            done = execution.claim(decision, now, body=body, pause=reading.shared.pause)
+            guards: list[Guard] = []
+            if done.events and not done.refusal:
+                critical = any(one.critical for one in decision.lookups.values())
+                guards, problem = wait.cleared(decision, now, fresh=critical)
+                if problem:
+                    why = f"it cannot be judged again just now: {problem}"
+                    done = execution.claim(decision, now, body=body, pause=why)
+            write = Write(follow(record, done.decision, now), done.events, reading.guards + guards)
             if not done.events or self.save(record, write):
                 return _taken(done)
 
@@ -316,11 +354,31 @@ class Store(Connection):
         purged = decision.ended and self.commit(
             [(record.revision, ("HGET", owned[0], "version"))],
             # A full Redis runs a script only if its first write frees memory.
-            [*(("ZREM", *entry) for entry in listed), shares.give_back(decision), ("DEL", *owned)],
+            [
+                *(("ZREM", *entry) for entry in listed),
+                shares.give_back(decision),
+                *runs.forget(decision),
+                ("DEL", *owned),
+            ],
         )
         for name in record.outlets.keys() - self.outlets:  # Nobody may be left to empty its queue.
             self.commit([("0", ("EXISTS", keys.owed(name)))], [("DEL", name)])
         return purged
+
+
+def _guards_for_answer(
+    wait: Wait, before: Decision, done: Transition, now: datetime
+) -> list[Guard]:
+    if before.status is not Status.WAITING or answers(before) == answers(done.decision):
+        return []
+    if done.decision.status is Status.DENIED:
+        with suppress(NotRechecked):  # No outage may keep a person from saying no.
+            return wait.cleared(before, now, patience=_DENIAL_WAITS)[0]
+        return []
+    guards, problem = wait.cleared(before, now)
+    if problem:
+        raise NotRechecked(f"decision {before.id} cannot be judged again just now: {problem}")
+    return guards
 
 
 def _taken(done: Transition) -> Decision:

@@ -1,7 +1,9 @@
 """Every key that Signoff keeps in Redis.
 
     signoff:decision:ID     hash     `version`, nonce included; `record` and `outlets`, opaque;
-                                     `size`, `coming` and `trail`, the bytes that it counts as
+                                     `size`, `coming` and `trail`, the bytes that it counts as;
+                                     `judged`, what it was last judged by; `run_writes`, how often
+                                     it has moved its run's version
     signoff:audit:ID        list     its events, oldest first
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0
@@ -24,6 +26,8 @@
     signoff:denied:DIGEST:all  zset  people's denials of one agent's action, by when they lapse
     signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
     signoff:edited:DIGEST   zset     ids in which people changed that action, by when they lapse
+    signoff:run:DIGEST      hash     one agent's run: an entry for each id; `version` and `bytes`
+    signoff:rechecks:DIGEST zset     one policy's ids that want a recheck, or * for all; expires
     signoff:stored          zset     agent:NAME by its bytes; `all`, and `coming`, which is reserved
     signoff:max-stored      string   the workers' SIGNOFF_MAX_STORED; expires
     signoff:pauses          hash     what is paused
@@ -31,6 +35,11 @@
     signoff:workers         zset     each worker's description, by when it last reported
     signoff:metrics         hash     counters
     signoff:policies        zset     names, by when a worker last vouched for them
+    signoff:fingerprints    hash     by name, the version of each policy that is in force
+    signoff:vouched         zset     fingerprints, by when an approve worker last had them loaded
+    signoff:texts           hash     each version of a policy, by its fingerprint
+    signoff:reload          string   names the latest `signoff reload`; expires
+    signoff:secret          string   the key for sampling, and for digests of critical values
     signoff:group:GROUP     string   a Slack user group's members; expires
     signoff:group:GROUP:…   string   its look-up's `state`: asking, failed or person; expires
     signoff:groups-paused   string   Slack's Retry-After for all such look-ups; expires
@@ -52,6 +61,7 @@ CHANGED = "signoff:changed"
 DUE = "signoff:due"
 POLICIES = "signoff:policies"
 ENDED = "signoff:ended"
+FINGERPRINTS = "signoff:fingerprints"
 GROUPS_PAUSED = "signoff:groups-paused"
 SOCKETS = "signoff:sockets"
 LINES = "signoff:lines"
@@ -60,9 +70,13 @@ METRICS = "signoff:metrics"
 WORKERS = "signoff:workers"
 PART = "signoff:part:"
 PAUSES = "signoff:pauses"
+RELOAD = "signoff:reload"
+SECRET = "signoff:secret"
 STORED = "signoff:stored"
+TEXTS = "signoff:texts"
 TOKENS = "signoff:tokens"
 UNKNOWN = "signoff:unknown"
+VOUCHED = "signoff:vouched"
 WAKE = "signoff:wake"
 
 
@@ -90,6 +104,14 @@ def agent(name: str) -> str:
 @lru_cache(maxsize=1024)
 def open_for(name: str) -> str:
     return f"signoff:open:{digest(name)}"
+
+
+def run(agent: str, name: str) -> str:
+    return f"signoff:run:{digest(agent, name)}"
+
+
+def rechecks(policy: str) -> str:
+    return f"signoff:rechecks:{digest(policy)}"
 
 
 def line(limit_name: str) -> str:

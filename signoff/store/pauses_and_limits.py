@@ -112,5 +112,5 @@ def _amount(entry: bytes) -> Decimal:
 
 def _ledger(decision: Decision, charge: Charge) -> str:
     limit = charge.limit
-    agent = decision.agent if limit.per == "agent" else None
-    return keys.limit(decision.policy, limit.name, limit.sum, agent)
+    owner = [limit.per, charge.owner] if limit.per_expression else charge.owner
+    return keys.limit(decision.policy, limit.name, limit.sum, owner)

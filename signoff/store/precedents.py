@@ -83,9 +83,8 @@ def read_precedents(
         denials += filter(None, [*several, one])
         edits += ids[:1]
     remembered = (Denial.model_validate(decode(raw)) for raw in dict.fromkeys(denials))
-    cases = [(denial, find(denial.decision)) for denial in remembered]
     return Precedents(
-        [(denial, None if case is None else case.request) for denial, case in cases],
+        [(denial, find(denial.decision)) for denial in remembered],
         [case for name in edits if (case := find(name.decode())) is not None],
     ), guards
 

@@ -120,8 +120,20 @@ local function count(_, sums, key, agent, record, lines, coming)
   return redis.call('ZREMRANGEBYSCORE', sums, '-inf', 0)
 end
 
+-- ENTER run id entry: put a decision's entry into its run, for runs.py, or with '' take it out.
+local function enter(_, run, id, entry)
+  local grows = #entry - redis.call('HSTRLEN', run, id)
+  if entry == '' then
+    redis.call('HDEL', run, id)
+  else
+    redis.call('HSET', run, id, entry)
+  end
+  redis.call('HINCRBY', run, 'version', 1)
+  return redis.call('HINCRBY', run, 'bytes', grows) > 0 or redis.call('DEL', run)
+end
+
 -- A user who may not publish has still saved. Those who wait then look for themselves.
-local own = {SEND = send, COUNT = count, PUBLISH = redis.pcall}
+local own = {SEND = send, COUNT = count, ENTER = enter, PUBLISH = redis.pcall}
 
 local function run()
   local first, last = at + 1, at + tonumber(ARGV[at])

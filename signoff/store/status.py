@@ -5,7 +5,7 @@ from collections import defaultdict
 from contextlib import suppress
 from datetime import datetime
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from signoff.errors import Unavailable
 from signoff.schemas.base import Model
@@ -30,6 +30,12 @@ class Worker(Model):
     queues: tuple[str, ...]
     concurrency: int
     policies: tuple[str, ...]
+    fingerprints: dict[str, str] = Field(default_factory=dict)
+    """By policy. A worker of the first release gives none, and cannot reload."""
+    reloaded: str = ""
+    """The latest `signoff reload` that it has heeded."""
+    problem: str = ""
+    """Why it refused its file at the last reload, if it did."""
 
 
 class Queue(Model):

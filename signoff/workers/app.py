@@ -4,6 +4,7 @@ import ctypes
 import gc
 import os
 import platform
+import signal
 import socket
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -17,15 +18,18 @@ from signoff.logs import log
 from signoff.schemas.record import FIRST_OUTLET
 from signoff.settings import Settings
 from signoff.store.status import Worker
-from signoff.workers.assembly import Assembly, Load
+from signoff.workers.assembly import Assembly
 from signoff.workers.celery_worker import CeleryWorker
+from signoff.workers.configuration import Configuration, Read
 from signoff.workers.outlets import Caller
+from signoff.workers.rechecks import Rechecks
 from signoff.workers.slots import Slots
 from signoff.workers.sweeper import Sweeper
 from signoff.workers.tasks import Run
 from signoff.workers.watchdog import exit_if_frozen
 
 _M_ARENA_MAX = -8
+_RECHECKS = 8
 
 
 def _share_heaps() -> None:
@@ -36,20 +40,20 @@ def _share_heaps() -> None:
 
 def run_worker(
     settings: Settings,
-    load: Load,
+    read: Read,
     queues: Sequence[str],
     concurrency: int,
     outlets: Sequence[Outlet[Any]] = (),
     hostname: str | None = None,
 ) -> None:
-    """Work until SIGTERM or Ctrl-C, then finish what is in hand.
+    """Work until SIGTERM or Ctrl-C, then finish what is in hand. SIGHUP reloads the policies.
 
     Every worker needs the same `outlets`, which come after Slack. Those on its queue call them.
     """
     _share_heaps()
     gc.disable()  # Until all is loaded: Anthropic's SDK alone defines thousands of classes.
-    parts = Assembly(settings, load, [outlet.name for outlet in outlets], 2 * concurrency)
-    store, leases, policies = parts.store, parts.leases, parts.policies
+    parts = Assembly(settings, read(), [outlet.name for outlet in outlets], 2 * concurrency)
+    store, leases, policies = parts.store, parts.leases, parts.stages.policies
     me = Worker(
         host=socket.gethostname(),
         pid=os.getpid(),
@@ -58,7 +62,9 @@ def run_worker(
         concurrency=concurrency,
         policies=tuple(policies),
     )
-    sweeper = Sweeper(leases, me, settings.retention, settings.max_stored)
+    configuration = Configuration(parts, read, me)
+    signal.signal(signal.SIGHUP, lambda *_: setattr(configuration, "signalled", True))
+    sweeper = Sweeper(leases, configuration, settings.retention, settings.max_stored)
     sweeper.start()
     chooses = any(policy.chooser == "llm" for policy in policies.values())
     if "llm" in queues and (chooses or settings.model_provider != "anthropic"):
@@ -72,6 +78,9 @@ def run_worker(
     celery = CeleryWorker(store, tasks, concurrency, hostname or f"signoff-{me.pid}@{me.host}")
     stopping = Event()
     slots = {q: Slots(store, q, celery.handler(q), concurrency, stopping) for q in tasks}
+    if "approve" in queues:
+        again = Rechecks(store, parts.stages, settings.step_timeout)
+        slots["recheck"] = Slots(store, "recheck", again.handle, _RECHECKS, stopping, again.take)
 
     def begin() -> None:
         gc.freeze()  # Or every full collection would walk all that was imported.

@@ -23,18 +23,22 @@ Load = Callable[[], Mapping[str, Policy]]
 
 class Assembly:
     def __init__(self, settings: Settings, load: Load, outlets: Sequence[str], slots: int) -> None:
-        self.policies = load()
+        policies = load()
         key = reveal(settings.audit_key)
         self.store = WorkerStore(settings.find_redis(), key, outlets, slots)
         self.leases = Leases(self.store, settings.lease)
         self.watchdog = Watchdog(self.leases, settings.step_timeout, settings.model_timeout)
         self.claude = cache(partial(_claude, settings))
         calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
-        self.stages = Stages(
-            self.leases, self.policies, self.claude, settings.model, calls, seconds
+        self.stages = Stages(self.leases, policies, self.claude, settings.model, calls, seconds)
+        self._again = partial(_in_quarantine, settings, outlets)
+        self._quarantine = Quarantine(
+            self.leases, partial(self._again, load), settings.step_timeout
         )
-        again = partial(_in_quarantine, settings, load, outlets)
-        self._quarantine = Quarantine(self.leases, again, settings.step_timeout)
+
+    def adopt(self, load: Load, policies: Mapping[str, Policy]) -> None:
+        self.stages.policies = policies
+        self._quarantine.restart_with(partial(self._again, load))
 
     def task(self, queue: str, run: Run, *, in_quarantine: bool = False) -> Task:
         quarantine = None if in_quarantine else self._quarantine
@@ -48,7 +52,7 @@ def _claude(settings: Settings) -> LlmClient:
 
 
 def _in_quarantine(
-    settings: Settings, load: Load, outlets: Sequence[str]
+    settings: Settings, outlets: Sequence[str], load: Load
 ) -> Callable[[str, Ticket], None]:
     """The worker goes on renewing the leases of these steps, and watching their time."""
     logs.configure(settings.log_level)

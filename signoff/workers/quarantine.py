@@ -60,6 +60,13 @@ class Quarantine:
             if verdict := self._send(job.queue, ticket):
                 self._leases.change(ticket, verdict)
 
+    def restart_with(self, start: Start) -> None:
+        """A running process takes it up for the steps that it is sent from now on."""
+        with self._lock, suppress(OSError):
+            self._setup = (start, self._setup[1])
+            if self._pipe:
+                self._pipe.send(start)
+
     def _admit(self, most: int) -> bool:
         with self._lock:
             if room := len(self._suspects) < min([most, *self._suspects]):
@@ -143,7 +150,10 @@ def _serve(pipe: Connection, stacks: int) -> None:
                 pipe.send(number)
 
     while True:
-        Thread(target=perform, args=pipe.recv(), daemon=True).start()
+        if callable(message := pipe.recv()):
+            run = message()
+        else:
+            Thread(target=perform, args=message, daemon=True).start()
 
 
 if __name__ == "__main__":

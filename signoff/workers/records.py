@@ -17,6 +17,7 @@ _LARGE = 100_000
 _MOST_KEPT = 64
 
 _until_done: ContextVar[ExitStack | None] = ContextVar("until_done", default=None)
+_turn: ContextVar[ExitStack | None] = ContextVar("turn", default=None)
 _large = Turnstile(1)
 
 
@@ -24,7 +25,15 @@ _large = Turnstile(1)
 def taking_turns(queue: str) -> Iterator[None]:
     with ExitStack() as held:
         held.callback(_until_done.reset, _until_done.set(held if queue in COMPUTING else None))
+        held.callback(_turn.reset, _turn.set(None))
         yield
+
+
+def leave_turn() -> bool:
+    """For a step that is about to wait. Returns whether its record is large."""
+    if turn := _turn.get():
+        turn.close()
+    return turn is not None
 
 
 class WorkerStore(Store):
@@ -35,7 +44,8 @@ class WorkerStore(Store):
     def _about_to_read(self, size: int) -> None:
         if size > _LARGE and (held := _until_done.get()):
             _until_done.set(None)  # A step may read again.
-            held.enter_context(_large.passing())
+            _turn.set(turn := held.enter_context(ExitStack()))
+            turn.enter_context(_large.passing())
 
     def _about_to_save(self, record: Record, size: int) -> None:
         if size <= _LARGE:

@@ -23,9 +23,10 @@ from signoff.store.jobs import Ticket
 from signoff.store.pauses_and_limits import assume_clear, read_shared
 from signoff.store.precedents import assume_none, read_precedents
 from signoff.store.status import increment
+from signoff.workers.knowledge import Crowded, Knowledge
 from signoff.workers.leases import Leases, Loaded, persistently
 from signoff.workers.model_gate import ModelGate, held_since
-from signoff.workers.recovery import stepped, without_policy
+from signoff.workers.recovery import postponed, stepped, without_policy
 from signoff.workers.turnstile import Turnstile
 
 
@@ -40,7 +41,9 @@ class Stages:
         model_timeout: float = CALL_SECONDS,
     ) -> None:
         self._leases = leases
-        self._policies = policies
+        self.policies = policies
+        """Replaced whole by a reload. A step keeps the policy that it began with."""
+        self.knowledge = Knowledge(leases.store)
         self._claude = claude
         self._model = model
         self._model_timeout = model_timeout
@@ -49,9 +52,9 @@ class Stages:
         """A thousand replies may come together, and each save needs a connection and the GIL."""
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
-        policy = self._policies.get(loaded[0].decision.policy)
+        policy = self.policies.get(loaded[0].decision.policy)
         if policy is None:
-            known = sorted({*self._policies, *self._leases.store.policies()})
+            known = sorted({*self.policies, *self._leases.store.policies()})
             return self._leases.change(ticket, partial(without_policy, known=known), loaded)
         if queue == "llm":
             return self._select(policy, ticket, loaded)
@@ -60,24 +63,31 @@ class Stages:
         return self._approve(policy, ticket, loaded)
 
     def _approve(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
-        store, hopeful = self._leases.store, True
+        store, hopeful, found = self._leases.store, True, None
 
         def attempt(record: Record, job: Job, now: datetime) -> Write:
-            nonlocal hopeful
+            nonlocal hopeful, found
             decision = record.decision
+            try:
+                found = self.knowledge.gather(policy, decision, now, found)
+            except Crowded:
+                return postponed(record, job, now)
+            known, now = found.known, found.now
             if hopeful and not policy.limits:
                 reading = assume_clear()
             else:
-                reading = read_shared(store, decision, now, charges(policy, decision))
+                reading = read_shared(store, decision, now, charges(policy, decision, now, known))
             if hopeful:
                 (earlier, guards), hopeful = assume_none(decision), False
             else:
                 earlier, guards = read_precedents(store, decision, now, store.find)
-            shared = recall(policy, decision, earlier, reading.shared)
-            done = steps.approve(decision, policy, now, shared)
-            charge = reading.charge if takes_room(done.decision) else ()
-            guards += reading.guards
-            return replace(stepped(record, done, now), guards=guards, commands=charge)
+            shared = recall(policy, decision, earlier, reading.shared, known)
+            done = steps.approve(decision, policy, now, shared, known)
+            commands = reading.charge if takes_room(done.decision) else []
+            if found.judged.moves is not None:
+                commands.append(found.judged.stamp(decision.id))
+            guards += reading.guards + found.guards
+            return replace(stepped(record, done, now), guards=guards, commands=commands)
 
         return self._leases.change(ticket, attempt, loaded)
 

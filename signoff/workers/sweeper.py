@@ -15,14 +15,15 @@ from signoff.logs import log
 from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
-from signoff.store import health, keys, shares
+from signoff.store import health, keys, rechecks, shares
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
 from signoff.store.messages import stamp_of
 from signoff.store.pauses_and_limits import read_shared
 from signoff.store.precedents import read_precedents
-from signoff.store.status import SILENT_FOR, Worker
+from signoff.store.status import SILENT_FOR
+from signoff.workers.configuration import Configuration
 from signoff.workers.leases import Leases
 from signoff.workers.recovery import lost, stepped
 
@@ -30,17 +31,25 @@ _EVERY = 0.25
 _BATCH = 100
 _FORGET_POLICIES_AFTER = 30
 _SET_ASIDE_FOR = 60
+_WAIT_FOR_A_RECHECK = timedelta(seconds=rechecks.PATIENCE)
 
 
 class Sweeper:
     def __init__(
-        self, leases: Leases, me: Worker, retention: timedelta | None, max_stored: int | None
+        self,
+        leases: Leases,
+        configuration: Configuration,
+        retention: timedelta | None,
+        max_stored: int | None,
     ) -> None:
         self._cap = [shares.cap(max_stored, _FORGET_POLICIES_AFTER)] if max_stored else []
         self._retention = retention
         self._leases = leases
         self._store = leases.store
-        self._me = me
+        self._configuration = configuration
+        self._me = configuration.me
+        """As it was last reported."""
+        self._retired = False
         self._queues = (*QUEUES, *self._store.outlets)
         self._lease = leases.lease.total_seconds()
         self._marks: deque[tuple[float, list[float]]] = deque()
@@ -57,6 +66,7 @@ class Sweeper:
         chores = {
             self._beat: min(2, self._lease / 4),
             self._sweep: _EVERY,
+            self._reload: _EVERY,
             self._purge: 2,
             self._leases.tally.flush: 1,
         }
@@ -68,8 +78,8 @@ class Sweeper:
     def retire(self) -> None:
         """Go on renewing leases, but no longer claim to serve any queue."""
         with self._reporting, suppress(Unavailable):
-            serving, self._me = self._me, self._me.model_copy(update={"queues": ()})
-            self._store.call("ZREM", keys.WORKERS, serving.to_json())
+            self._retired = True
+            self._store.call("ZREM", keys.WORKERS, self._me.to_json())
 
     def stop(self) -> None:
         self._stopping.set()
@@ -99,15 +109,26 @@ class Sweeper:
         now = self._store.now()
         self._leases.renew(now)
         at = now.timestamp()
-        names = [word for name in self._me.policies for word in (at, name)]
         with self._reporting:
+            me = (
+                self._me.model_copy(update={"queues": ()})
+                if self._retired
+                else self._configuration.publish(now)
+            )
+            names = [word for name in me.policies for word in (at, name)]
             self._store.batch(
-                ("ZADD", keys.WORKERS, at, self._me.to_json()),
+                ("ZADD", keys.WORKERS, at, me.to_json()),
+                *([("ZREM", keys.WORKERS, self._me.to_json())] if me != self._me else []),
                 ("ZREMRANGEBYSCORE", keys.WORKERS, "-inf", at - SILENT_FOR),
                 ("ZADD", keys.POLICIES, *names),
                 ("ZREMRANGEBYSCORE", keys.POLICIES, "-inf", at - _FORGET_POLICIES_AFTER),
                 *self._cap,
             )
+            self._me = me
+
+    def _reload(self) -> None:
+        if self._configuration.reload_if_asked():
+            self._beat()
 
     def _fan_out(self) -> bool:
         def wake(record: Record, now: datetime) -> Write:
@@ -235,7 +256,7 @@ class Sweeper:
         cause = "its worker stopped answering" if job.state == "leased" else "its message was lost"
         return lost(record, job, now, cause=cause)
 
-    def _tick(self, record: Record, now: datetime) -> Write:
+    def _tick(self, record: Record, now: datetime) -> Write | None:
         decision = record.decision
         if not takes_room(decision):  # Only a time-out that could approve cares about pauses.
             return stepped(record, tick(decision, now), now)
@@ -243,4 +264,13 @@ class Sweeper:
         earlier, guards = read_precedents(self._store, decision, now, self._store.find)
         held = bool(reading.shared.pause or earlier.denials or earlier.edited)
         done = tick(decision, now, held=held)
+        if done.decision.approved:
+            standing = rechecks.standing(self._store, decision)
+            guards += standing.guards
+            if standing.moved and now < (decision.expires_at or now) + _WAIT_FOR_A_RECHECK:
+                self._store.batch(
+                    *rechecks.request(decision.policy, [decision.id], now.timestamp())
+                )
+                return None
+            done = tick(decision, now, held=standing.moved)
         return replace(stepped(record, done, now), guards=reading.guards + guards)

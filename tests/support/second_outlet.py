@@ -8,7 +8,7 @@ from urllib.request import urlopen
 
 from signoff import logs
 from signoff.channels.outlet import Call, CallFailed, Noted, Told
-from signoff.policies.config import load_policies
+from signoff.policies.config import loader
 from signoff.schemas.record import QUEUES
 from signoff.settings import load_settings
 from signoff.store.decisions import Store
@@ -52,4 +52,4 @@ if __name__ == "__main__":
     settings = load_settings()
     logs.configure(settings.log_level)
     relay = Relay(Store(settings.find_redis()), sys.argv[1])
-    run_worker(settings, partial(load_policies, settings.config), QUEUES, SLOTS, [relay])
+    run_worker(settings, partial(loader, settings.config), QUEUES, SLOTS, [relay])

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from datetime import datetime
 from functools import cache
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -153,6 +154,12 @@ class _Whole:
 
     def SerializePartialToString(self) -> bytes:
         return self._message
+
+
+class Moment(datetime):
+    """The library takes a time only if it says that it is one."""
+
+    DESCRIPTOR = SimpleNamespace(full_name="google.protobuf.Timestamp")
 
 
 def whole(text: str) -> object:

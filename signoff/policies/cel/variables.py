@@ -2,33 +2,50 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from decimal import Decimal
 from itertools import accumulate, product
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from signoff.policies.cel import engine
+from signoff.policies.known import Known
+from signoff.policies.known import Path as Path
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.request import Request
 
 Exact = int | Decimal
-Path = tuple[str | int, ...]
 Wanted: TypeAlias = "dict[str | int, Wanted] | None"
 """The keys that are read, each with what is read below it. None is all of a value."""
 
 
-def _action(request: Request, subject: Action | Option) -> dict[str, Any]:
+class Given(NamedTuple):
+    request: Request
+    subject: Action | Option
+    now: datetime
+    known: Known
+
+
+def _action(given: Given) -> dict[str, Any]:
+    subject = given.subject
     if isinstance(subject, Action):
         return {"name": subject.name, "persona": subject.persona, "arguments": subject.arguments}
     return {"name": subject.name, "persona": subject.persona}
 
 
-VARIABLES: dict[str, Callable[[Request, Action | Option], Any]] = {
+VARIABLES: dict[str, Callable[[Given], Any]] = {
     "action": _action,
-    "facts": lambda request, _: request.snapshot.facts,
-    "entity_states": lambda request, _: request.snapshot.entity_states,
-    "agent": lambda request, _: request.agent,
+    "facts": lambda given: given.request.snapshot.facts,
+    "entity_states": lambda given: given.request.snapshot.entity_states,
+    "agent": lambda given: given.request.agent,
+    "goal": lambda given: given.request.goal,
+    "on_behalf_of": lambda given: given.request.on_behalf_of,
+    "run": lambda given: given.request.run,
+    "metadata": lambda given: given.request.metadata,
+    "lookups": lambda given: dict(given.known.lookups),
+    "earlier": lambda given: list(given.known.earlier),
+    "now": lambda given: given.now,
 }
-"""Each gives JSON data, and is called only if an expression reads it."""
+"""Each gives JSON data or times, and is called only if an expression reads it."""
 
 
 def wanted_by(paths: Iterable[Path]) -> dict[str | int, Wanted]:
@@ -38,11 +55,9 @@ def wanted_by(paths: Iterable[Path]) -> dict[str | int, Wanted]:
     return {key: wanted_by(rests) if all(rests) else None for key, rests in below.items()}
 
 
-def values(
-    wanted: dict[str | int, Wanted], request: Request, subject: Action | Option
-) -> dict[str, Any]:
+def values(wanted: dict[str | int, Wanted], given: Given) -> dict[str, Any]:
     return {
-        name: _only(VARIABLES[name](request, subject), below)
+        name: _only(VARIABLES[name](given), below)
         for name, below in wanted.items()
         if isinstance(name, str)
     }
@@ -114,6 +129,8 @@ def _fitted(value: Any, double: Callable[[Exact], float]) -> Any:
         return [_fitted(item, double) for item in value]
     if isinstance(value, str):
         return engine.whole(value)
+    if isinstance(value, datetime):
+        return engine.Moment.combine(value.date(), value.timetz())
     if isinstance(value, Decimal) or (isinstance(value, int) and not _fits(value)):
         return double(value)
     return float(value) if isinstance(value, float) else value

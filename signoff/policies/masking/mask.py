@@ -65,9 +65,9 @@ class Mask:
         """What Signoff and the policy wrote is no secret, though the agent may call it one."""
         found, repeats = decision.evaluation, self._repeats
         policy = [blocked.reason for blocked in decision.blocked[:100]]
-        notices = [decision.reason]
+        notices = [decision.reason, decision.revoked]
         if found is not None:
-            policy += [found.reason, *(rule.name for rule in found.rules)]
+            policy += [found.reason, *(f"{r.name} {r.description}" for r in found.rules)]
             policy += [check.name for check in found.checks]
             notices += [*found.warnings, *(check.detail for check in found.checks)]
         written, noted = "\n".join(policy), "\n".join(notices)
@@ -163,7 +163,7 @@ class Mask:
 def _secrets_in(request: Request, actions: Iterable[Action | None], marker: Marker) -> Repeats:
     space = request.action_space
     options = space.options if space else request.options or ()
-    data: list[Any] = [request.snapshot.facts, request.snapshot.entity_states]
+    data: list[Any] = [request.snapshot.facts, request.snapshot.entity_states, request.metadata]
     data += [action.arguments for action in (request.action, *actions) if action]
     data += [request.goal, request.reasoning, *(option.evidence for option in options)]
     data += [

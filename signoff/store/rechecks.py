@@ -1,0 +1,158 @@
+"""How a process with no configuration knows that a decision's judgment still holds.
+
+Beside each record stands what it was last judged by. An answer or a claim is guarded on that being
+current. If it is not, its taker asks a worker and waits. The request itself need not last: whoever
+waits repeats it, and without an answer nothing is written.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TypeVar
+
+from signoff.errors import Unavailable
+from signoff.schemas.base import Model
+from signoff.schemas.decision import Decision
+from signoff.schemas.values import decode, encode
+from signoff.store import keys, runs
+from signoff.store.connection import Command, Connection, Guard
+
+T = TypeVar("T")
+
+EVERYTHING = "*"
+PATIENCE = 10.0
+"""Seconds, which is less than an HTTP client waits for its reply."""
+_ASK_EVERY = 2.0
+_KEEP_FOR = 3600
+_LATER = 1e10
+"""Added to the rank of a request that nobody is waiting for."""
+
+
+class NotRechecked(Unavailable):
+    """Nothing was written. Redis itself is well."""
+
+
+class Pending(Exception):
+    """A worker has been asked. Try again after a pause."""
+
+
+class Judged(Model):
+    round: int
+    fingerprint: str | None
+    moves: int | None = None
+    """Of its run, if the policy reads that."""
+    at: float = 0
+    """When the recheck began, before it fetched anything."""
+    problem: str = ""
+    """Why that recheck could not tell. The rest is then as it was before."""
+
+    def stamp(self, decision_id: str) -> Command:
+        return ("HSET", keys.decision(decision_id), "judged", encode(dict(self)))
+
+
+@dataclass(frozen=True)
+class Standing:
+    judged: Judged
+    in_force: str | None
+    moved: bool
+    guards: list[Guard]
+    """These hold for as long as the rest is true."""
+
+
+def standing(redis: Connection, decision: Decision) -> Standing:
+    policy: Command = ("HGET", keys.FINGERPRINTS, decision.policy)
+    in_force, (raw, own), version = redis.batch(
+        policy,
+        ("HMGET", keys.decision(decision.id), "judged", "run_writes"),
+        ("HGET", runs.key_of(decision), "version"),
+        atomic=True,
+    )
+    judged = Judged.model_validate(decode(raw)) if raw else None
+    if judged is None or judged.round != decision.round:
+        judged = Judged(round=decision.round, fingerprint=decision.fingerprint)
+    in_force = in_force and in_force.decode()  # The first release's workers publish none.
+    moved, guards = in_force not in (None, judged.fingerprint), [(in_force or "", policy)]
+    if judged.moves is not None:
+        moved |= judged.moves != runs.moves(version, own)
+        guards.append(runs.unmoved(decision, version))
+    return Standing(judged, in_force, moved, guards)
+
+
+def assume_unmoved(decision: Decision) -> list[Guard] | None:
+    """Usually it has not, and the write's own guard can confirm that."""
+    if decision.request.run or decision.lookups or decision.fingerprint is None:
+        return None
+    return [
+        (decision.fingerprint, ("HGET", keys.FINGERPRINTS, decision.policy)),
+        ("0", ("HEXISTS", keys.decision(decision.id), "judged")),
+    ]
+
+
+def request(policy: str, ids: Sequence[str], rank: float) -> list[Command]:
+    key = keys.rechecks(policy)
+    members = (word for one in ids for word in (rank, one))
+    return [("ZADD", key, "LT", *members), ("EXPIRE", key, _KEEP_FOR)]
+
+
+def unhurried(policy: str, ids: Sequence[str]) -> list[Command]:
+    return request(policy, ids, _LATER)
+
+
+def of_all(policy: str) -> list[Command]:
+    return request(policy, [EVERYTHING], 0)
+
+
+class Wait:
+    """One answer's, or one claim's, wait for a judgment that holds."""
+
+    def __init__(self, redis: Connection) -> None:
+        self._redis = redis
+        self._began = time.monotonic()
+        self._asked: tuple[float, Judged] | None = None
+        self._since: float | None = None
+        self._hopeful = True
+
+    def cleared(
+        self, decision: Decision, now: datetime, *, fresh: bool = False, patience: float = PATIENCE
+    ) -> tuple[list[Guard], str | None]:
+        """The guards for the write, and why a worker could not tell, if so. Raises Pending.
+
+        With `fresh`, only a recheck that began after this wait will do.
+        """
+        hopeful, self._hopeful = self._hopeful, False
+        if hopeful and (guards := assume_unmoved(decision)):
+            return guards, None
+        since = self._since = self._since or now.timestamp()
+        found = standing(self._redis, decision)
+        recent = found.judged.at >= since
+        if recent and found.judged.problem:
+            return [], found.judged.problem
+        if not found.moved and (recent or not fresh):
+            # A recheck that changes the record fails the write's own guard, on its version.
+            return found.guards, None
+        if (at := time.monotonic()) - self._began > patience:
+            raise NotRechecked(
+                f"decision {decision.id} must be judged again first, and no worker has done so "
+                f"within {patience:g} s; start one on the approve queue, and try again"
+            )
+        if not self._asked or self._asked[1] != found.judged or at - self._asked[0] > _ASK_EVERY:
+            self._redis.batch(*request(decision.policy, [decision.id], now.timestamp()))
+            self._asked = (at, found.judged)
+        raise Pending
+
+    @staticmethod
+    def pauses() -> Iterator[float]:
+        """Seconds between tries. Most rechecks take a few milliseconds."""
+        pause = 0.002
+        while True:
+            yield pause
+            pause = min(pause * 1.5, 0.1)
+
+    def until_done(self, attempt: Callable[[], T]) -> T:
+        pauses = self.pauses()
+        while True:
+            try:
+                return attempt()
+            except Pending:
+                time.sleep(next(pauses))

@@ -1,0 +1,57 @@
+"""Which version of each policy is in force, and the text of every version that has been loaded.
+
+The one in force is the one that an approve worker loaded last, for as long as any still has it.
+It stays in force when all have stopped, so that an outage alone asks for no recheck.
+"""
+
+import secrets
+from collections.abc import Mapping
+
+from signoff.store import keys, rechecks
+from signoff.store.connection import Command, Connection, Guard
+from signoff.store.status import SILENT_FOR
+
+
+def keep_texts(redis: Connection, texts: Mapping[str, str]) -> None:
+    """By fingerprint. They are small, and decisions may be kept for ever, so none is removed."""
+    redis.batch(*(("HSETNX", keys.TEXTS, name, text) for name, text in texts.items()))
+
+
+def text_of(redis: Connection, fingerprint: str) -> str | None:
+    text: bytes | None = redis.call("HGET", keys.TEXTS, fingerprint)
+    return None if text is None else text.decode()
+
+
+def kept(redis: Connection) -> list[str]:
+    """The fingerprints that have a text."""
+    return sorted(name.decode() for name in redis.call("HKEYS", keys.TEXTS))
+
+
+def in_force(redis: Connection) -> dict[str, str]:
+    """Each policy's fingerprint, by its name."""
+    found = redis.call("HGETALL", keys.FINGERPRINTS)
+    return {name.decode(): fingerprint.decode() for name, fingerprint in found.items()}
+
+
+def vouch(redis: Connection, mine: Mapping[str, str], at: float, *, newest: bool) -> None:
+    """Say that a worker has these versions. Each comes into force if it is the `newest`, or if
+    nobody has the one that is. Then all that is waiting or unclaimed under it is rechecked."""
+    *_, vouched, current = redis.batch(
+        ("ZADD", keys.VOUCHED, *(word for one in mine.values() for word in (at, one))),
+        ("ZREMRANGEBYSCORE", keys.VOUCHED, "-inf", at - SILENT_FOR),
+        ("ZRANGE", keys.VOUCHED, 0, -1),
+        ("HMGET", keys.FINGERPRINTS, *mine),
+    )
+    for (name, fingerprint), other in zip(mine.items(), current, strict=True):
+        if other != fingerprint.encode() and (newest or other not in vouched):
+            same: Guard = ((other or b"").decode(), ("HGET", keys.FINGERPRINTS, name))
+            replace: Command = ("HSET", keys.FINGERPRINTS, name, fingerprint)
+            redis.commit([] if newest else [same], [replace, *rechecks.of_all(name)])
+
+
+def secret(redis: Connection) -> bytes:
+    """The same for all workers, and made by the first that needs it."""
+    found: bytes | None = redis.call("GET", keys.SECRET)
+    if found is None:
+        redis.call("SET", keys.SECRET, secrets.token_hex(32), "NX")
+    return found or secret(redis)
