@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from signoff.channels import entries, words
+from signoff.channels import entries, lookups, words
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision
 from signoff.schemas.request import Rationale
@@ -38,9 +38,11 @@ def explain(decision: Decision, mask: Mask) -> dict[str, list[str]]:
                 + ("could not be evaluated, so " if rule.outcome == "broken" else "")
                 + (f"tier {rule.tier}" if rule.tier else "denies it")
                 + (f" ({rule.detail})" if rule.detail else "")
+                + (f". {rule.description}" if rule.description else "")
             )
             for rule in (found.rules if found is not None else ())
         ],
+        "Shadow rules": shadows(decision),
         "Checks": [
             say(f"{check.name}: {'passed' if check.passed else 'FAILED: ' + check.detail}")
             for check in (found.checks if found is not None else ())
@@ -61,6 +63,7 @@ def explain(decision: Decision, mask: Mask) -> dict[str, list[str]]:
         ],
         "Blocked actions": entries.blocked(space, mask),
         "Sources": notes(case.sources),
+        words.LOOKED_UP: lookups.in_full(decision, mask),
         "Facts": values(snapshot.facts),
         "Entity states": values(snapshot.entity_states),
         "Observed at": [say(snapshot.observed_at)] if snapshot.observed_at else [],
@@ -70,8 +73,17 @@ def explain(decision: Decision, mask: Mask) -> dict[str, list[str]]:
             else notes(evidence if isinstance(evidence, list) else filter(None, [evidence]))
         ),
         "Verdicts": notes(space.verdicts),
+        "Run": [say(decision.request.run)] if decision.request.run else [],
+        "Metadata": values(decision.request.metadata),
     }
     return {heading: lines for heading, lines in sections.items() if lines}
+
+
+def shadows(decision: Decision) -> list[str]:
+    found = (
+        decision.evaluation.shadows if decision.ended and decision.evaluation is not None else ()
+    )
+    return [words.shadow(one.name, one.outcome, one.would) for one in found]
 
 
 def _note(item: Any) -> str:

@@ -1,7 +1,7 @@
 """The one place where a decision is masked for a person. Channels draw what they get from here."""
 
-from signoff.channels import entries, words
-from signoff.channels.explanation import explain
+from signoff.channels import entries, lookups, words
+from signoff.channels.explanation import explain, shadows
 from signoff.channels.words.changes import differences
 from signoff.machine.events import Reason
 from signoff.policies.masking import Mask
@@ -9,6 +9,7 @@ from signoff.policies.people import progress
 from signoff.schemas.actions import Action, ActionSpace, Option
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.defaults import as_run
+from signoff.schemas.evaluation import Cause, Evaluation
 from signoff.schemas.request import Rationale, Request
 from signoff.schemas.values import lookup, same
 from signoff.schemas.view import Question, Ruling, View
@@ -51,6 +52,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         flow=flow is not None,
         enabling_verdicts=say(", ".join(str(lookup(v, "verdict_type")) for v in verdicts or ())),
         arguments=entries.arguments(action, mask, space, snapshot) if action else [],
+        lookups=lookups.in_short(decision, mask),
         changed_by=decision.changes[-1].by if decision.changes else None,
         changes=_last_change(decision, mask),
         reasoning=say(decision.reasoning),
@@ -64,6 +66,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         why=say(str(Reason.of_answer(decision.reason).quoted)) if decision.decided_by else reason,
         instead=say(decision.instead),
         repeats=decision.repeats,
+        withdrawn=withdrawn(decision),
         outcome=say(_outcome(decision)),
         explanation=explain(decision, mask) if explained else None,
     )
@@ -108,7 +111,25 @@ def _ruling(decision: Decision) -> Ruling | None:
         is_reason=decision.status is Status.WAITING or not found.needs_approval,
         risks=risks,
         passed_checks=words.prose(", ".join(check.name for check in found.checks if check.passed)),
+        descriptions=_descriptions(found),
+        spot_check=_is_spot_check(found),
+        shadows=shadows(decision),
     )
+
+
+def _descriptions(found: Evaluation) -> list[str]:
+    broken = ", which could not be evaluated"
+    return [
+        words.prose(f"{r.description} (rule {r.name!r}{broken if r.outcome == 'broken' else ''})")
+        for r in sorted(found.rules, key=lambda rule: -(rule.tier or 5))
+        if r.description
+    ]
+
+
+def _is_spot_check(found: Evaluation) -> bool:
+    """A recheck that finds another reason to ask at the same tier leaves the causes alone."""
+    sampled = any(code.startswith(Cause.SAMPLE.of("")) for code in found.causes)
+    return sampled and not found.warnings and all((rule.tier or 5) < 3 for rule in found.rules)
 
 
 def _question(decision: Decision) -> Question | None:
@@ -129,6 +150,34 @@ def _outcome(decision: Decision) -> str:
     if outcome := decision.outcome:
         return f"It {decision.execution}" + (f": {outcome.detail}" if outcome.detail else "")
     return "Unknown: it is claimed, and no outcome is recorded" if decision.claim else ""
+
+
+def withdrawn(decision: Decision) -> str:
+    """Also for a list, which has no room for a view of each."""
+    if not (state := words.withdrawal(decision)):
+        return ""
+    why = decision.revoked or f"critical values have changed: {', '.join(decision.stale)}"
+    why = words.prose(Mask.of(decision).notice(why))
+    return f"The approval is {state}, so it cannot be claimed: {why}"
+
+
+def grounds(view: View) -> list[str]:
+    """Why a person is asked and all that was looked up, for a prompt that has no Explain more.
+
+    The view must be `explained`. No argument can pass for these: a name with a space is quoted.
+    """
+    ruling, found = view.ruling, (view.explanation or {}).get(words.LOOKED_UP, [])
+    lines = [f"Spot check: {words.SPOT_CHECK}"] if ruling and ruling.spot_check else []
+    asked = words.rules_heading(waiting=True)
+    lines += [f"{asked}: {text}" for text in (ruling.descriptions if ruling else ())]
+    return lines + [f"{words.LOOKED_UP}: {entry}" for entry in found]
+
+
+def without_shadows(decision: Decision) -> Decision:
+    """For an approver, while their answer is still to come."""
+    if decision.ended or (found := decision.evaluation) is None or not found.shadows:
+        return decision
+    return decision.model_copy(update={"evaluation": found.model_copy(update={"shadows": ()})})
 
 
 def brief(decision: Decision, action: Action, space: ActionSpace) -> str:
@@ -171,6 +220,8 @@ def masked_copy(decision: Decision) -> Decision:
         "key": mask.data(request.key),
         "on_behalf_of": request.on_behalf_of and mask.notice(request.on_behalf_of),
         "goal": mask.text(request.goal),
+        "run": mask.data(request.run),
+        "metadata": mask.data(request.metadata),
         "options": None,
         "action_space": ActionSpace.model_construct(
             options=tuple(map(offered, space.options)),
@@ -186,11 +237,13 @@ def masked_copy(decision: Decision) -> Decision:
         c.model_copy(update={"before": mask.action(c.before), "feedback": mask.text(c.feedback)})
         for c in decision.changes
     )
-    return decision.model_copy(
+    return without_shadows(decision).model_copy(
         update={
             "request": request.model_copy(update=asked),
             "action": decision.action and mask.action(decision.action),
             "changes": tuple(changes),
+            "lookups": lookups.masked_copy(decision, mask),
+            "revoked": mask.notice(decision.revoked),
             "instead": mask.text(decision.instead),
             "reasoning": mask.text(decision.reasoning),
             "rationale": case(decision.rationale),

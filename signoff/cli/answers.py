@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from signoff.channels.editing import edit
-from signoff.channels.view import view_of
+from signoff.channels.view import view_of, without_shadows
 from signoff.cli import views
 from signoff.cli.connect import As, DecisionId, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out
@@ -26,7 +26,7 @@ def _answer(decision_id: str, *acts: Act, name: str, round: int | None, json: bo
         complain(done.refusal)
         raise typer.Exit(1)
     if json:
-        emit(done.decision)
+        emit(without_shadows(done.decision))
     else:
         out.print(views.detail(done.decision))
 

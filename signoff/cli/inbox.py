@@ -10,7 +10,7 @@ from signoff.channels import words
 from signoff.channels.arguments import Argument
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft, edit
-from signoff.channels.view import view_of
+from signoff.channels.view import view_of, without_shadows
 from signoff.channels.words.characters import visible
 from signoff.cli import views
 from signoff.cli.connect import As, open_desk, open_store
@@ -21,6 +21,7 @@ from signoff.machine.answers import Act
 from signoff.schemas.decision import Decision, Status
 from signoff.store import keys
 from signoff.store.decisions import Store
+from signoff.store.rechecks import NotRechecked
 
 _PATIENCE = 30.0
 _FENCE = '"""'
@@ -36,7 +37,7 @@ def inbox(name: As, json: AsJson = False) -> None:
     desk = open_desk(store)
     if json:
         for decision in desk.waiting_for(name):
-            emit(decision)
+            emit(without_shadows(decision))
         return
     seen: set[tuple[str, int]] = set()
     try:
@@ -107,7 +108,7 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
             done = answer(partial(answers.begin, doing=doing))
             if not done.refusal:
                 done = answer(_compose(doing, decision))
-        except InvalidAction as error:
+        except (InvalidAction, NotRechecked) as error:
             complain(str(error))
             continue
         if not done.refusal:

@@ -6,7 +6,7 @@ from rich.table import Table
 from rich.text import Text
 
 from signoff.channels import words
-from signoff.channels.view import view_of
+from signoff.channels.view import view_of, withdrawn
 from signoff.cli.output import Entries, local, out, sheet, status, table
 from signoff.schemas.decision import Decision, Event, Usage
 from signoff.schemas.llm import CacheUse
@@ -19,16 +19,26 @@ def summary(decisions: Iterable[Decision]) -> Table:
     rows = table(
         "Id", "Status", *extra, "Agent", "Action", "Tier", keep=("Id", "Status", "Created")
     )
+    notes = []
     for d in decisions:
+        if why := withdrawn(d):
+            notes.append(f"{d.id}  {why}")
         rows.add_row(
             d.id,
-            status(d.status) + Text(f", {d.execution}" if d.execution else ""),
+            _standing(d) + Text(f", {d.execution}" if d.execution else ""),
             *((local(d.created_at), words.prose(d.policy)) if wide else ()),
             words.prose(d.agent),
             words.label(d.action.name) if d.action else "",
             str(d.tier or ""),
         )
+    if notes:
+        rows.caption, rows.caption_justify = Text("\n".join(["", *notes])), "left"
     return rows
+
+
+def _standing(decision: Decision) -> Text:
+    state = words.withdrawal(decision)
+    return Text(f"{decision.status}, {state}", "red") if state else status(decision.status)
 
 
 def tokens(usage: Usage, events: Sequence[Event]) -> str:
@@ -44,9 +54,12 @@ def detail(decision: Decision, view: View | None = None, events: Sequence[Event]
     changed = f"round {view.round}, by {words.prose(view.changed_by or '')}"
     return sheet(
         {
-            "Decision": Text(f"{view.id}  ") + status(view.status),
+            "Decision": Text(f"{view.id}  ") + _standing(decision),
+            words.withdrawal(decision).title(): Text(view.withdrawn, "bold red"),
             "Warnings": Text("\n".join(view.warnings), "bold yellow"),
             "Why": view.reason,
+            "Spot check": words.SPOT_CHECK if ruling and ruling.spot_check else "",
+            words.rules_heading(question is not None): ruling.descriptions if ruling else "",
             "Instead": view.instead,
             "Repeats": f"the denial of {view.repeats}" if view.repeats else "",
             "Outcome": view.outcome,
@@ -57,17 +70,26 @@ def detail(decision: Decision, view: View | None = None, events: Sequence[Event]
             "Does": view.purpose,
             "Arguments": Entries([entry.text for entry in view.arguments]),
             "Note": words.FLOW_NOTE if view.flow else "",
+            words.LOOKED_UP: Entries(_looked_up(view)),
             "Changed": Entries([changed, *view.changes]) if view.changes else "",
             words.dated("Reasoning", view.edited): view.reasoning,
             "Tier": ruling.summary if ruling and not ruling.is_reason else "",
             "Risk": ruling.risks if ruling else "",
             "Checks passed": ruling.passed_checks if ruling else "",
+            "Shadow rules": ruling.shadows if ruling else "",
             "Approvals": question.quorum if question else "",
             "Expires": local(question.expires_at) if question else "",
             "Slack": _slack(delivery.state, delivery.error) if delivery else "",
             "Model": f"{decision.model}: {tokens(usage, events)}" if decision.model else "",
         }
     )
+
+
+def _looked_up(view: View) -> list[str]:
+    if (found := view.lookups) is None:
+        return []
+    more = f"{words.more_looked_up(found.shortened)} See `signoff explain {view.id}`."
+    return [*found.lines, more] if found.shortened else found.lines
 
 
 def _slack(state: str, error: str) -> str:
@@ -92,4 +114,4 @@ def timeline(events: Iterable[Event]) -> Table:
 
 def explanation(decision: Decision) -> Table:
     sections = view_of(decision, explained=True).explanation or {}
-    return sheet({heading: Entries(lines) for heading, lines in sections.items()})
+    return sheet({words.heading(key): Entries(lines) for key, lines in sections.items()})

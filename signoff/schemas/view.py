@@ -19,6 +19,16 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class Lookups:
+    """What Signoff fetched itself, in short. The explanation has all of it."""
+
+    lines: list[str]
+    """Failures, critical values and then small answers, so a channel may cut from the end."""
+    shortened: list[str]
+    """The names of those that the lines do not show whole."""
+
+
+@dataclass(frozen=True)
 class Ruling:
     """What governance concluded."""
 
@@ -29,6 +39,12 @@ class Ruling:
     """Whether it is why the decision has its status, so that `View.reason` says it too."""
     risks: list[str]
     passed_checks: str
+    descriptions: list[str]
+    """What the rules that applied say of themselves, the strictest first."""
+    spot_check: bool
+    """Whether a person is asked only because the action was sampled."""
+    shadows: list[str]
+    """Empty until it has ended, or they would sway the answer that they are measured against."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +84,7 @@ class View:
     flow: bool
     enabling_verdicts: str
     arguments: list[Entry]
+    lookups: Lookups | None
     changed_by: str | None
     changes: list[str]
     """What the latest modification asked for, and what came of it."""
@@ -86,6 +103,8 @@ class View:
     """The reason or, where people decided, only their own words."""
     instead: str
     repeats: str | None
+    withdrawn: str
+    """Why an approval that is revoked or stale can never be claimed."""
     outcome: str
     explanation: dict[str, list[str]] | None
-    """Lines under headings, the facts among them. None unless it was asked for."""
+    """Lines under keys, which `words.heading` makes headings. None unless it was asked for."""

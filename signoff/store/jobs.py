@@ -81,9 +81,10 @@ def _next_step(record: Record, decision: Decision, now: datetime) -> Job | None:
 
 
 def _progress(decision: Decision) -> tuple[object, ...]:
-    """The changes that wake the first outlet. Released clients go by the same ones."""
+    """The changes that wake the first outlet. Released clients go by `released` alone."""
     d = decision
-    return (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation, d.execution)
+    released = (d.status, d.round, d.votes, d.reminders, d.escalated, d.evaluation, d.execution)
+    return (*released, d.revoked, d.stale, d.lookups, d.masked, d.unmasked)
 
 
 def taker(old: Record | None, new: Record, job: Job) -> str:

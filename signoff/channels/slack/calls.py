@@ -83,9 +83,13 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
     layout = lay_out(decision, brief=posting.brief)
     waiting = decision.status is Status.WAITING
     latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
+    newest = next((card.channel for card in posting.cards if card.round == latest), "")
     for card in posting.cards:  # Stale buttons go before anything new is posted.
         parts = parts_posted(card, layout) if card.round == decision.round else 0
-        blocks = draw(layout, parts) if card.round >= latest else superseded(decision, card.round)
+        if card.round >= latest:
+            blocks = draw(layout, parts)
+        else:
+            blocks = superseded(decision, card.round, "" if newest == card.channel else newest)
         drawn = _drawn(blocks, layout) if card.round >= latest else _hash(blocks)
         if not card.dead and card.drawn != drawn:
             text = fallback(decision) if card.round >= latest else "Modified"

@@ -2,17 +2,20 @@
 
 from dataclasses import dataclass
 
-from signoff.channels import words
+from signoff.channels import lookups, words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.view import view_of
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.view import Question, View
+from signoff.schemas.view import Lookups, Question, View
 
 _ARGUMENT_ROOM = 4000
 _NAME_ROOM = 500
 _SHORTEST_SHARE = 100
 _SECTIONS_A_PART = 3
+_OURS = 2 * lookups.ROOM  # Escaping takes its part.
+_ROOMS = ((1000, _OURS), (400, _OURS), (150, _OURS), (60, _OURS), (60, 1000), (60, 400), (60, 120))
+"""For each piece of prose, and for what was looked up and what the rules say."""
 MAX_PARTS = 12
 """At about 8 kB each. Nobody reads more than that in a thread."""
 
@@ -77,38 +80,47 @@ def fallback(decision: Decision) -> str:
     """The notification's text. Slack treats it as markup, so it holds little of the agent's."""
     name = decision.action.name if decision.action else ""
     about = f": {name}" if name.isascii() and name.isidentifier() and len(name) <= 80 else ""
-    return f"{_icon(decision.status, decision.tier)}{words.headline(decision)}{about}"
+    icon = _icon(decision.status, decision.tier, words.withdrawal(decision))
+    return f"{icon}{words.headline(decision)}{about}"
 
 
-def superseded(decision: Decision, round: int) -> list[Block]:
-    """What stays of a card once a later round has one of its own."""
+def superseded(decision: Decision, round: int, moved_to: str = "") -> list[Block]:
+    """What stays of a card after its round. `moved_to` is the newer one's channel, if another."""
     change = next((change for change in decision.changes if change.round == round), None)
     by = f" by {b.mention(change.by)}" if change else ""
+    where = f" in <#{b.escape(moved_to)}>" if moved_to else ""
+    sequel = f"A newer card{where} replaces this one."
+    if decision.requirements and not decision.requirements.channel:
+        sequel = f"The new round has no channel, so see `signoff show {decision.id}`."
     return [
-        b.section(b.markup(f"✏️ *Round {round} was modified*{by}. A newer card replaces this one.")),
+        b.section(b.markup(f"✏️ *Round {round} was modified*{by}. {sequel}")),
         b.context(b.markup(f"`{decision.id}`")),
     ]
 
 
 def draw(layout: Layout, parts_posted: int = 0) -> list[Block]:
-    """Prose gives way until the card fits. Arguments never do."""
-    for room in (1000, 400, 150, 60):
-        blocks = _draw(layout.view, layout, parts_posted, room)
+    """Prose gives way until the card fits, and the agent's before Signoff's. Arguments never do."""
+    for room, ours in _ROOMS:
+        blocks = _draw(layout.view, layout, parts_posted, room, ours)
         if b.size(blocks) <= b.MESSAGE:
             break
     return blocks
 
 
-def _icon(status: Status, tier: int | None) -> str:
+def _icon(status: Status, tier: int | None, withdrawn: str) -> str:
+    if withdrawn:
+        return "🚫 "
     return "🚨 " if status is Status.WAITING and tier == 4 else _ICONS.get(status, "")
 
 
-def _draw(view: View, layout: Layout, parts_posted: int, room: int) -> list[Block]:
+def _draw(view: View, layout: Layout, parts_posted: int, room: int, ours: int) -> list[Block]:
     def titled(title: str, text: str) -> list[Block]:
         return [b.heading(title), b.section(b.plain(text, room))] if text else []
 
-    header = _icon(view.status, view.tier) + view.headline
+    header = _icon(view.status, view.tier, view.withdrawn) + view.headline
     blocks: list[Block] = [{"type": "header", "text": b.plain(header)}]
+    if view.withdrawn:
+        blocks.append(b.section(b.plain(view.withdrawn, ours // 2)))
     if view.warnings:
         blocks.append(b.section(_shares([f"⚠ {warning}" for warning in view.warnings], 2 * room)))
     if view.status.final and view.tier != 2:
@@ -118,6 +130,7 @@ def _draw(view: View, layout: Layout, parts_posted: int, room: int) -> list[Bloc
             blocks.append(b.section(b.markup(verdict)))
         blocks += titled("Why", view.why) + titled("What to do instead", view.instead)
     blocks += titled("Outcome", view.outcome)
+    blocks += _why_asked(view, ours)
 
     fields = [b.markup("*Action*"), b.markup("*Agent*")]
     fields += [b.plain(view.action, _NAME_ROOM), b.plain(view.agent, min(room, _NAME_ROOM))]
@@ -130,6 +143,8 @@ def _draw(view: View, layout: Layout, parts_posted: int, room: int) -> list[Bloc
         blocks += [b.heading("Arguments"), *b.pack(layout.on_card)]
     if layout.moved:
         blocks += _overflow(view, layout, parts_posted, room)
+    if view.lookups:
+        blocks += _looked_up(view, view.lookups, ours)
     if view.changed_by is not None:
         by = b.mention(view.changed_by)
         blocks.append(b.context(b.markup(f"*Round {view.round}: changed by* {by}")))
@@ -148,6 +163,30 @@ def _shares(lines: list[str], room: int) -> Block:
     if sum(b.cost(line) + 2 for line in lines) > room:
         lines = [b.clip(line, share - 2) for line in lines]
     return b.plain("\n".join(lines), room)
+
+
+def _why_asked(view: View, room: int) -> list[Block]:
+    ruling, blocks = view.ruling, []
+    if ruling and (view.question or view.status.final):  # Between rounds, it is the last action's.
+        if ruling.spot_check:
+            blocks.append(b.section(b.markup(f"🎲 *Spot check.* {words.SPOT_CHECK}")))
+        if ruling.descriptions:
+            heading = b.heading(words.rules_heading(view.question is not None))
+            blocks += [heading, b.section(_shares(ruling.descriptions, room))]
+    return blocks
+
+
+def _looked_up(view: View, found: Lookups, room: int) -> list[Block]:
+    """Its heading is markup, which no text of an agent's or a source's can be."""
+    text = "\n".join(found.lines)
+    blocks = [b.heading(words.LOOKED_UP), *([b.section(b.plain(text, room))] if text else [])]
+    if (cut := b.cost(text) > room) or found.shortened:
+        what = "Shortened." if cut else words.more_looked_up(found.shortened)
+        where = "*Explain more*" if view.question else f"`signoff explain {view.id}`"
+        blocks.append(
+            b.context(b.plain(what, min(room, 300)), b.markup(f"There is more in {where}."))
+        )
+    return blocks
 
 
 def _assessment(view: View, room: int) -> list[Block]:

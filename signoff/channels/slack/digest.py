@@ -16,6 +16,8 @@ def digest(decisions: Sequence[Decision]) -> list[b.Block]:
         assert decision.action is not None
         arguments = view.brief(decision, decision.action, decision.request.space)
         what = f"{words.title(decision.action)} by {b.clip(words.prose(decision.agent), 60)}"
+        if state := words.withdrawal(decision):
+            what = f"(now {state}) {what}"
         lines.append(b.clip(f"{decision.id}  {what}  {arguments}", _LINE))
     return [
         {"type": "header", "text": b.plain(title(decisions))},

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.calls import parts_posted
@@ -14,6 +15,8 @@ from signoff.schemas.decision import Decision
 TITLE = "Why this action"
 
 _MOST_BLOCKS = 50  # In a message. A dialog holds twice that.
+_MOST_SECTIONS = 70  # Of what was looked up. They come to 200 kB, and a dialog holds 250.
+_SHORTEST = 80
 _ANSWERS = ("approve", "deny")
 
 
@@ -32,29 +35,61 @@ def question(decision: Decision, posting: Posting, clicked: Card | None) -> list
 
 def explanation(decision: Decision, asked: Sequence[Block] = (), channel: str = "") -> Block:
     """The dialog. A click in it names no channel, so it carries its card's."""
-    return {**modal(TITLE, [*_reasons(decision), *asked]), "private_metadata": channel}
+    reasons, found = _reasons(decision)
+    free = 2 * _MOST_BLOCKS - len(reasons) - len(asked) - 2  # A heading, and a note.
+    looked_up = _looked_up(decision, found, min(free, _MOST_SECTIONS))
+    return {**modal(TITLE, [*reasons, *looked_up, *asked]), "private_metadata": channel}
 
 
 def as_messages(decision: Decision, asked: list[Block]) -> list[list[Block]]:
     """In case the dialog cannot open. The buttons are never parted from what they approve."""
-    reasons = _reasons(decision)
-    whole = reasons + asked
+    reasons, found = _reasons(decision)
+    parts = [reasons, _looked_up(decision, found, b.MESSAGE // b.SECTION), asked]
+    whole = [block for part in parts for block in part]
     fits = len(whole) <= _MOST_BLOCKS and b.size(whole) <= b.MESSAGE
-    return [whole] if fits else [reasons, asked]
+    return [whole] if fits else [part for part in parts if part]
 
 
-def _reasons(decision: Decision) -> list[Block]:
+def _reasons(decision: Decision) -> tuple[list[Block], list[str]]:
+    """And, apart, what was looked up, so that nothing which the agent sends can crowd it out."""
     sections = view_of(decision, explained=True).explanation or {}
+    found = sections.pop(words.LOOKED_UP, [])
     for room in (b.SECTION, 1200, 500, 150):
         blocks, cut = [], False
         for title, lines in sections.items():
             text = "\n".join(f"• {line}" if len(lines) > 1 else line for line in lines)
-            blocks += [b.heading(title), b.section(b.plain(text, room))]
+            blocks += [b.heading(words.heading(title)), b.section(b.plain(text, room))]
             cut = cut or b.cost(text) > room
         if cut:
-            blocks.append(
-                b.context(b.markup(f"Shortened. For all of it: `signoff explain {decision.id}`"))
-            )
+            blocks.append(_shortened(decision))
         if b.size(blocks) <= b.MESSAGE:
             break
-    return blocks
+    return blocks, found
+
+
+def _looked_up(decision: Decision, entries: list[str], most: int) -> list[Block]:
+    """In so many sections at most. The longest answers give way first, and all alike."""
+    if not entries:
+        return []
+    costs, room = sorted(map(b.cost, entries)), most * b.SECTION
+    while True:
+        share = max(_share(costs, room), _SHORTEST)
+        sections = b.pack(b.clip(entry, share) for entry in entries)
+        if len(sections) <= most or share == _SHORTEST:
+            break
+        room = room * 9 // 10  # Lines are kept whole, so sections are not filled to the brim.
+    cut = share < costs[-1] or len(sections) > most
+    return [b.heading(words.LOOKED_UP), *sections[:most], *([_shortened(decision)] if cut else [])]
+
+
+def _share(costs: list[int], room: int) -> int:
+    """The most that each may take, if the smaller ones leave what they do not need."""
+    for place, cost in enumerate(costs):
+        if cost > (share := room // (len(costs) - place)):
+            return share
+        room -= cost
+    return costs[-1]
+
+
+def _shortened(decision: Decision) -> Block:
+    return b.context(b.markup(f"Shortened. For all of it: `signoff explain {decision.id}`"))

@@ -28,6 +28,7 @@ from signoff.machine.edges import Transition
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import decode
+from signoff.store.rechecks import NotRechecked, standing
 
 AT_ONCE = 512
 """How many clicks can wait for a slow look-up before another one has to wait for them."""
@@ -36,6 +37,13 @@ _BUTTONS = re.compile("^(approve|deny|modify|explain|override)$")
 _DIALOGS = re.compile("^(deny|modify|override)$")
 _CHECKING = "Signoff is still checking your click. It counts only once you are told so."
 _UNCONFIRMED = "Signoff could not confirm your answer. Please try again in a moment."
+_NOT_RECHECKED = (
+    "Your answer was not taken: the request must be judged again first, and no worker has done so "
+    "yet. Try again in a moment, and tell Signoff's operator if this goes on."
+)
+_STILL_DENYING = "Signoff is still recording your denial. It counts only once you are told so."
+_SLOW = 1.0
+"""Seconds, after which it is worth finding out what a dialog's answer is waiting for."""
 
 Answer = Callable[[Act], Transition]
 
@@ -79,6 +87,9 @@ def build_app(desk: Desk, slack: Slack) -> App:
 def _trouble(error: Exception, decision_id: str) -> str:
     if isinstance(error, NotFound):
         return "Signoff has no record of this request, so nothing was changed."
+    if isinstance(error, NotRechecked):
+        log.warning("answer not taken", decision=decision_id, error=str(error))
+        return f"Your answer was not taken: {error}."
     if isinstance(error, _TooLate):
         log.warning("answer too slow to check", decision=decision_id)
     elif isinstance(error, SignoffError):
@@ -143,10 +154,16 @@ class _Conversation:
     def submitted(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         view = body["view"]
         about, inputs = decode(view["private_metadata"]), dialogs.entered(view)
+        arrived, denying = context.get("arrived", time.monotonic()), view["callback_id"] == "deny"
+        rechecking = Event()
 
         def answer(late: Event, act: Act) -> Transition:
             def unless_late(decision: Decision, person: Person, now: datetime) -> Transition:
-                if late.is_set():
+                slow = time.monotonic() - arrived > _SLOW
+                if slow and not late.is_set() and standing(self._desk.store, decision).moved:
+                    rechecking.set()
+                # A denial outwaits a recheck, or it could never be given while workers are down.
+                if late.is_set() and not (denying and rechecking.is_set()):
                     raise _TooLate
                 return act(decision, person, now)
 
@@ -158,15 +175,17 @@ class _Conversation:
             """The dialog stays as it is, so that nothing has to be typed again."""
             if not inputs:
                 return _notice(problem)
-            return {"response_action": "errors", "errors": {next(iter(inputs)): problem}}
+            return KeepOpen.on_field(next(iter(inputs)), problem).response
 
         def stall() -> None:
-            ack(**keep_open(_UNCONFIRMED))
+            held = _STILL_DENYING if denying else _NOT_RECHECKED
+            ack(**keep_open(held if rechecking.is_set() else _UNCONFIRMED))
 
-        with in_time(context.get("arrived", time.monotonic()), stall) as late:
+        refusal = None
+        with in_time(arrived, stall) as late:
             try:
-                done = _submit(view["callback_id"], about, inputs, partial(answer, late))
-                response = _notice(done.refusal) if done.refusal else {}
+                refusal = _submit(view["callback_id"], about, inputs, partial(answer, late)).refusal
+                response = _notice(refusal) if refusal else {}
             except KeepOpen as reply:
                 response = reply.response
             except NotFound as error:
@@ -175,11 +194,15 @@ class _Conversation:
                 response = keep_open(_trouble(error, about["id"]))
         if not late.is_set():
             ack(**response)
-        elif not response:  # Redis had it in hand already, and was slow to say so.
+        elif not response or (denying and rechecking.is_set()):
+            # Redis had it in hand already and was slow to say so, or they were promised word.
             cards = posting_of(self._desk.store, about["id"]).cards
-            channel = cards[0].channel if cards else None
+            channel = next((card.channel for card in cards if card.round == about["round"]), None)
             person = Clicker(self._slack, body["user"]["id"], about["id"], channel, view=view["id"])
-            person.tell("Your answer has been taken after all.", "Answer taken")
+            if response:
+                person.tell(refusal or _UNCONFIRMED)
+            else:
+                person.tell("Your answer has been taken after all.", "Answer taken")
 
 
 def _notice(text: str) -> Payload:

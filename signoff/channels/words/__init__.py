@@ -20,15 +20,19 @@ CONTINUED = "┆ "
 MAX_PATH = 120
 """Each row repeats its path, so what lies under a longer one is not taken apart."""
 FLOW_NOTE = "This is a Tenor flow. Only its first step is described, and it may go on to do more."
+LOOKED_UP = "Looked up by Signoff"
+SPOT_CHECK = "The rules would approve this without asking. It was sampled, for a person to check."
 
 _TOKEN = regex.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9.]++(?P<exponent>[eE][-+]?[0-9]++)?')
 _HAS_EXPONENT = regex.compile(r"[0-9][eE][-+]?[0-9]")
 # So many blanks would push what follows to the start of the screen's next line, past the gutter.
 _PUSHED = regex.compile(r"(?<=\S)(?:[ ]|(?P<wide>[\t\u3000]))++(?=\S)")
 _WIDEST_GAP = 48
+_MOST_NAMES = 5
 _SIMPLE_NAME = regex.compile(r"[A-Za-z0-9_.\-]+")
 
 _TIERS = {1: "approve", 2: "approve and notify", 3: "ask", 4: "escalate"}
+_AGENTS_WORD = ("Facts", "Entity states", "Observed at", "Evidence", "Verdicts", "Run", "Metadata")
 _HEADLINES = {
     Status.ABSTAINED: "No action taken (abstained)",
     Status.SELECTING: "Modified: the model is proposing again",
@@ -105,11 +109,37 @@ def headline(decision: Decision) -> str:
     status = decision.status
     if status is Status.WAITING:
         return "Escalation: approval needed" if decision.tier == 4 else "Approval needed"
+    if state := withdrawal(decision):
+        return f"Approved, but now {state}"
     if decision.approved and decision.tier == 2:
         return "Approved automatically, for your information"
     if not (decision.ended or decision.changes):
         return "Being decided"
     return _HEADLINES.get(status, status.title())
+
+
+def withdrawal(decision: Decision) -> str:
+    """The word for an approval that can never be claimed, though its status stays."""
+    return "revoked" if decision.revoked else "stale" if decision.stale else ""
+
+
+def heading(key: str) -> str:
+    """Over a part of the explanation. The keys stay as they are, since programs read them."""
+    return f"{key} (the agent's word)" if key in _AGENTS_WORD else key
+
+
+def rules_heading(waiting: bool) -> str:
+    return "Why you are asked" if waiting else "Rules that applied"
+
+
+def no_value(name: str, problem: str) -> str:
+    return f"{label(name)} has no value: {prose(problem)}"
+
+
+def more_looked_up(names: list[str]) -> str:
+    """Such as `Not shown in full: booking.`"""
+    rest = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return f"Not shown in full: {', '.join(names[:_MOST_NAMES])}{rest}."
 
 
 def edited(decision: Decision) -> bool:
@@ -127,6 +157,12 @@ def summary(found: Evaluation) -> str:
 
 def tier(summary: str, denied: bool) -> str:
     return f"Denied by policy: {summary}" if denied else f"Tier {summary}"
+
+
+def shadow(name: str, outcome: str, would: str) -> str:
+    how = "could not be evaluated" if outcome == "broken" else "matched"
+    result = {"approve": "approved", "ask": "put to a person", "deny": "denied"}.get(would, would)
+    return prose(f"{name} {how}: with it in force, the action would have been {result}")
 
 
 def quorum(decision: Decision) -> str:
