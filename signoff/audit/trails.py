@@ -104,6 +104,10 @@ def _record_fault(decision_id: str, decision: Decision, events: Sequence[Entry])
         return "its record and its trail disagree on whether it was claimed"
     if "revoked" in kinds and not (decision.revoked or decision.stale):
         return "its trail says that the approval was revoked, and its record does not"
+    if decision.revoked and "revoked" not in kinds:
+        return "its record says that the approval was revoked, and its trail does not"
+    if not _holds_lookups(events, decision):
+        return "its record and its trail disagree on what was looked up"
     reports = [event for event in events if event.get("kind") == "outcome"]
     if len(reports) != bool(decision.outcome) or (
         decision.outcome and not _reports(reports[0], decision.outcome, decision)
@@ -135,6 +139,35 @@ def _shows_action(event: Entry, decision: Decision) -> bool:
     return todays or first_release.shows(action.arguments, arguments, decision)
 
 
+def judges(event: Entry) -> bool:
+    """Whether Signoff judged an action there, as against a person answering."""
+    return event.get("kind") in ("asked", "approved", "denied") and "via" not in event
+
+
+def looked_up(event: Entry) -> dict[str, dict[str, Any]]:
+    """Each lookup's `value` or `problem`, by its name."""
+    found = _details(event).get("lookups")
+    found = found if isinstance(found, dict) else {}
+    return {name: one for name, one in found.items() if isinstance(one, dict)}
+
+
+def _holds_lookups(events: Sequence[Entry], decision: Decision) -> bool:
+    """The latest judgment's, and what rechecks added: they replace no value that was shown."""
+    if decision.repeats or decision.status is Status.FAILED:
+        return True  # It may have ended after the fetch but before a judgment, which is what tells.
+    told: dict[str, dict[str, Any]] = {}
+    for event in events:
+        if judges(event):
+            told = looked_up(event)
+        elif event.get("kind") == "rechecked":
+            told = looked_up(event) | {name: one for name, one in told.items() if "value" in one}
+    held = {
+        name: {"problem": one.problem} if one.problem else {"value": one.value}
+        for name, one in decision.lookups.items()
+    }
+    return same(told, held)
+
+
 def _reports(event: Entry, outcome: Outcome, decision: Decision) -> bool:
     if "success" in (details := _details(event)):
         return details["success"] is outcome.success
@@ -152,9 +185,15 @@ def deciding(events: Sequence[Entry]) -> list[Entry]:
     for event in (one for one in events if one.get("round") == ending.get("round")):
         if event.get("kind") == "voted":
             votes.append(event)
-        elif isinstance(dropped := _details(event).get("dropped"), list):
+        elif dropped := dropped_by(event):
             votes = [vote for vote in votes if vote.get("actor") not in dropped]
     return [*votes, ending]
+
+
+def dropped_by(event: Entry) -> list[Any]:
+    """Whose votes stopped counting. Only a recheck drops any, and an agent cannot write one."""
+    dropped = _details(event).get("dropped")
+    return dropped if event.get("kind") == "rechecked" and isinstance(dropped, list) else []
 
 
 def seal_fault(

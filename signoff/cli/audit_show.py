@@ -6,16 +6,19 @@ from contextlib import closing, suppress
 from rich.table import Table
 from rich.text import Text
 
-from signoff.audit.trails import Entry, deciding, inspect
+from signoff.audit.trails import Entry, deciding, dropped_by, inspect, judges, looked_up
 from signoff.audit.verify import Verifier
 from signoff.channels import words
 from signoff.cli.connect import DecisionId, audit_key, open_store
-from signoff.cli.output import AsJson, emit, err, local, out, sheet, status, table
+from signoff.cli.output import AsJson, Entries, emit, err, local, out, sheet, status, table
 from signoff.cli.views import tokens
 from signoff.errors import NotFound
 from signoff.schemas.decision import Event, Usage
 from signoff.schemas.record import Record
+from signoff.schemas.values import same
 from signoff.store import history
+
+_SAID_APART = ("success", "lookups", "shadows")
 
 
 def show(decision_id: DecisionId, json: AsJson = False) -> None:
@@ -46,12 +49,13 @@ def show(decision_id: DecisionId, json: AsJson = False) -> None:
         seal = "the seal is not checked" if verifier.tally.sealed else "there is no seal"
         trail = Text(f"the hashes hold; without SIGNOFF_AUDIT_KEY, {seal}")
     answers = [Event.model_validate(entry) for entry in deciding(entries)]
-    heading: dict[str, Text | str | list[str]] = {
+    heading: dict[str, Text | str | list[str] | Entries] = {
         "Decision": Text(f"{decision_id}  ") + status(events[-1].status if events else ""),
         "Trail": trail,
         **{name.title(): words.prose(value) for name, value in names.items()},
     }
-    out.print(sheet(heading | _findings(events, answers)), "", _timeline(events))
+    summary = heading | _findings(events, answers) | _grounds(entries, events)
+    out.print(sheet(summary), "", _timeline(events))
 
 
 def _readable(entries: Iterable[Entry]) -> tuple[list[Entry], list[Event]]:
@@ -80,12 +84,19 @@ def _findings(events: Sequence[Event], answers: Sequence[Event]) -> dict[str, st
     return {
         "Decided by": [f"{_who(event)} at {local(event.at)}" for event in answers],
         "Why": words.prose(ending.reason) if ending else "",
+        "Revoked": [words.prose(event.reason) for event in events if event.kind == "revoked"],
         "Modified": each("modified"),
+        "Votes dropped": [
+            words.prose(f"{name}, by the recheck at {local(event.at)}")
+            for event in events
+            for name in dropped_by(dict(event))
+        ],
         "Action shown" if asked else "Action": _action(shown) if shown else "",
         "Warnings": _warnings(asked) if asked else "",
         "Tier": f"{shown.tier}, in round {shown.round}" if shown and shown.tier else "",
         "Rules": (words.prose(", ".join(shown.rules)) or "none matched") if shown else "",
         "Fingerprint": words.prose(shown.fingerprint or "") if shown else "",
+        "Policy's text": words.prose(f"signoff policy show {shown.fingerprint}") if shown else "",
         "Model": models and words.prose(f"{models}: {tokens(usage, events)}"),
         "Execution": each("claimed", "outcome"),
         "Refused": [
@@ -95,6 +106,43 @@ def _findings(events: Sequence[Event], answers: Sequence[Event]) -> dict[str, st
             if event.kind == "refused"
         ],
     }
+
+
+def _grounds(entries: Sequence[Entry], events: Sequence[Event]) -> dict[str, Entries]:
+    """What each round was judged on, and whatever a recheck then found to be different."""
+    rows: dict[str, list[str]] = {}
+    known: dict[str, dict[str, object]] = {}
+    round = 0
+    ended = any(event.status.final for event in events)
+    for entry, event in zip(entries, events, strict=True):
+        if not (judges(entry) or event.kind in ("rechecked", "revoked")):
+            continue
+        found = looked_up(entry)
+        if event.round != round:
+            round, known = event.round, found
+            rows[f"Looked up, round {round}"] = [_lookup(*one) for one in found.items()]
+            # While it waits, they could sway an approver.
+            rows[f"Shadow rules, round {round}"] = _shadows(event) if ended else []
+        elif news := {name: one for name, one in found.items() if not same(one, known.get(name))}:
+            again = rows.setdefault(f"Looked up again, round {round}", [])
+            again.extend(f"{local(event.at)} {_lookup(*one)}" for one in news.items())
+            known = known | news
+    return {label: Entries(lines) for label, lines in rows.items()}
+
+
+def _lookup(name: str, found: dict[str, object]) -> str:
+    if "problem" in found:
+        return words.no_value(name, str(found["problem"]))
+    return _named(name, found.get("value"))
+
+
+def _shadows(event: Event) -> list[str]:
+    found = event.details.get("shadows")
+    return [
+        words.shadow(*(str(one.get(key)) for key in ("name", "outcome", "would")))
+        for one in (found if isinstance(found, list) else ())
+        if isinstance(one, dict)
+    ]
 
 
 def _who(event: Event) -> str:
@@ -127,9 +175,10 @@ def _timeline(events: Iterable[Event]) -> Table:
             lines += _action(event)
         if event.kind == "asked":
             lines.append(words.prose(f"rules: {', '.join(event.rules) or 'none matched'}"))
+        if event.kind in ("asked", "rechecked", "revoked"):
             lines.append(words.prose(f"fingerprint: {event.fingerprint}"))
         said = event.details.items()
-        lines += (_named(name, value) for name, value in said if value and name != "success")
+        lines += (_named(name, value) for name, value in said if value and name not in _SAID_APART)
         kind = status(words.prose(event.kind))
         rows.add_row(local(event.at), str(event.round), kind, _who(event), "\n".join(lines))
     return rows
