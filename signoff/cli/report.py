@@ -1,11 +1,11 @@
 """`signoff report`."""
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 from rich.console import RenderableType
@@ -17,10 +17,16 @@ from signoff.channels.words import label, prose
 from signoff.cli.connect import open_store
 from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
 from signoff.cli.output import AsJson, emit, err, out, table
-from signoff.report import words
+from signoff.report import advice, words
 from signoff.report.findings import MIN_COUNT, Finding, find, thresholds
+from signoff.report.suggestions import TARGET, Suggestion, suggest
 from signoff.report.totals import ENDINGS, Report, Tally
+from signoff.report.versions import Versions
+from signoff.settings import load_settings
 from signoff.store.history import Filter
+
+T = TypeVar("T")
+Rows = list[tuple[str, list[str]]]
 
 
 def _in_a_folder(path: Path | None) -> Path | None:
@@ -32,6 +38,16 @@ def _in_a_folder(path: Path | None) -> Path | None:
     return path
 
 
+def _share(text: str | float) -> float:
+    """A bare 1 or 5 is refused, since it may mean either a share or a percentage."""
+    with suppress(ValueError):
+        number = str(text).strip()
+        share = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+        if 0.0001 <= share <= 0.5:
+            return share
+    raise typer.BadParameter("write a share from 0.01% to 50%, such as 1% or 0.01")
+
+
 def report(
     since: Since = None,
     until: Until = None,
@@ -41,6 +57,14 @@ def report(
     min_count: Annotated[
         int, typer.Option(min=1, metavar="N", help="Judge a rule on no fewer decisions.")
     ] = MIN_COUNT,
+    target: Annotated[
+        float,
+        typer.Option(
+            parser=_share,
+            metavar="SHARE",
+            help="Suggest a rule only if people would object to at most this share: 1%, or 0.01.",
+        ),
+    ] = TARGET,
     html: Annotated[
         Path | None,
         typer.Option(metavar="FILE", callback=_in_a_folder, help="Write a page with charts."),
@@ -50,51 +74,94 @@ def report(
     """Show what each policy and rule has been doing."""
     wanted = Filter(since=since, until=until, policy=policy, agent=agent, status=status)
     with closing(open_store()) as store:
-        found = Report(walk(store, wanted, "Reading", events=True))
-    # Among approved decisions alone, every rule would seem to be always approved.
-    findings = [] if status else find(found, min_count)
-    if html:
-        from signoff.report.page import page  # Jinja would slow every command's start.
+        versions = Versions(store, load_settings().config)
+        found = Report(walk(store, wanted, "Reading", events=True), versions)
+        # Among approved decisions alone, every rule would seem to be always approved.
+        findings = [] if status else find(found, min_count)
+        partial = bool(agent or until)
+        suggestions = [] if status else suggest(found, target, min_count, partial=partial)
+        if html:
+            from signoff.report.page import page  # Jinja would slow every command's start.
 
-        now = datetime.now(UTC).astimezone()
-        html.write_text(page(found, wanted, findings, min_count, now), encoding="utf-8")
-    if json:
-        for line in _lines(found, findings, min_count):
-            emit(line)
-    if json or html:
-        wrote = f"Wrote {prose(str(html))}. " if html else ""
-        if html or not found.days:
-            (err if json else out).print(wrote + words.headline(found, wanted), soft_wrap=True)
-    else:
-        out.print(words.headline(found, wanted), style="bold")
-        if found.days:
-            for part in (*_tables(found), *_findings(findings, wanted, min_count)):
-                out.print(part)
+            now = datetime.now(UTC).astimezone()
+            html.write_text(
+                page(found, wanted, findings, suggestions, min_count, now), encoding="utf-8"
+            )
+        if json:
+            for line in _lines(found, wanted, findings, suggestions, min_count, target):
+                emit(line)
+        if json or html:
+            wrote = f"Wrote {prose(str(html))}. " if html else ""
+            if html or not found.days:
+                (err if json else out).print(wrote + words.headline(found, wanted), soft_wrap=True)
+        else:
+            out.print(words.headline(found, wanted), style="bold")
+            if found.days:
+                for part in (*_tables(found), *_findings(findings, wanted, min_count)):
+                    out.print(part)
+                if not status:
+                    _advise(found, wanted, suggestions, min_count)
     if found.unreadable:
         warning = Text(prose(words.unreadable(found)))
         err.print(Text("warning: ", "bold yellow") + warning, soft_wrap=True)
 
 
-def _lines(found: Report, findings: list[Finding], min_count: int) -> Iterator[dict[str, object]]:
+def _lines(
+    found: Report,
+    wanted: Filter,
+    findings: list[Finding],
+    suggestions: list[Suggestion],
+    min_count: int,
+    target: float,
+) -> Iterator[dict[str, object]]:
     yield {
         "kind": "summary",
         **found.total.figures(),
         "unreadable": found.unreadable,
         "min_count": min_count,
+        "target": target,
     }
     for name, policy in found.policies:
         others = {"asked_by_no_rule": policy.asked_by_no_rule}
+        others["without_text"] = policy.matches.without_text
         yield {"kind": "policy", "policy": name, **policy.total.figures(), **others}
         for rule, tally in policy.rules:
             yield {"kind": "rule", "policy": name, "rule": rule, **tally.figures()}
+        for action, tally in policy.by_action.ranked():
+            figures = tally.figures() | {"approximate": not policy.by_action.exact}
+            yield {"kind": "action", "policy": name, "action": action, **figures}
+        for kind, trials in (("shadow", policy.shadows), ("sample", policy.samples)):
+            for rule in sorted(trials):
+                yield {"kind": kind, "policy": name, "rule": rule, **trials[rule].figures()}
     for finding in findings:
         yield {"kind": "finding", **finding._asdict()}
+    for name, matches in [] if wanted.status else found.matches(wanted.policy):
+        for unmatched in matches.unmatched():
+            yield {"kind": "never_matched", "policy": name, **unmatched._asdict()}
+    yield from map(_suggestion, suggestions)
     for agent in found.agents.top():
         figures = asdict(agent) | {"approximate": not found.agents.exact}
         yield {"kind": "agent", "agent": figures.pop("name"), **figures}
     for day, counts in sorted(found.days.items()):
         endings = {name: counts[name] for name in ENDINGS}
         yield {"kind": "day", "day": str(day), "decisions": counts.total(), "endings": endings}
+
+
+def _suggestion(one: Suggestion) -> dict[str, object]:
+    return {
+        "kind": "suggestion",
+        **one.subject._asdict(),
+        "verdict": one.verdict,
+        **one.newer._asdict(),
+        "bound": one.bound,
+        "older": one.older._asdict(),
+        "candidates": one.tested,
+        "more_needed": one.more,
+        "left_out": one.left_out,
+        "paste": "".join(f"{line}\n" for line in one.draft.lines) if one.draft else None,
+        "replaces": one.draft.replaces if one.draft else None,
+        "message": advice.message(one),
+    }
 
 
 def _tables(found: Report) -> Iterator[RenderableType]:
@@ -115,6 +182,8 @@ def _tables(found: Report) -> Iterator[RenderableType]:
     yield ""
     yield volume
     yield f"In all: {words.endings(found.total.endings)}."
+    if rechecks := words.rechecks(found.total):
+        yield rechecks
     if cached := found.total.cache_read_tokens:
         yield f"Of the tokens, {words.tokens(cached)} were read from the prompt cache."
     yield Text(words.OVERLAP, "dim")
@@ -124,6 +193,17 @@ def _tables(found: Report) -> Iterator[RenderableType]:
         yield from notes
         yield Text(words.ASKING, "dim")
 
+    policies = found.policies
+    actions = {name: words.actions(policy) for name, policy in policies}
+    yield from _by_policy("Actions", words.ACTION_COLUMNS, actions, words.ACTIONS)
+    for name, policy in policies:
+        if others := words.other_actions(policy):
+            yield Text(f"{label(name)}: {others}.", "dim")
+    shadows = {name: _rows(policy.shadows, words.shadow) for name, policy in policies}
+    yield from _by_policy("Shadow rules", words.SHADOW_COLUMNS, shadows, words.SHADOWS)
+    samples = {name: _rows(policy.samples, words.sample) for name, policy in policies}
+    yield from _by_policy("Samples", words.SAMPLE_COLUMNS, samples, words.SAMPLES)
+
     agents = _figures("Busiest agents", "Total", "Asked", "Denied", "Tokens")
     for agent in found.agents.top():
         counts = (f"{count:,}" for count in (agent.decisions, agent.asked, agent.denied))
@@ -132,6 +212,23 @@ def _tables(found: Report) -> Iterator[RenderableType]:
     yield agents
     if not found.agents.exact:
         yield Text(words.MANY_AGENTS, "dim")
+
+
+def _rows(trials: Mapping[str, T], cells: Callable[[T], list[str]]) -> Rows:
+    return [(label(rule), cells(trials[rule])) for rule in sorted(trials)]
+
+
+def _by_policy(
+    title: str, columns: Sequence[str], policies: dict[str, Rows], note: str
+) -> Iterator[RenderableType]:
+    figures = _figures(title, *(name.replace(" ", "\n") for name in columns))
+    for policy, rows in policies.items():
+        if rows:
+            figures.add_row(label(policy), style="bold")
+        for name, cells in rows:
+            figures.add_row(Padding.indent(name, 2), *cells)
+    if figures.rows:
+        yield from ("", figures, Text(note, "dim"))
 
 
 def _figures(first: str, *numbers: str) -> Table:
@@ -159,5 +256,23 @@ def _findings(findings: list[Finding], wanted: Filter, min_count: int) -> Iterat
         yield Padding.indent(found.message, 2)
     if not findings:
         yield words.NO_FINDINGS
-    if not findings or any(found.finding != "broken" for found in findings):
+    if not findings or any(
+        found.finding in ("always_approved", "mostly_expires") for found in findings
+    ):
         yield Text(thresholds(min_count), "dim")
+
+
+def _advise(found: Report, wanted: Filter, suggestions: list[Suggestion], min_count: int) -> None:
+    if unmatched := list(advice.unmatched(found, wanted.policy)):
+        out.print("\nRules that never matched", style="bold")
+        for line in unmatched:
+            out.print(Padding.indent(line, 2))
+    if not found.total.asked:
+        return
+    out.print("\nAsking less", style="bold")
+    for one in advice.shown(suggestions):
+        out.print(advice.title(one), style="bold green" if one.draft else "bold")
+        out.print(Padding.indent(advice.message(one), 2))
+        for line in one.draft.lines if one.draft else ():
+            out.print(f"      {line}", soft_wrap=True)  # Wrapped, it could not be pasted.
+    out.print(advice.closing(suggestions, min_count), style="dim")

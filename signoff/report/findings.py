@@ -3,13 +3,16 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
+from signoff.report.bounds import percent, upper_bound
 from signoff.report.rounds import RuleName
 from signoff.report.totals import Report, Tally
+from signoff.report.trials import SampleTrial
+from signoff.report.versions import rule_in
 
 MIN_COUNT = 20
 _APPROVED_PERCENT = 90
 
-Kind = Literal["always_approved", "mostly_expires", "broken"]
+Kind = Literal["always_approved", "mostly_expires", "broken", "sample_denied"]
 
 
 class Finding(NamedTuple):
@@ -30,24 +33,46 @@ def thresholds(min_count: int) -> str:
 
 
 def find(report: Report, min_count: int) -> list[Finding]:
-    return [
+    found = [
         Finding(kind, name, rule, count, out_of, message)
         for name, policy in report.policies
         for rule, tally in policy.rules
-        for kind, count, out_of, message in _judge(tally, min_count)
+        for kind, count, out_of, message in _judge(tally, min_count, policy.samples.get(rule or ""))
     ]
+    return [*_denied_samples(report), *found]
 
 
-def _judge(tally: Tally, min_count: int) -> Iterator[tuple[Kind, int, int, str]]:
+def _denied_samples(report: Report) -> Iterator[Finding]:
+    for name, policy in report.policies:
+        now = report.versions.now(name)
+        for rule, trial in sorted(policy.samples.items()):
+            current = rule_in(now, rule)
+            stands = now is None or (current and current.floor < 3 and not current.shadow)
+            if trial.objections and stands:
+                answered = trial.objections + trial.answers["approved"]
+                message = (
+                    f"People denied or edited {trial.objections:,} of the {answered:,} samples "
+                    "that they answered, and the rule approves others like them unseen. "
+                    "Withdraw it: remove it, or raise it to tier 3."
+                )
+                yield Finding("sample_denied", name, rule, trial.objections, answered, message)
+
+
+def _judge(
+    tally: Tally, min_count: int, samples: SampleTrial | None
+) -> Iterator[tuple[Kind, int, int, str]]:
     approved = tally.answers["approved"]
     objected = tally.answers["denied"] + tally.answers["edited"]
     settled = approved + objected + tally.timed_out
     # A broken rule asks about actions that it was never meant for, so those prove nothing.
-    enough = approved - tally.broken >= min_count
-    if enough and not objected and approved * 100 >= settled * _APPROVED_PERCENT:
+    # Nor do samples, whose rule approves already.
+    telling = approved - tally.broken - (samples.answers["approved"] if samples else 0)
+    if telling >= min_count and not objected and approved * 100 >= settled * _APPROVED_PERCENT:
         message = (
             f"People approved {approved:,} of {settled:,} unchanged, and denied or edited none. "
-            "Consider tier 2, which approves and notifies."
+            "Even if no two were alike, they might object to as many as "
+            f"{percent(upper_bound(telling, 0))}. This is a hint: change the rule only as "
+            "Asking less suggests."
         )
         yield "always_approved", approved, settled, message
     if settled >= min_count and tally.timed_out * 2 > settled:

@@ -11,9 +11,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from signoff.channels.words import label, prose
+from signoff.report import advice
 from signoff.report import words as report_words
 from signoff.report.findings import Finding, thresholds
 from signoff.report.sketches import BANDS
+from signoff.report.suggestions import Suggestion
 from signoff.report.totals import ENDINGS, Report
 from signoff.store.history import Filter
 
@@ -29,7 +31,12 @@ class Volume(NamedTuple):
 
 
 def page(
-    report: Report, wanted: Filter, findings: list[Finding], min_count: int, now: datetime
+    report: Report,
+    wanted: Filter,
+    findings: list[Finding],
+    suggestions: list[Suggestion],
+    min_count: int,
+    now: datetime,
 ) -> str:
     templates = Environment(
         loader=PackageLoader("signoff.report", ""),
@@ -46,6 +53,9 @@ def page(
         wanted=wanted,
         findings=findings,
         thresholds=thresholds(min_count),
+        suggestions=suggestions,
+        min_count=min_count,
+        advice=advice,
         now=now,
         words=report_words,
         endings=endings,

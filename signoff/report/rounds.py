@@ -1,9 +1,9 @@
 """Which rules had a part in a decision, which of them asked a person, and what came of it."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
+from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.evaluation import Cause
 from signoff.schemas.llm import CacheUse
@@ -14,73 +14,144 @@ RuleName = str | None
 """None is the default tier, which no rule's name can be mistaken for."""
 
 Answer = Literal[
-    "approved", "edited", "denied", "expired", "approved_on_timeout", "cancelled", "open"
+    "approved",
+    "edited",
+    "denied",
+    "expired",
+    "approved_on_timeout",
+    "cancelled",
+    "open",
+    "denied_on_recheck",
 ]
+BY_PEOPLE: tuple[Answer, ...] = ("approved", "denied", "edited")
 
 
 class Round(NamedTuple):
     rules: set[RuleName]
     """Those that matched or could not be evaluated."""
     broken: set[str]
+    tier: int | None
+    causes: Sequence[str]
     asked_by: set[RuleName] | None = None
-    """Those that set the tier. None if nobody was asked; empty if, say, a limit asked."""
+    """Those that set the tier or drew a sample. None if nobody was asked; empty if, say, a limit
+    asked."""
     seconds: float | None = None
     """How long people took to settle it or edit it, if they did."""
 
-
-def rounds(decision: Decision, events: Sequence[bytes]) -> list[Round]:
-    """The record holds only the last evaluation, so events are parsed if there were others."""
-    found = list(_edited(decision, events)) if decision.changes else []
-    if (evaluation := decision.evaluation) is not None:
-        last = _round([rule.name for rule in evaluation.rules], evaluation.causes)
-        if not (decision.expires_at and evaluation.requirements):
-            last = last._replace(asked_by=None)
-        elif decision.decided_by and decision.ended_at:
-            asked_at = decision.expires_at - evaluation.requirements.timeout
-            last = last._replace(seconds=(decision.ended_at - asked_at).total_seconds())
-        found.append(last)
-    return found
+    def named_by(self, cause: Cause) -> list[str]:
+        return sorted(name for name in self.rules if name and cause.of(name) in self.causes)
 
 
-def cache_use(decision: Decision, events: Sequence[bytes]) -> CacheUse:
-    with _reading_trail(decision):
-        return CacheUse.of(Event.model_validate(decode(e)) for e in events if b'"cache":' in e)
+class Shadow(NamedTuple):
+    broken: bool
+    would: str
+    as_proposed: bool
+    """Whether it judged the action before any edit, as people's first answer did."""
 
 
-@contextmanager
-def _reading_trail(decision: Decision) -> Iterator[None]:
+class Story(NamedTuple):
+    decision: Decision
+    action: Action | None
+    """As it was first proposed."""
+    ending: str
+    rounds: list[Round]
+    answer: Answer | None
+    """What became of that action, if people were asked."""
+    shadows: dict[str, Shadow]
+    rechecked: bool
+    revocation: Event | None
+    cache: CacheUse
+
+
+def story_of(decision: Decision, lines: Sequence[bytes]) -> Story:
+    """The record holds only the last evaluation. Events are parsed only if they add to it."""
+    trail = b"".join(lines)
+
+    def events(mark: bytes) -> list[Event]:
+        found = (line for line in lines if mark in line) if mark in trail else ()
+        return [Event.model_validate(decode(line)) for line in found]
+
+    def of_kind(kind: str) -> list[Event]:
+        return [event for event in events(b'"%b"' % kind.encode()) if event.kind == kind]
+
     try:
-        yield
+        rechecks = of_kind("rechecked") if decision.expires_at or decision.changes else []
+        overruled = _denied_on_recheck(decision)
+        asked = of_kind("asked") if decision.changes or overruled or rechecks else []
+        rounds = list(_rounds(decision, {event.round: event for event in asked}, rechecks))
+        revoked = of_kind("revoked") if decision.revoked or decision.stale else []
+        shadows: dict[str, Shadow] = {}
+        # Not from the record, since a released client that claims it drops them.
+        for event in events(b'"shadows":'):
+            for one in event.details.get("shadows", ()):
+                found = Shadow(one["outcome"] == "broken", one["would"], event.round == 1)
+                shadows.setdefault(one["name"], found)
+        cache = CacheUse.of(events(b'"cache":'))
     except (ValueError, KeyError, TypeError):
         raise Unreadable(f"the audit trail of decision {decision.id} is damaged") from None
+    return Story(
+        decision,
+        decision.changes[0].before if decision.changes else decision.action,
+        decision.status.value if decision.ended else "open",
+        rounds,
+        _answer(decision) if rounds and rounds[0].asked_by is not None else None,
+        shadows,
+        bool(rechecks),
+        revoked[0] if revoked else None,
+        cache,
+    )
 
 
-def _edited(decision: Decision, lines: Sequence[bytes]) -> Iterator[Round]:
-    with _reading_trail(decision):
-        events = (Event.model_validate(e) for e in map(decode, lines) if e["kind"] == "asked")
-        asked = {event.round: event for event in events}
-        for change in decision.changes:
-            event = asked[change.round]
-            seconds = (change.at - event.at).total_seconds()
-            yield _round(event.rules, event.details.get("causes", ()), seconds)
+def _denied_on_recheck(decision: Decision) -> bool:
+    waited = decision.expires_at is not None
+    return waited and decision.status is Status.DENIED and not decision.decided_by
 
 
-def _round(fired: Sequence[str], causes: Sequence[str], seconds: float | None = None) -> Round:
+def _rounds(decision: Decision, asked: dict[int, Event], rechecks: list[Event]) -> Iterator[Round]:
+    def as_asked(number: int, seconds: float | None = None) -> Round:
+        event = asked[number]
+        added = (name for later in rechecks if later.round == number for name in later.rules)
+        return _round([*event.rules, *added], event.tier, event.details.get("causes", ()), seconds)
+
+    for change in decision.changes:
+        yield as_asked(change.round, (change.at - asked[change.round].at).total_seconds())
+    if _denied_on_recheck(decision):
+        yield as_asked(decision.round)
+    if (evaluation := decision.evaluation) is None:
+        return
+    causes = evaluation.causes
+    if rechecks and evaluation.requirements and decision.round in asked:
+        causes += tuple(as_asked(decision.round).causes)  # A higher tier replaces them.
+    last = _round([rule.name for rule in evaluation.rules], evaluation.tier, causes)
+    if not (decision.expires_at and evaluation.requirements):
+        last = last._replace(asked_by=None)
+    elif decision.decided_by and decision.ended_at:
+        asked_at = decision.expires_at - evaluation.requirements.timeout
+        last = last._replace(seconds=(decision.ended_at - asked_at).total_seconds())
+    yield last
+
+
+def _round(
+    fired: Sequence[str], tier: int | None, causes: Sequence[str], seconds: float | None = None
+) -> Round:
     broken = {name for name in fired if Cause.BROKEN.of(name) in causes}
-    rules: set[RuleName] = {*fired, *([None] if broken == set(fired) else [])}
-    asked_by = {n for n in rules if (Cause.DEFAULT if n is None else Cause.RULE.of(n)) in causes}
-    return Round(rules, broken, asked_by | broken, seconds)
+    by_default = Cause.DEFAULT in causes
+    rules: set[RuleName] = {*fired, *([None] if by_default or broken == set(fired) else [])}
+    asked_by: set[RuleName] = {
+        name for name in fired if Cause.RULE.of(name) in causes or Cause.SAMPLE.of(name) in causes
+    }
+    asked_by |= {*broken, *([None] if by_default else [])}
+    return Round(rules, broken, tier, causes, asked_by, seconds)
 
 
-def answer(decision: Decision) -> Answer:
-    """What people did with the action as it was proposed, given that they were asked."""
+def _answer(decision: Decision) -> Answer:
     if decision.changes:
         return "edited"
     match decision.status:
         case Status.APPROVED:
             return "approved" if decision.decided_by else "approved_on_timeout"
         case Status.DENIED:
-            return "denied"
+            return "denied" if decision.decided_by else "denied_on_recheck"
         case Status.EXPIRED:
             return "expired"
     return "cancelled" if decision.ended else "open"

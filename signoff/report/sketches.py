@@ -3,7 +3,9 @@
 import math
 from bisect import bisect_right
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
 
 BANDS = {"10s": 10, "30s": 30, "1m": 60, "2m": 120, "5m": 300, "15m": 900, "1h": 3600, "4h": 14400}
 """The upper bounds of the chart's bands, in seconds. One more band takes the rest."""
@@ -12,6 +14,9 @@ _BOUNDS = tuple(BANDS.values())
 _RATIO = 1.01
 _SHORTEST = 0.001
 _AGENTS_KEPT = 2000
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 class Durations:
@@ -50,20 +55,29 @@ class Agent:
     tokens: int = 0
 
 
-class Busiest:
-    """Agents name themselves, perhaps anew for each run, so the quietest are forgotten."""
+class Crowd(Generic[K, V]):
+    """Agents choose the names, perhaps anew for each run, so the last in rank are forgotten."""
 
-    def __init__(self) -> None:
+    def __init__(self, new: Callable[[K], V], rank: Callable[[V], Any], kept: int) -> None:
         self.exact = True
-        self._agents: dict[str, Agent] = {}
+        self.members: dict[K, V] = {}
+        self._new, self._rank, self._kept = new, rank, kept
 
-    def named(self, name: str) -> Agent:
-        if name not in self._agents:
-            if len(self._agents) >= 2 * _AGENTS_KEPT:
-                self._agents = {agent.name: agent for agent in self.top(_AGENTS_KEPT)}
+    def named(self, name: K) -> V:
+        if name not in self.members:
+            if len(self.members) >= 2 * self._kept:
+                self.members = dict(self.ranked()[: self._kept])
                 self.exact = False
-            self._agents[name] = Agent(name)
-        return self._agents[name]
+            self.members[name] = self._new(name)
+        return self.members[name]
+
+    def ranked(self) -> list[tuple[K, V]]:
+        return sorted(self.members.items(), key=lambda pair: self._rank(pair[1]))
+
+
+class Busiest(Crowd[str, Agent]):
+    def __init__(self) -> None:
+        super().__init__(Agent, lambda agent: (-agent.decisions, agent.name), _AGENTS_KEPT)
 
     def top(self, count: int = 10) -> list[Agent]:
-        return sorted(self._agents.values(), key=lambda a: (-a.decisions, a.name))[:count]
+        return [agent for _, agent in self.ranked()[:count]]

@@ -1,20 +1,26 @@
-"""Adds history up by policy, rule, agent and day, keeping no decision."""
+"""Adds history up by policy, rule, action, agent and day, keeping no decision."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date
 from typing import get_args
 
-from signoff.report.rounds import Answer, Round, RuleName, answer, cache_use, rounds
-from signoff.report.sketches import Busiest, Durations
-from signoff.schemas.decision import Decision, Status
-from signoff.schemas.llm import CacheUse
+from signoff.report.candidates import Candidates
+from signoff.report.evidence import Allowance, Case
+from signoff.report.rounds import BY_PEOPLE, Answer, Round, RuleName, Story, story_of
+from signoff.report.sketches import Busiest, Crowd, Durations
+from signoff.report.trials import SampleTrial, ShadowTrial
+from signoff.report.unmatched import Matches
+from signoff.report.versions import Versions
+from signoff.schemas.decision import Status
+from signoff.schemas.evaluation import Cause
 from signoff.store.decisions import Unreadable
 from signoff.store.history import Stored
 
 ENDINGS = (*(status.value for status in Status if status.final), "open")
 _PROBLEMS_KEPT = 5
+_ACTIONS_KEPT = 200
 
 
 @dataclass(slots=True)
@@ -25,6 +31,8 @@ class Tally:
     answers: Counter[Answer] = field(default_factory=Counter)
     waits: Durations = field(default_factory=Durations)
     broken: int = 0
+    rechecked: int = 0
+    revoked: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cache_read_tokens: int = 0
@@ -46,17 +54,17 @@ class Tally:
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
-    def add(
-        self, decision: Decision, ending: str, asking: list[Round], broken: bool, cache: CacheUse
-    ) -> None:
-        self.endings[ending] += 1
+    def add(self, story: Story, asking: list[Round], broken: bool) -> None:
+        self.endings[story.ending] += 1
         self.broken += broken
-        self.input_tokens += decision.usage.input_tokens
-        self.output_tokens += decision.usage.output_tokens
-        self.cache_read_tokens += cache.read
-        self.cache_written_tokens += cache.written
-        if asking:
-            self.answers[answer(decision)] += 1
+        self.rechecked += story.rechecked
+        self.revoked += story.revocation is not None
+        self.input_tokens += story.decision.usage.input_tokens
+        self.output_tokens += story.decision.usage.output_tokens
+        self.cache_read_tokens += story.cache.read
+        self.cache_written_tokens += story.cache.written
+        if asking and story.answer:
+            self.answers[story.answer] += 1
         for round in asking:
             if round.seconds is not None:
                 self.waits.add(round.seconds)
@@ -74,6 +82,8 @@ class Tally:
                 "approximate": True,
             },
             "broken": self.broken,
+            "rechecked": self.rechecked,
+            "revoked": self.revoked,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
             "cache_read_tokens": self.cache_read_tokens,
@@ -81,33 +91,58 @@ class Tally:
         }
 
 
-@dataclass(slots=True)
 class PolicyTally:
-    total: Tally = field(default_factory=Tally)
-    by_rule: defaultdict[RuleName, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    asked_by_no_rule: int = 0
-    """A check, a limit, a pause or a claimed risk asked, and neither a rule nor the default did."""
+    def __init__(self, matches: Matches, allowance: Allowance) -> None:
+        self.total = Tally()
+        self.matches = matches
+        self.by_rule: defaultdict[RuleName, Tally] = defaultdict(Tally)
+        self.by_action: Crowd[str | None, Tally] = Crowd(
+            lambda _: Tally(), lambda tally: -tally.decisions, _ACTIONS_KEPT
+        )
+        self.shadows: defaultdict[str, ShadowTrial] = defaultdict(lambda: ShadowTrial(allowance))
+        self.samples: defaultdict[str, SampleTrial] = defaultdict(lambda: SampleTrial(allowance))
+        self.asked_by_no_rule = 0
+        """Neither a rule nor the default asked: a check did, say, or a lookup that failed."""
 
     @property
     def rules(self) -> list[tuple[RuleName, Tally]]:
         """The busiest first, and the default last."""
         return sorted(self.by_rule.items(), key=lambda r: (r[0] is None, -r[1].decisions, r[0]))
 
+    def add(self, story: Story, asking: list[Round], broken: set[str], case: Case | None) -> None:
+        self.total.add(story, asking, bool(broken))
+        action = story.action.name if story.action else None
+        self.by_action.named(action).add(story, asking, bool(broken))
+        self.matches.add(story)
+        if asking and not any(round.asked_by for round in asking):
+            self.asked_by_no_rule += 1
+        for name in {name for round in story.rounds for name in round.rules}:
+            caused = [round for round in asking if name in (round.asked_by or ())]
+            self.by_rule[name].add(story, caused, name in broken)
+        for name, shadow in story.shadows.items():
+            self.shadows[name].add(shadow, story, case)
+        if story.answer:
+            for name in story.rounds[0].named_by(Cause.SAMPLE):
+                self.samples[name].add(story.answer, case)
+
 
 class Report:
-    def __init__(self, history: Iterable[Stored]) -> None:
+    def __init__(self, history: Iterable[Stored], versions: Versions | None = None) -> None:
         """`history` must come with its events."""
+        self.versions = versions or Versions()
         self.total = Tally()
         self.agents = Busiest()
         self.days: defaultdict[date, Counter[str]] = defaultdict(Counter)
         self.unreadable = 0
         self.problems: list[str] = []
-        self._by_policy: defaultdict[str, PolicyTally] = defaultdict(PolicyTally)
+        self._allowance = Allowance()
+        self.candidates = Candidates(self.versions, self._allowance)
+        self._by_policy: dict[str, PolicyTally] = {}
         for stored in history:
             try:
                 if isinstance(stored.record, Unreadable):
                     raise stored.record
-                self._add(stored.record.decision, stored.events)
+                self._add(story_of(stored.record.decision, stored.events))
             except Unreadable as error:
                 self.unreadable += 1
                 if len(self.problems) < _PROBLEMS_KEPT:
@@ -117,21 +152,25 @@ class Report:
     def policies(self) -> list[tuple[str, PolicyTally]]:
         return sorted(self._by_policy.items(), key=lambda p: (-p[1].total.decisions, p[0]))
 
-    def _add(self, decision: Decision, events: Sequence[bytes]) -> None:
-        story, cache = rounds(decision, events), cache_use(decision, events)
-        ending = decision.status.value if decision.ended else "open"
-        asking = [round for round in story if round.asked_by is not None]
-        broken = {name for round in story for name in round.broken}
-        policy = self._by_policy[decision.policy]
-        self.total.add(decision, ending, asking, bool(broken), cache)
-        policy.total.add(decision, ending, asking, bool(broken), cache)
-        if asking and not any(round.asked_by for round in asking):
-            policy.asked_by_no_rule += 1
-        for name in {name for round in story for name in round.rules}:
-            caused = [round for round in asking if name in (round.asked_by or ())]
-            policy.by_rule[name].add(decision, ending, caused, name in broken, cache)
+    def matches(self, only: str | None) -> list[tuple[str, Matches]]:
+        """Also of the policies that are in force and decided nothing."""
+        idle = sorted(self.versions.in_force.keys() - self._by_policy.keys())
+        found = [(name, policy.matches) for name, policy in self.policies]
+        return found + [(n, Matches(n, self.versions)) for n in idle if only in (None, n)]
 
-        self.days[decision.created_at.astimezone().date()][ending] += 1
+    def _add(self, story: Story) -> None:
+        decision, case = story.decision, None
+        asking = [round for round in story.rounds if round.asked_by is not None]
+        broken = {name for round in story.rounds for name in round.broken}
+        if story.answer and story.action:
+            case = Case.of(decision.request, story.action) if story.answer in BY_PEOPLE else None
+            self.candidates.add(story, case)
+        if (name := decision.policy) not in self._by_policy:
+            self._by_policy[name] = PolicyTally(Matches(name, self.versions), self._allowance)
+        self._by_policy[name].add(story, asking, broken, case)
+        self.total.add(story, asking, bool(broken))
+
+        self.days[decision.created_at.astimezone().date()][story.ending] += 1
         agent = self.agents.named(decision.agent)
         agent.decisions += 1
         agent.asked += bool(asking)

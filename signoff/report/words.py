@@ -3,24 +3,44 @@
 from collections import Counter
 
 from signoff.channels.words import label
-from signoff.report.rounds import RuleName
+from signoff.report.bounds import percent
+from signoff.report.rounds import BY_PEOPLE, RuleName
 from signoff.report.totals import ENDINGS, PolicyTally, Report, Tally
+from signoff.report.trials import WOULD, SampleTrial, ShadowTrial, Trial
 from signoff.store.history import Filter
 
 FINDINGS = {
     "always_approved": "Always approved",
     "mostly_expires": "Mostly expires",
     "broken": "Broken",
+    "sample_denied": "Sample denied",
 }
 NO_FINDINGS = "No rule stands out."
 NOT_JUDGED = "Rules are not judged under --status, since it leaves out the other endings."
 OVERLAP = "A decision counts under every rule that it matched in any round, so rules overlap."
 ASKING = (
-    "A rule is counted only where it set the tier that asked. Approved means by people, "
-    "unchanged. Times to answer are approximate, within 1%, and leave out time-outs."
+    "A rule is counted only where it set the tier that asked, or drew a sample. Approved means "
+    "by people, unchanged. Times to answer are approximate, within 1%, and leave out "
+    "time-outs."
 )
 MANY_AGENTS = "There were too many agents to keep track of, so these counts may be too low."
 ANSWER_COLUMNS = ("Asked", "Approved", "Edited", "Denied", "Timed out", "Median", "90th")
+ACTION_COLUMNS = ("Total", "Approved", "Denied", "Asked", "People approved", "People objected")
+SHADOW_COLUMNS = (
+    *("Matched", "Broken", "Would approve", "Would ask", "Would deny"),
+    *("Agreed", "Differed", "Bound"),
+)
+SAMPLE_COLUMNS = ("Asked", "Approved", "Denied", "Edited", "Distinct", "Bound")
+ACTIONS = "An action counts as it was first proposed. To object is to deny or edit."
+SHADOWS = (
+    "Agreed and Differed compare people's own answers with what the rule would have approved or "
+    "denied. The bound is on how often they differ, at 95% confidence, with near copies as one."
+)
+SAMPLES = (
+    "The bound is on how often people would deny or edit what the rule approves, at 95% "
+    "confidence, from the distinct answers."
+)
+_ACTIONS_SHOWN = 20
 
 
 def rule(name: RuleName) -> str:
@@ -59,10 +79,10 @@ def tokens(count: int) -> str:
 
 def share(part: int, whole: int) -> str:
     """Only none is 0%, and only all is 100%."""
-    percent = round(100 * part / whole)
-    if percent in (0, 100) and 0 < part < whole:
-        return "over 99%" if percent else "under 1%"
-    return f"{percent}%"
+    rounded = round(100 * part / whole)
+    if rounded in (0, 100) and 0 < part < whole:
+        return "over 99%" if rounded else "under 1%"
+    return f"{rounded}%"
 
 
 def endings(counts: Counter[str]) -> str:
@@ -73,14 +93,64 @@ def answers(tally: Tally) -> list[str]:
     """The cells under ANSWER_COLUMNS."""
     people = (tally.answers["approved"], tally.answers["edited"], tally.answers["denied"])
     counts = [f"{count:,}" for count in (tally.asked, *people, tally.timed_out)]
-    return [*counts, *(duration(tally.waits.percentile(percent)) for percent in (50, 90))]
+    return [*counts, *(duration(tally.waits.percentile(rank)) for rank in (50, 90))]
+
+
+def actions(policy: PolicyTally) -> list[tuple[str, list[str]]]:
+    """The busiest, each with its cells under ACTION_COLUMNS."""
+    rows = []
+    for name, one in policy.by_action.ranked()[:_ACTIONS_SHOWN]:
+        counts = (one.decisions, one.endings["approved"], one.endings["denied"], one.asked)
+        people = (one.answers["approved"], one.answers["denied"] + one.answers["edited"])
+        rows.append(("(no action)" if name is None else label(name), _cells(*counts, *people)))
+    return rows
+
+
+def other_actions(policy: PolicyTally) -> str:
+    if not policy.by_action.exact:
+        return "there were too many actions to keep track of, so these counts may be too low"
+    hidden = len(policy.by_action.members) - _ACTIONS_SHOWN
+    return f"--json lists {many(hidden, 'more action')}" if hidden > 0 else ""
+
+
+def shadow(trial: ShadowTrial) -> list[str]:
+    """The cells under SHADOW_COLUMNS."""
+    would = (trial.would[name] for name in WOULD)
+    counts = _cells(trial.matched, trial.broken, *would, trial.agreed, trial.disagreed)
+    return [*counts, _bound(trial)]
+
+
+def sample(trial: SampleTrial) -> list[str]:
+    """The cells under SAMPLE_COLUMNS."""
+    people = (trial.answers[name] for name in BY_PEOPLE)
+    return [*_cells(trial.answers.total(), *people, len(trial.evidence)), _bound(trial)]
+
+
+def _cells(*counts: int) -> list[str]:
+    return [f"{count:,}" for count in counts]
+
+
+def _bound(trial: Trial) -> str:
+    return "-" if (bound := trial.bound) is None else percent(bound)
+
+
+def rechecks(tally: Tally) -> str:
+    parts = (
+        (tally.answers["denied_on_recheck"], "denied while waiting"),
+        (tally.rechecked, "tightened"),
+        (tally.revoked, "revoked after approval"),
+    )
+    said = ", ".join(f"{count:,} {what}" for count, what in parts if count)
+    return said and f"On a recheck: {said}."
 
 
 def other_asking(policy: PolicyTally) -> str:
     """What the columns of a policy's answers leave unexplained."""
     answered = policy.total.answers
+    no_rule = "asked by a check, a lookup, a limit, a pause or a claimed risk alone"
     parts = (
-        (policy.asked_by_no_rule, "asked by a check, a limit, a pause or a claimed risk alone"),
+        (policy.asked_by_no_rule, no_rule),
+        (answered["denied_on_recheck"], "denied by a recheck"),
         (answered["approved_on_timeout"], "approved by a time-out"),
         (answered["cancelled"], "cancelled while waiting"),
         (answered["open"], "still waiting"),

@@ -8,6 +8,8 @@ from signoff import Action, Request, load_policies
 from signoff.machine import answers, steps
 from signoff.machine.clock import tick
 from signoff.machine.selection import select
+from signoff.policies.known import NOTHING
+from signoff.policies.limits import ALONE
 from signoff.policies.people import Person
 from signoff.schemas.decision import Usage
 from signoff.schemas.llm import Reply
@@ -35,11 +37,24 @@ policies:
 """
 
 
-def play(store, policy, request, at, answer=None, pick=None, after=60):
+def play(
+    store,
+    policy,
+    request,
+    at,
+    answer=None,
+    pick=None,
+    after=60,
+    *,
+    shared=ALONE,
+    known=NOTHING,
+    then=None,
+):
     """Store one decision that was submitted `at`, and return it.
 
     `pick` is the model's action. `answer` comes `after` so many seconds if a person is asked:
     "approve", "deny", "expire", an Action to edit it to and then approve, or None to leave it open.
+    `then` takes the decision after that, and gives one more transition, such as a recheck.
     """
     done = first = steps.submit(Request(policy=policy.name, **request), at)
     done = done.then(steps.propose(done.decision, policy, at))
@@ -48,7 +63,7 @@ def play(store, policy, request, at, answer=None, pick=None, after=60):
         reply = Reply(text, Usage(calls=1, input_tokens=900, output_tokens=120))
         done = done.then(select(done.decision, policy, at, model="claude-sonnet-5-6", reply=reply))
     if done.decision.status == "reviewing":
-        done = done.then(steps.approve(done.decision, policy, at))
+        done = done.then(steps.approve(done.decision, policy, at, shared, known))
     if answer and done.decision.status == "waiting":
         at += timedelta(seconds=after)
         person = Person(done.decision.requirements.needs[0].role.members[0], "slack")
@@ -61,6 +76,8 @@ def play(store, policy, request, at, answer=None, pick=None, after=60):
             done = done.then(answers.deny(done.decision, person, at, reason="Not this one."))
         elif not done.decision.ended:
             done = done.then(answers.approve(done.decision, person, at))
+    if then:
+        done = done.then(then(done.decision))
     blank = Record(format=FORMAT, version=0, decision=first.decision)
     assert store.save(None, Write(follow(blank, done.decision, at, stepped=True), done.events))
     return done.decision
