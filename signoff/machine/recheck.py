@@ -59,6 +59,8 @@ def recheck(
     if found.denied and decision.approved:
         return revoke(found.reason)
     if found.denied:
+        # Those who were asked can then still see it, and are told what became of it.
+        found = found.model_copy(update={"requirements": before.requirements})
         judged: dict[str, Any] = {
             "evaluation": found,
             "tier": found.tier,

@@ -82,7 +82,8 @@ def _other_lookups(policy: Policy, then: Decision, now: Mapping[str, LookedUp]) 
     both = [n for n in now if n in then.lookups and not (now[n].problem or then.lookups[n].problem)]
     old, new = ({name: found[name].value for name in both} for found in (then.lookups, now))
     for path in sorted(read, key=str):
-        if not same(at(old, path), at(new, path)):
+        tested = any(other[: len(path)] == path for other in read - {path})  # As by has().
+        if not (tested or same(at(old, path), at(new, path))):
             yield dotted(("lookups", *path))
 
 

@@ -118,7 +118,7 @@ class Evaluation(Model):
     warnings: tuple[str, ...] = ()
     """What an approver must see first, such as failed checks and broken rules."""
     requirements: Requirements | None = None
-    """Set when a person must answer."""
+    """Set when a person must answer, or had to until a recheck denied it."""
     notice_channel: str | None = None
     """Where a tier 2 approval is announced."""
     shadows: tuple[ShadowResult, ...] = Field(default=(), exclude_if=is_empty)
@@ -126,7 +126,7 @@ class Evaluation(Model):
 
     @property
     def needs_approval(self) -> bool:
-        return self.requirements is not None
+        return self.requirements is not None and not self.denied
 
     def __bool__(self) -> bool:
         what = "this action is denied" if self.denied else "this action needs approval"

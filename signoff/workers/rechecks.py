@@ -68,6 +68,8 @@ class Rechecks:
     def _ask_for_all(self, policy: Policy) -> None:
         """So that cards change at once, and clients of the first release are stopped too."""
         store = self._store
+        if versions.in_force(store).get(policy.name, policy.fingerprint) != policy.fingerprint:
+            raise _NotOurs
         since = store.now() - max(policy.claim_within, _UNCLAIMED_FOR)
         ended = store.call("ZREVRANGEBYSCORE", keys.ENDED, "+inf", since.timestamp())
         waiting = store.call("ZREVRANGE", keys.status(Status.WAITING), 0, -1)
