@@ -15,7 +15,7 @@ from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, wal
 from signoff.cli.output import AsJson, complain, emit
 from signoff.cli.policy_check import Config, check
 from signoff.cli.policy_show import show
-from signoff.cli.reading import read_requests
+from signoff.cli.reading import read_json, read_requests
 from signoff.errors import InvalidRequest
 from signoff.policies.config import load_policies
 from signoff.policies.config_schema import config_schema
@@ -23,9 +23,10 @@ from signoff.schemas.actions import Action
 from signoff.schemas.request import Request, admit, read
 from signoff.schemas.values import parse
 from signoff.settings import load_settings
-from signoff.simulate.cases import parse_moment, run_cases
+from signoff.simulate.cases import run_cases
 from signoff.simulate.dry_run import policy_for, try_request
 from signoff.simulate.replay import Difference, Replay
+from signoff.simulate.supplied import Supplied, parse_moment, taken_from
 from signoff.store.history import Filter
 
 app = typer.Typer(no_args_is_help=True, help="Try a configuration before you deploy it.")
@@ -58,7 +59,15 @@ def eval_(
     ] = None,
     now: Annotated[
         datetime | None,
-        typer.Option(parser=_moment, metavar="TIME", help="The clock, for max_snapshot_age."),
+        typer.Option(parser=_moment, metavar="TIME", help="The clock, which rules read as now."),
+    ] = None,
+    lookups: Annotated[
+        str | None,
+        typer.Option(metavar="JSON|FILE", help="What each lookup gives, by its name."),
+    ] = None,
+    earlier: Annotated[
+        str | None,
+        typer.Option(metavar="JSON|FILE", help="The run's other decisions, oldest first."),
     ] = None,
     json: AsJson = False,
 ) -> None:
@@ -66,15 +75,18 @@ def eval_(
     if arguments is not None and not action:
         raise InvalidRequest("--arguments needs --action")
     policies = load_policies(config or load_settings().config)
+    supplied = _supplied(lookups=lookups, earlier=earlier)
     tried = refused = 0
     for place, data in read_requests(file):
         try:
             if isinstance(data, InvalidRequest):
                 raise data
-            request = admit(data | {"policy": policy} if policy and type(data) is dict else data)
+            own, beside = taken_from(data)
+            request = admit(own | {"policy": policy} if policy and type(own) is dict else own)
             if action:
                 request = _with_action(request, action, arguments)
-            dry_run = try_request(policy_for(request, policies), request, now or datetime.now(UTC))
+            at, given = now or datetime.now(UTC), supplied.over(beside)
+            dry_run = try_request(policy_for(request, policies), request, at, given)
         except InvalidRequest as error:
             complain(f"{place}: {error}")
             refused += 1
@@ -87,6 +99,14 @@ def eval_(
             )
         tried += 1
     raise typer.Exit(2 if refused else 0)
+
+
+def _supplied(**options: str | None) -> Supplied:
+    data = {key: read_json(f"--{key}", text) for key, text in options.items() if text is not None}
+    try:
+        return read(Supplied, data)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"--{error}") from None
 
 
 def _with_action(request: Request, name: str, arguments: str | None) -> Request:

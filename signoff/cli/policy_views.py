@@ -15,7 +15,7 @@ from signoff.report.words import many
 from signoff.schemas.base import format_duration
 from signoff.schemas.evaluation import Requirements
 from signoff.simulate.cases import Result
-from signoff.simulate.dry_run import DryRun, TriedRule
+from signoff.simulate.dry_run import DryRun, TriedLimit, TriedRule
 from signoff.simulate.past_proposals import Verdict
 from signoff.simulate.replay import KINDS, Difference, Tally
 
@@ -77,12 +77,17 @@ def show_dry_run(dry_run: DryRun, *, heading: str | None, first: bool) -> None:
             f"{label(name)}: {_cut(literal(value))}"
             for name, value in (action.arguments if action else {}).items()
         ],
+        "Lookups": [
+            prose(one.problem) or f"{label(name)}: {_cut(literal(one.value))}"
+            for name, one in dry_run.lookups.items()
+        ],
         "Checks": Text("\n").join(checks),
-        "Limits": [
-            f"{prose(limit.name)}: "
-            + (prose(limit.problem) or f"adds {limit.adds} of {limit.max} in {limit.window}")
-            + ("" if limit.problem else ", taken as unused")
-            for limit in dry_run.limits
+        "Limits": list(map(_limit, dry_run.limits)),
+        "Sampled": [
+            f"{prose(rule.name)}: {rule.sample * 100:g}% go to a person; no lot is drawn here"
+            for rule in dry_run.rules
+            if dry_run.outcome == "approve" and rule.outcome == "matched"
+            if rule.sample and not rule.shadow
         ],
         "Notice": f"in {prose(dry_run.notice_channel)}" if dry_run.notice_channel else "",
         "Asks": _asks(dry_run.requirements) if dry_run.requirements else "",
@@ -98,6 +103,12 @@ def show_dry_run(dry_run: DryRun, *, heading: str | None, first: bool) -> None:
         out.print(f"\nNo model is called here. {_NAME_AN_ACTION}")
 
 
+def _limit(limit: TriedLimit) -> str:
+    whose = f" for {_cut(literal(limit.owner))}" if limit.owner else ""
+    adds = f"adds {limit.adds} of {limit.max} in {limit.window}{whose}, taken as unused"
+    return f"{prose(limit.name)}: {prose(limit.problem) or adds}"
+
+
 def _asks(requirements: Requirements) -> list[str]:
     lines = [
         f"{need.quorum} from {need.role.name}: {', '.join(need.role.members) or 'nobody'}"
@@ -111,18 +122,27 @@ def _asks(requirements: Requirements) -> list[str]:
 
 def _result(rule: TriedRule) -> Text:
     if rule.outcome == "unmatched":
-        return Text("no match")
-    if rule.outcome == "broken":
-        return Text(f"broken: tier {rule.tier}", "bold yellow")
-    return (
-        Text(f"match: tier {rule.tier}", "bold") if rule.tier else Text("match: deny", "bold red")
-    )
+        result = Text("no match")
+    elif rule.outcome == "broken":
+        result = Text(f"broken: tier {rule.tier}", "bold yellow")
+    elif rule.tier:
+        result = Text(f"match: tier {rule.tier}", "bold")
+    else:
+        result = Text("match: deny", "bold red")
+    lines = [result]
+    if rule.shadow:
+        lines.append(Text(f"shadow: would {rule.would}" if rule.would else "shadow", "magenta"))
+    if rule.sample:
+        lines.append(Text(f"samples {rule.sample * 100:g}%"))
+    return Text("\n").join(lines)
 
 
 def _reading(rule: TriedRule) -> Text:
-    lines = [Text(prose(rule.when))]
+    lines = [Text(prose(rule.description), "italic")] if rule.description else []
+    lines.append(Text(prose(rule.when)))
     lines += [Text(f"  {prose(p)} is {_cut(literal(v))}", "cyan") for p, v in rule.values.items()]
     lines += [Text(f"  {prose(path)} is absent", "cyan") for path in rule.absent]
+    lines += [Text(f"  {prose(path)} is unknown", "cyan") for path in rule.unknown]
     if rule.outcome == "broken":
         lines.append(Text(f"  {prose(rule.detail)}", "yellow"))
     return Text("\n").join(lines)

@@ -10,6 +10,9 @@ from signoff.errors import InvalidRequest
 from signoff.schemas.request import MAX_REQUEST_BYTES, too_large
 from signoff.schemas.values import parse
 
+_LONGEST_OPTION = 10_000_000
+_NOT_UTF8 = "this is not UTF-8 text; save the file as UTF-8"
+
 Entry = tuple[str, Any]
 """Where it is, and its JSON value or the InvalidRequest that says why it has none."""
 
@@ -40,6 +43,30 @@ def read_requests(path: Path) -> Iterator[Entry]:
             for number, line in enumerate(_lines(io.StringIO(head), file), 1):
                 if line.strip():
                     yield f"{name}, line {number}", _parse(line.rstrip("\n"), number)
+
+
+def read_json(option: str, given: str) -> Any:
+    """An option's value, which is JSON or the name of a file that holds it."""
+    text, place = given, option
+    if not given.lstrip("\ufeff \t\r\n").startswith(("{", "[")):
+        place = f"{option} {given[:200]}"
+        try:
+            with Path(given).open(encoding="utf-8-sig", errors="surrogateescape") as file:
+                text = file.read(_LONGEST_OPTION + 1)
+        except OSError as error:
+            # It is not quoted, since it may be JSON that lacks its brace, and hold a secret.
+            raise InvalidRequest(
+                f"{option} takes JSON, or the name of a file of JSON: {error.strerror}"
+            ) from None
+    try:
+        if len(text) > _LONGEST_OPTION:
+            raise InvalidRequest(f"it may be at most {_LONGEST_OPTION:,} bytes")
+        text.encode()
+        return parse(text.removeprefix("\ufeff"))
+    except UnicodeEncodeError:
+        raise InvalidRequest(f"{place}: {_NOT_UTF8}") from None
+    except InvalidRequest as error:
+        raise InvalidRequest(f"{place}: {error}") from None
 
 
 def _is_lines(path: Path, head: str) -> bool:
@@ -73,6 +100,6 @@ def _parse(text: str, first_line: int) -> Any:
         text.encode()
         return parse(text, first_line=first_line)
     except UnicodeEncodeError:
-        return InvalidRequest("this is not UTF-8 text; save the file as UTF-8")
+        return InvalidRequest(_NOT_UTF8)
     except InvalidRequest as error:
         return error

@@ -1,11 +1,11 @@
 """A file of requests, each with what is expected of it."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import Field, PlainValidator, ValidationError, field_validator
+from pydantic import Field, ValidationError, field_validator
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.nodes import ScalarNode
 
@@ -17,27 +17,15 @@ from signoff.schemas.config import without_extensions
 from signoff.schemas.request import Request, admit
 from signoff.schemas.values import parse
 from signoff.simulate.dry_run import DryRun, policy_for, try_request
-
-
-def parse_moment(text: object) -> datetime:
-    """Without a zone it is UTC, as a snapshot's `observed_at` is."""
-    try:
-        moment = datetime.fromisoformat(str(text))
-    except ValueError:
-        raise ValueError("must be a time such as 2026-01-31T09:00:00Z") from None
-    if not 1970 <= moment.year < 9000:
-        raise ValueError("must be in the years 1970 to 8999")
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-
-
-Moment = Annotated[datetime, PlainValidator(parse_moment)]
+from signoff.simulate.supplied import Moment, Supplied, taken_from
 
 
 class Expected(Input):
     outcome: Literal["approve", "ask", "deny", "abstain", "fail"]
     tier: Tier | None = None
     rules: tuple[Name, ...] | None = None
-    """All that match. One that cannot be evaluated has not matched, though it asks too."""
+    """All in force that match. One that cannot be evaluated has not matched, though it asks too."""
+    shadows: tuple[Name, ...] | None = None
     broken: tuple[Name, ...] | None = None
     roles: tuple[Name, ...] | None = None
 
@@ -49,7 +37,7 @@ class Expected(Input):
         return value
 
 
-class Case(Input):
+class Case(Supplied):
     name: Name
     request: dict[str, Any]
     expect: Expected
@@ -61,8 +49,8 @@ class Case(Input):
         return {**data, "expect": {"outcome": data["expect"]}} if short else data
 
 
-class Cases(Input):
-    """`policy` and `now` are for the cases that give none."""
+class Cases(Supplied):
+    """`policy`, `now`, `lookups` and `earlier` are for the cases that give none."""
 
     policy: Name | None = None
     now: Moment | None = None
@@ -98,19 +86,29 @@ _AsJson.add_constructor("tag:yaml.org,2002:float", _AsJson._fraction)
 def run_cases(path: Path, policies: Mapping[str, Policy], now: datetime) -> list[Result]:
     """Raises ConfigError, before running any, if one of them is malformed."""
     file = _read(path)
-    ready: dict[str, tuple[Case, Policy, Request]] = {}
+    ready: dict[str, tuple[Case, Policy, Request, Supplied]] = {}
     for index, case in enumerate(file.cases):
         if case.name in ready:
             problem = f"two cases are named {case.name!r}; rename one"
             raise _refusal(path, [(("cases", index, "name"), problem)])
         try:
-            request = admit(({"policy": file.policy} if file.policy else {}) | case.request)
-            ready[case.name] = case, policy_for(request, policies), request
+            data, inside = taken_from(case.request)
+            request = admit(({"policy": file.policy} if file.policy else {}) | data)
+            policy = policy_for(request, policies)
         except InvalidRequest as error:
             raise _refusal(path, [(("cases", index, "request"), str(error))]) from None
+        if twice := sorted(inside.model_fields_set & case.model_fields_set):
+            problem = "it is in the request too; remove one of the two"
+            raise _refusal(path, [(("cases", index, twice[0]), problem)])
+        supplied = case.over(inside).over(file)
+        try:
+            supplied.check(policy)
+        except InvalidRequest as error:
+            raise _refusal(path, [(("cases", index), str(error))]) from None
+        ready[case.name] = case, policy, request, supplied
     return [
-        _judge(case, try_request(policy, request, case.now or file.now or now))
-        for case, policy, request in ready.values()
+        _judge(case, try_request(policy, request, case.now or file.now or now, supplied))
+        for case, policy, request, supplied in ready.values()
     ]
 
 
@@ -145,10 +143,12 @@ def _refusal(path: Path, problems: list[Problem]) -> ConfigError:
 
 def _judge(case: Case, dry_run: DryRun) -> Result:
     needs = dry_run.requirements.needs if dry_run.requirements else ()
+    matched = [rule for rule in dry_run.rules if rule.outcome == "matched"]
     found = {
         "outcome": dry_run.outcome,
         "tier": dry_run.tier,
-        "rules": sorted(rule.name for rule in dry_run.rules if rule.outcome == "matched"),
+        "rules": sorted(rule.name for rule in matched if not rule.shadow),
+        "shadows": sorted(rule.name for rule in matched if rule.shadow),
         "broken": sorted(rule.name for rule in dry_run.rules if rule.outcome == "broken"),
         "roles": sorted(need.role.name for need in needs),
     }
@@ -158,6 +158,11 @@ def _judge(case: Case, dry_run: DryRun) -> Result:
         if value is not None
     }
     reasons = [dry_run.reason, *(c.detail for c in dry_run.checks if not c.passed)]
+    reasons += [
+        f"the shadow rule {rule.name!r} could not be evaluated: {rule.detail}"
+        for rule in dry_run.rules
+        if rule.shadow and rule.outcome == "broken"
+    ]
     if dry_run.outcome == "select":
         reasons = ["the model would choose, and a test calls none; give the request an action"]
     return Result(

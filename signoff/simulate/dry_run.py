@@ -1,15 +1,17 @@
-"""Runs one request through the real steps, with no Redis, no model and nobody to ask."""
+"""Runs one request through the real steps, with no Redis, model or source, and nobody to ask."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Any, Literal
 
 from signoff.errors import InvalidRequest
 from signoff.machine import steps
+from signoff.policies.cel.variables import VARIABLES, Given
 from signoff.policies.expressions import paths_in
 from signoff.policies.governance import apply_rule
-from signoff.policies.limits import SharedState, charges
+from signoff.policies.known import Known, Path
+from signoff.policies.limits import Charge, SharedState, charges
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.policy import Policy
 from signoff.policies.scope import Scope
@@ -17,8 +19,10 @@ from signoff.schemas.actions import Action, BlockedAction
 from signoff.schemas.base import Model, dotted, format_duration, suggest
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.defaults import as_run
-from signoff.schemas.evaluation import CheckResult, Requirements, RuleResult
+from signoff.schemas.evaluation import CheckResult, LookedUp, Requirements, RuleResult, ShadowResult
 from signoff.schemas.request import Request
+from signoff.schemas.values import dumps
+from signoff.simulate.supplied import Supplied
 
 Outcome = Literal["approve", "ask", "deny", "abstain", "fail", "select"]
 """`select` means that the model would choose next."""
@@ -39,6 +43,13 @@ class TriedRule(RuleResult):
     values: dict[str, Any]
     """What the expression spells out, by path."""
     absent: tuple[str, ...]
+    unknown: tuple[str, ...]
+    """Neither there nor absent, such as a lookup that was not given."""
+    shadow: bool
+    would: Literal["approve", "ask", "deny"] | None
+    """What would become of the action if this shadow rule were in force."""
+    sample: float | None
+    channel: str | None
 
 
 class TriedLimit(Model):
@@ -47,6 +58,9 @@ class TriedLimit(Model):
     max: Decimal
     window: str
     problem: str
+    per: str
+    owner: str | None
+    """Whose allowance it draws on. None if the whole policy shares one."""
 
 
 class DryRun(Model):
@@ -60,7 +74,9 @@ class DryRun(Model):
     options: tuple[str, ...]
     """Those that are open, if the request brought no action."""
     blocked: tuple[BlockedAction, ...]
+    lookups: dict[str, LookedUp]
     rules: tuple[TriedRule, ...]
+    shadows: tuple[ShadowResult, ...]
     checks: tuple[CheckResult, ...]
     limits: tuple[TriedLimit, ...]
     requirements: Requirements | None
@@ -74,77 +90,133 @@ def policy_for(request: Request, policies: Mapping[str, Policy]) -> Policy:
     return policies[request.policy]
 
 
-def try_request(policy: Policy, request: Request, now: datetime) -> DryRun:
+def try_request(policy: Policy, request: Request, now: datetime, supplied: Supplied) -> DryRun:
     """Limits are taken as unused, and nothing as paused or as denied before."""
+    supplied.check(policy)
     decision = steps.propose(steps.submit(request, now).decision, policy, now).decision
-    charged = charges(policy, decision)
+    known = supplied.known(policy, decision, now)
+    charged = charges(policy, decision, now, known)
     if decision.status is Status.REVIEWING:
-        unused = SharedState(charges=charged, used={c.limit.name: Decimal(0) for c in charged})
-        decision = steps.approve(decision, policy, now, unused).decision
-    mask, found = Mask.of(decision), decision.evaluation
+        decision = steps.approve(
+            decision, policy, now, SharedState(charges=charged), known
+        ).decision
+    mask, found = _mask(decision, known), decision.evaluation
+    action = decision.action and as_run(request.space, decision.action)
+    rules: tuple[TriedRule, ...] = ()
+    limits: tuple[TriedLimit, ...] = ()
+    if action and found is not None:
+        given = Given(request, action, now, known)
+        visible = _visible(given, decision, mask)
+        rules = tuple(_rules(policy, given, found.shadows, visible, mask))
+        limits = tuple(_limit(charge, visible, mask) for charge in charged)
     return DryRun(
         policy=policy.name,
         outcome=OUTCOMES[decision.status],
         reason=decision.reason,
         tier=decision.tier,
-        action=decision.action and mask.action(as_run(request.space, decision.action)),
+        action=action and mask.action(action),
         options=() if request.action else tuple(o.name for o in decision.space.options),
         blocked=tuple(
             BlockedAction(name=blocked.name, reason=mask.text(blocked.reason))
             for blocked in decision.space.blocked
         ),
-        rules=_rules(policy, decision, mask),
-        checks=found.checks if found is not None else (),
-        limits=tuple(
-            TriedLimit(
-                name=charge.limit.name,
-                adds=MASKED if _secret(charge.limit.sum, mask) else charge.amount,
-                max=charge.limit.max,
-                window=format_duration(charge.limit.window),
-                problem=charge.problem,
-            )
-            for charge in charged
+        lookups={
+            name: LookedUp(value=one.value, problem=one.problem)
+            for name, one in decision.lookups.items()
             if found is not None
-        ),
+        },
+        rules=rules,
+        shadows=found.shadows if found is not None else (),
+        checks=found.checks if found is not None else (),
+        limits=limits,
         requirements=decision.requirements,
         notice_channel=found.notice_channel if found is not None else None,
     )
 
 
-def _secret(argument: str | None, mask: Mask) -> bool:
-    return argument is not None and any(map(mask.hides, argument.split(".")))
+def _holding(arguments: Mapping[str, Any]) -> Action:
+    return Action.model_construct(name="", arguments=dict(arguments))
 
 
-def _rules(policy: Policy, decision: Decision, mask: Mask) -> tuple[TriedRule, ...]:
-    request, action = decision.request, decision.action
-    if not (action and decision.evaluation is not None):
-        return ()
-    action = as_run(request.space, action)
-    scope = Scope(request).about(action)
-    visible = {
-        "action": {**dict(action), "arguments": mask.action(action).arguments},
-        "facts": mask.data(request.snapshot.facts),
-        "entity_states": mask.data(request.snapshot.entity_states),
-        "agent": request.agent,
+def _mask(decision: Decision, known: Known) -> Mask:
+    """It also knows the secrets that were supplied, and so hides their copies."""
+    if not (known.lookups or known.earlier):
+        return Mask.of(decision)
+    supplied = (known.lookups, *(entry["action"]["arguments"] for entry in known.earlier))
+    actions = (decision.action, *map(_holding, supplied))
+    return Mask(decision.masked, decision.request, *actions, unmask=decision.unmasked)
+
+
+def _visible(given: Given, decision: Decision, mask: Mask) -> dict[str, Any]:
+    """Every variable, masked. Actions and lookups are masked as an approver would see them."""
+
+    def shown(done: dict[str, Any]) -> dict[str, Any]:
+        return done | {"arguments": mask.action(_holding(done["arguments"])).arguments}
+
+    values = {name: read(given) for name, read in VARIABLES.items()}
+    apart = {
+        "action": shown(values["action"]),
+        "lookups": {name: one.value for name, one in decision.lookups.items() if not one.problem},
+        "earlier": [
+            entry
+            | {"action": shown(entry["action"]), "created_at": entry["created_at"].isoformat()}
+            for entry in values["earlier"]
+        ],
+        "now": given.now.isoformat(),
     }
-    tried = []
+    return {name: apart[name] if name in apart else mask.data(values[name]) for name in values}
+
+
+def _limit(charge: Charge, visible: dict[str, Any], mask: Mask) -> TriedLimit:
+    limit, owner = charge.limit, charge.owner
+    # An owner may be only a piece of a secret, which the mask would not recognise.
+    read = (_follow(visible, path) for path in paths_in(limit.per_expression or "agent"))
+    if owner and any(value is not _ABSENT and MASKED in dumps(value) for value in read):
+        owner = MASKED
+    secret = limit.sum is not None and any(map(mask.hides, limit.sum.split(".")))
+    return TriedLimit(
+        name=limit.name,
+        adds=MASKED if secret else charge.amount,
+        max=limit.max,
+        window=format_duration(limit.window),
+        problem=charge.problem,
+        per=mask.text(limit.per),
+        owner=owner,
+    )
+
+
+def _rules(
+    policy: Policy,
+    given: Given,
+    shadows: tuple[ShadowResult, ...],
+    visible: dict[str, Any],
+    mask: Mask,
+) -> Iterator[TriedRule]:
+    # As in a worker, shadow rules have a budget of their own.
+    scopes = [Scope(given.request, given.now, given.known).about(given.subject) for _ in range(2)]
+    would = {one.name: one.would for one in shadows}
     for rule in policy.rules:
-        read = {mask.text(dotted(path)): _follow(visible, path) for path in paths_in(rule.when)}
-        tried.append(
-            TriedRule(
-                **dict(
-                    apply_rule(policy, rule, scope)
-                    or RuleResult(name=rule.name, outcome="unmatched")
-                ),
-                when=mask.text(rule.when),
-                values={path: value for path, value in read.items() if value is not _ABSENT},
-                absent=tuple(path for path, value in read.items() if value is _ABSENT),
-            )
+        unmatched = RuleResult(name=rule.name, outcome="unmatched", description=rule.description)
+        paths = {mask.text(dotted(path)): path for path in paths_in(rule.when)}
+        read = {
+            name: _follow(visible, path)
+            for name, path in paths.items()
+            if not any(path[: len(gap)] == gap for gap in given.known.unknown)
+        }
+        yield TriedRule(
+            **dict(apply_rule(policy, rule, scopes[rule.shadow]) or unmatched),
+            when=mask.text(rule.when),
+            values={name: value for name, value in read.items() if value is not _ABSENT},
+            absent=tuple(name for name, value in read.items() if value is _ABSENT),
+            unknown=tuple(name for name in paths if name not in read),
+            shadow=rule.shadow,
+            would=would.get(rule.name),
+            sample=rule.sample,
+            channel=rule.channel,
         )
-    return tuple(tried)
 
 
-def _follow(value: Any, path: tuple[str | int, ...]) -> Any:
+def _follow(value: Any, path: Path) -> Any:
     for step in path:
         if value == MASKED:
             break

@@ -16,6 +16,7 @@ from signoff.cli import app
 from signoff.errors import ConfigError
 from signoff.machine import answers, steps
 from signoff.machine.selection import select
+from signoff.policies.known import NOTHING
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.people import Person
 from signoff.policies.precedents import recall
@@ -244,7 +245,7 @@ def happen(store, action, minute, *then, config=CONFIG, reviewed=None, pick=None
         if done.decision.status == "reviewing":
             reading = read_shared(store, done.decision, at, charges(policy, done.decision))
             earlier, _ = read_precedents(store, done.decision, at, store.find)
-            shared = recall(policy, done.decision, earlier, reading.shared)
+            shared = recall(policy, done.decision, earlier, reading.shared, NOTHING)
             done = done.then(steps.approve(done.decision, policy, at, shared))
             commands += reading.charge if takes_room(done.decision) else []
         at += timedelta(minutes=2)
