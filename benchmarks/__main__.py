@@ -21,6 +21,8 @@ NAMES = (
     "fairness",
     "history",
     "costly",
+    "lookups",
+    "airline",
 )
 
 if __name__ == "__main__":
