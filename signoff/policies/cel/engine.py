@@ -99,6 +99,11 @@ def parse(source: str) -> Node:
 
 
 def build(tree: Node) -> "Expression":
+    if any("@result" in node.binds for node in tree.walk()):
+        # A macro that stops early leaves its item in its slot, and the next cel.bind to be given
+        # that slot takes it for its own value. Within a binding's value, no slot is used twice.
+        outer = parse("cel.bind(whole, 0, whole)")
+        tree = outer.having(outer.parts[0], tree, *outer.parts[2:])
     try:
         return environment().deserialize(encode(tree))
     except RuntimeError:
