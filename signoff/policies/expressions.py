@@ -9,7 +9,7 @@ from signoff.policies.addresses import holes_in
 from signoff.policies.cel import costs, engine
 from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.reads import path_of, reads
-from signoff.policies.cel.strict import by_wall_clock, respell, rewrite
+from signoff.policies.cel.strict import HOW_TO_SUM, by_wall_clock, misuses_sum, respell, rewrite
 from signoff.policies.cel.syntax import Node
 from signoff.policies.cel.variables import VARIABLES, Path
 from signoff.schemas.base import suggest
@@ -56,6 +56,8 @@ def compile_expression(source: str) -> Program:
         if name in VARIABLES:
             paths.append(path)
         elif name not in bound:
+            if misuses_sum(tree):  # Written like a macro, which would have bound the name.
+                raise ValueError(HOW_TO_SUM)
             known = suggest(name, VARIABLES)
             raise ValueError(f"unknown variable {name!r}; {known}; text goes in quotes")
         if name == "action":

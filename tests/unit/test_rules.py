@@ -287,3 +287,45 @@ def test_the_specifications_cases_come_out_right_as_rules(outside_data):
     with (outside_data / "cel/conformance.jsonl").open() as lines:
         outcomes = Counter(outcome(json.loads(line)) for line in lines)
     assert outcomes == {"right": 1147, "refused": 1}
+
+
+@pytest.mark.parametrize(
+    ("items", "test"),
+    [
+        ([], "S == 0 && type(S) == int"),
+        ([2**53, 1], "S == 9007199254740993 && type(S) == int"),
+        ([2**63 - 1, 1, -2], "S == 9223372036854775806"),
+        ([1, 2.5], "S == 3.5"),
+        ([0.1, 0.2], "S <= 0.3 && S >= 0.3"),
+        ([Decimal("19.99")] * 100, "S == 1999"),
+        ([1e300, 0.1, -1e300], "S == 0.1"),
+    ],
+)
+def test_a_sum_adds_amounts_as_they_are_written(items, test):
+    for spelling in ("X.sum()", "sum(X)", "X.map(i, i).sum()"):
+        assert answer(test.replace("S", spelling), items) is True
+
+
+@pytest.mark.parametrize(
+    ("items", "cause"),
+    [
+        ([1, "2"], "adds numbers, not text"),
+        ([1, None], "not null"),
+        ([1, True], "not a boolean"),
+        ([[1]], "not a list"),
+        ({"a": 1}, "takes a list, not an object"),
+        (None, "takes a list, not null"),
+        ([2**63 - 1, 1], "overflows"),
+        ([1e308, 1e308], "overflows"),
+    ],
+)
+def test_a_sum_of_anything_else_has_no_answer(items, cause):
+    with pytest.raises(Broken, match=cause):
+        scope(x=items).holds("facts.x.sum() > 0")
+
+
+def test_a_sum_in_a_macro_is_worked_out_once_or_stopped():
+    large = scope(x=[0.5] * 50_000, y=[1] * 4_000)
+    assert large.holds("facts.y.all(i, i < facts.x.sum())")
+    with pytest.raises(Broken, match="processor time"):
+        large.holds("cel.bind(l, facts.x, facts.y.all(i, i < l.sum()))")

@@ -28,9 +28,10 @@ _PICKS = {"_[_]", "_[?_]", "_?._", "orValue", "or", "value"}
 _KEEPS_NOTHING = {
     *("contains", "startsWith", "endsWith", "matches", "indexOf", "lastIndexOf", "charAt"),
     *("_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in", "size", "type", "hasValue"),
+    "sum",
 }
 _BUILDS = {"lowerAscii", "upperAscii", "trim", "split", "replace", "join", "format", "reverse"}
-_BUILDS |= {"sort", "distinct", "flatten", "slice", "decode", "encode", "_+_", "_?_:_"}
+_BUILDS |= {"sort", "distinct", "flatten", "slice", "sum", "decode", "encode", "_+_", "_?_:_"}
 
 _IS_TEXT = "type(a) == string || type(a) == bytes"
 _IS_SCALAR = "type(a) != list && type(a) != map"

@@ -8,14 +8,14 @@ from typing import Any
 from signoff.policies.cel import engine, patterns
 from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.reads import is_constant
-from signoff.policies.cel.strict import respell, rewrite
+from signoff.policies.cel.strict import HOW_TO_SUM, misuses_sum, respell, rewrite
 from signoff.policies.cel.syntax import Node
 from signoff.policies.cel.variables import VARIABLES
 from signoff.schemas.base import suggest
 
 _METHODS = (
     *("contains", "startsWith", "endsWith", "matches", "all", "exists", "filter", "map"),
-    *("lowerAscii", "upperAscii", "trim", "split", "replace", "join"),
+    *("lowerAscii", "upperAscii", "trim", "split", "replace", "join", "sum"),
 )
 _FUNCTIONS = ("size", "has", "int", "uint", "double", "string", "timestamp", "duration")
 _UNDECLARED = re.compile(r"undeclared reference to '([^']+)'")
@@ -23,6 +23,7 @@ _MISAPPLIED = re.compile(r"found no matching overload for '([A-Za-z][\w.]*)' app
 # The checker wants one type on both sides of these, which the evaluator does not.
 _LENIENT = {"or", "orValue", "math.ceil", "math.floor", "math.round", "math.trunc"}
 _LENIENT |= {"math.isNaN", "math.isInf", "math.isFinite"}
+_LENIENT |= {"sum"}  # Ours, of which the checker has never heard.
 
 
 def mistakes(source: str) -> list[str]:
@@ -33,6 +34,8 @@ def mistakes(source: str) -> list[str]:
 
 def _calls(source: str, tree: Node) -> Iterator[str]:
     calls = {node.name: node for node in tree.walk() if node.kind == "call"}
+    if misuses_sum(tree):
+        yield HOW_TO_SUM
     for complaint in engine.complaints(source.replace("existsOne", "exists_one"), tuple(VARIABLES)):
         found = _UNDECLARED.match(complaint) or _MISAPPLIED.match(complaint)
         if not found or (name := found[1]) in _LENIENT:

@@ -10,17 +10,20 @@ A guard is always the condition of `?:`, since `&&` and `||` can swallow its err
 import math
 from dataclasses import replace
 from datetime import datetime, timedelta
-from decimal import Decimal
+from decimal import Context, Decimal
+from functools import reduce
 from typing import Any
 
 import regex
 
-from signoff.policies.cel import engine, patterns
+from signoff.policies.cel import budget, engine, patterns
 from signoff.policies.cel.engine import TYPES, Refusal
 from signoff.policies.cel.reads import is_constant, path_of
 from signoff.policies.cel.syntax import Node
 from signoff.policies.cel.templates import apply, fill
 from signoff.policies.cel.variables import VARIABLES
+
+HOW_TO_SUM = "sum takes one list; write list.sum(), or list.map(x, x.amount).sum()"
 
 _SAME = "type(a) == type(b)"
 _EQUALS_LITERAL = f"{_SAME} || _alike([a, b]) ? op(a, b) : false"
@@ -46,6 +49,7 @@ _ALWAYS = {
     **dict.fromkeys([("_+_", 2), ("_-_", 2), ("_*_", 2)], _MIXED % "true"),
     ("_/_", 2): _MIXED % "b != 0",
     ("string", 1): "type(a) == double ? _digits(a) : string(a)",
+    ("sum", 1): "_sum([a])",
     ("timestamp", 1): "timestamp(type(a) == string ? a.replace(' ', 'T', 1) : a)",
 }
 # Between literals, nothing can have been sent in the wrong type, and the specification decides.
@@ -93,6 +97,10 @@ def respell(node: Node) -> Node:
     items, variable, test = node.parts
     loop = fill("a.exists_one(item, b)", {"a": items, "b": test}, node)
     return loop.renaming("item", variable.name or "")
+
+
+def misuses_sum(tree: Node) -> bool:
+    return any(n.kind == "call" and n.name == "sum" and len(n.parts) != 1 for n in tree.walk())
 
 
 def by_wall_clock(node: Node, zoneless: bool = False) -> Node:
@@ -155,6 +163,7 @@ _NUMBER = regex.compile(
 _AMOUNT = regex.compile(r"(\D*+)(\d[\d\s.,']*+)(\D*+)")
 _OFFSET = regex.compile(r"[+-]\d\d:?\d\d$")
 _ISO_DATE = regex.compile(r"\d{4}-\d\d")
+_EXACT = Context(prec=700, traps=[])  # From the largest double's first digit to the least's last.
 
 
 @engine.function("_alike(list<dyn>)")
@@ -162,7 +171,7 @@ def _alike(pair: list[Any]) -> bool:
     left, right = pair
     if left is None or right is None:
         return True
-    kinds = [_KINDS.get(type(value), "a type") for value in pair]
+    kinds = list(map(_kind_of, pair))
     if kinds[0] != kinds[1]:
         raise Refusal(f"a value has the wrong type: it compares {kinds[0]} with {kinds[1]}")
     if isinstance(left, list):
@@ -218,6 +227,31 @@ def _remainder(pair: list[Any]) -> float:
     _alike([pair[0], 0.0])
     _alike([pair[1], 0.0])
     return math.fmod(*pair)
+
+
+@engine.function("_sum(list<dyn>)")
+def _sum(given: list[Any]) -> int | float:
+    """Fractions add as they are written, so that 0.1 and 0.2 do not exceed 0.3."""
+    [items] = given
+    budget.spend()
+    if not isinstance(items, list):
+        raise Refusal(f"a value has the wrong type: sum() takes a list, not {_kind_of(items)}")
+    types = set(map(type, items))
+    if types - {int, float}:
+        odd = next(item for item in items if type(item) not in (int, float))
+        raise Refusal(f"a value has the wrong type: sum() adds numbers, not {_kind_of(odd)}")
+    if float not in types:
+        if not -(2**63) <= (whole := sum(items)) < 2**63:
+            raise Refusal("sum() overflows: its total does not fit a whole number of 64 bits")
+        return int(whole)
+    total = float(reduce(_EXACT.add, map(Decimal, map(repr, items))))
+    if not math.isfinite(total):
+        raise Refusal("sum() overflows: its total is not a finite number")
+    return total
+
+
+def _kind_of(value: object) -> str:
+    return "null" if value is None else _KINDS.get(type(value), "a type")
 
 
 @engine.function("_digits(double)")
