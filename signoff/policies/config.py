@@ -20,6 +20,9 @@ from signoff.errors import ConfigError
 from signoff.policies.policy import Policy
 from signoff.schemas.base import dotted, locate
 from signoff.schemas.config import ConfigSpec, without_extensions
+from signoff.schemas.inheritance import Lineage, resolve
+from signoff.schemas.inheritance import Place as Place
+from signoff.schemas.inheritance import Problem as Problem
 
 _FIXES = {
     "duplicate key": "keep one",
@@ -34,9 +37,6 @@ _FIXES = {
 _MERGE = "tag:yaml.org,2002:merge"
 _PASTED_SPACE = re.compile(r"[ -]*(\w+:)?\xa0")
 _USUAL_FIX = "check the indentation, and put the whole value in single quotes"
-
-Place = tuple[str | int, ...]
-Problem = tuple[Place, str]
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,12 @@ def loader(path: Path) -> Callable[[], dict[str, Policy]]:
 def policies_in(path: Path, spec: ConfigSpec) -> dict[str, Policy]:
     policies, problems = build_policies(path, spec)
     if problems:
-        raise BadFile(*point_at(path, problems))
+        raise BadFile(*point_at(path, spec._lineage.as_written(problems)))
     return policies
 
 
 def read_spec(path: Path) -> ConfigSpec:
-    """The file with its shape checked, but not yet what its names and expressions refer to."""
+    """The file with its policies whole and its shape checked, but not yet what it refers to."""
     data = read_yaml(path)
     if data is None:
         raise BadFile(Finding(str(path), "the file is empty; it needs at least `policies`"))
@@ -87,13 +87,18 @@ def read_spec(path: Path) -> ConfigSpec:
     blank = "has no value; give it one or remove it (a value that starts with # needs quotes)"
     data = without_extensions(data) if isinstance(data, dict) else data
     problems = dict.fromkeys(_blanks(data), blank)
+    lineage, wrong = Lineage(), list[Problem]()
+    if isinstance(data, dict) and isinstance(data.get("policies"), dict):
+        data["policies"], lineage, wrong = resolve(data["policies"])
     try:
         spec = ConfigSpec.model_validate(data)
     except ValidationError as error:
-        for place, problem in problems_in(error):
-            problems.setdefault(place, problem)
+        wrong += lineage.as_written(problems_in(error))
+    for place, problem in wrong:
+        problems.setdefault(place, problem)
     if problems:
         raise BadFile(*point_at(path, problems.items()))
+    spec._lineage = lineage
     return spec
 
 

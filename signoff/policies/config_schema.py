@@ -18,6 +18,7 @@ _HELP = {
         "policies": "By the name that a request gives.",
     },
     "PolicySpec": {
+        "extend": "Another policy in this file. Its rules and lists are added to, its values kept.",
         "chooser": "Picks the action when a request brings only options.",
         "instructions": "Given to the model.",
         "model": "The Claude model. SIGNOFF_MODEL if left out.",
@@ -127,5 +128,7 @@ def config_schema() -> dict[str, Any]:
     for name, model in {"ConfigSpec": schema, **schema["$defs"]}.items():
         for key, text in _HELP.get(name, {}).items():
             model["properties"][key]["description"] = text
+    keys = schema["$defs"]["PolicySpec"]["properties"]
+    keys["extends"] = {**keys["extend"], "description": "Another spelling of extend."}
     schema["patternProperties"] = {"^x-": {"description": "Ignored, so that it can hold anchors."}}
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "signoff.yaml"}

@@ -1,10 +1,12 @@
 """Finds what is wrong with a configuration, including what workers would start with."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from signoff.errors import InvalidRequest
+from signoff.policies.addresses import holes_in, variables_in
 from signoff.policies.cel.review import mistakes
 from signoff.policies.config import (
     BadFile,
@@ -16,9 +18,12 @@ from signoff.policies.config import (
     read_spec,
 )
 from signoff.policies.expressions import compile_expression, sources_in
+from signoff.policies.masking import Mask
 from signoff.policies.people import identity, is_group, spelling
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
+from signoff.policies.tool_check import against_tools
+from signoff.schemas.actions import Option
 from signoff.schemas.base import suggest
 from signoff.schemas.config import NOT_A_SWITCH, Checks, ConfigSpec, PolicySpec, Rule
 from signoff.schemas.evaluation import Requirements
@@ -32,23 +37,35 @@ _SWITCHES = {
 _SLACK_ID = re.compile(r"\b(?:[uw]\d[a-z0-9]+|[UW](?=[A-Z]*\d|[A-Z]{8})[A-Z0-9]{2,})\b")
 
 
-def lint(path: Path) -> list[Finding]:
-    """Every finding, by line. A file of the wrong shape is examined no further."""
+def lint(path: Path, tools: Sequence[Option] = (), only: Collection[str] = ()) -> list[Finding]:
+    """Every finding, by line. A file of the wrong shape is examined no further.
+
+    With `tools`, the policies are held against them: all, or `only` those that are named.
+    """
     try:
         spec = read_spec(path)
     except BadFile as error:
         return _by_line(list(error.args))
+    for name in only:
+        if name not in spec.policies:
+            raise InvalidRequest(f"no policy {name!r} in {path}; {suggest(name, spec.policies)}")
     policies, errors = build_policies(path, spec)
     warnings = [*_unused_roles(spec), *_unknown_to_slack(spec)]
     for name, written in spec.policies.items():
-        wrong, doubtful = [*_bad_expressions(written), *_bad_roles(written, spec)], []
-        wrong += _switches(written)
+        wrong = [*_bad_expressions(written), *_bad_roles(written, spec), *_switches(written)]
+        doubtful = list(_written_secrets(written))
         if policy := policies.get(name):
             wrong += _unreachable_quorums(policy)
-            doubtful = [*_carried_quorums(policy), *_nobody_to_ask(policy)]
+            doubtful += _carried_quorums(policy)
+            if name not in spec._lineage.bases.values():  # A base may leave the role to its heirs.
+                doubtful += _nobody_to_ask(policy)
+        if tools and (name in only or not only):
+            for problem, is_sure in against_tools(written, tools):
+                (wrong if is_sure else doubtful).append(problem)
         errors += [(("policies", name, *place), problem) for place, problem in wrong]
         warnings += [(("policies", name, *place), problem) for place, problem in doubtful]
-    errors = list(dict.fromkeys(errors))  # The loader has named one of them already.
+    # This also drops repeats, such as the one that the loader has named already.
+    errors, warnings = map(spec._lineage.as_written, (errors, warnings))
     found = point_at(path, errors + warnings)
     found[len(errors) :] = [replace(f, level="warning") for f in found[len(errors) :]]
     return _by_line(found)
@@ -74,10 +91,34 @@ def _switches(policy: PolicySpec) -> Iterator[Problem]:
             yield ("rules", index, "deny"), f"{rule.deny!r} is not a switch: deny {NOT_A_SWITCH}"
 
 
-def _roles_named(policy: PolicySpec) -> dict[Place, str]:
-    named: dict[Place, str | None] = {
-        ("rules", index, "role"): rule.role for index, rule in enumerate(policy.rules)
-    }
+def _written_secrets(policy: PolicySpec) -> Iterator[Problem]:
+    mask = Mask((), Request(policy="lint", options=()))
+    problem = "this looks like a secret; write ${NAME}, and set NAME in the workers' environment"
+    for name, lookup in policy.lookups.items():
+        for header, value in lookup.headers.items():
+            if not variables_in(value) and mask.data({header: value}) != {header: value}:
+                yield ("lookups", name, "headers", header), problem
+        url = lookup.get or ""
+        for hole in holes_in(url):
+            url = url.replace(hole, "")
+        pairs = (pair.partition("=") for pair in url.partition("?")[2].split("&"))
+        query = {key: value for key, _, value in pairs if value and "{" not in value}
+        if mask.data(query) != query:
+            yield ("lookups", name, "get"), f"a value in {problem}"
+
+
+def _in_force(policy: PolicySpec) -> list[tuple[int, Rule]]:
+    return [(index, rule) for index, rule in enumerate(policy.rules) if not rule.shadow]
+
+
+def _asks_at(rule: Rule) -> int | None:
+    """The tier at which the rule itself has a person asked, if it does."""
+    return max(3, rule.floor) if rule.sample or (rule.floor >= 3 and not rule.deny) else None
+
+
+def _roles_named(policy: PolicySpec, *, shadows: bool = True) -> dict[Place, str]:
+    rules = enumerate(policy.rules) if shadows else _in_force(policy)
+    named: dict[Place, str | None] = {("rules", index, "role"): rule.role for index, rule in rules}
     for section in ("approval", "escalation"):
         for key in ("role", "override_role", "escalate_to"):
             named[section, key] = getattr(getattr(policy, section), key, None)
@@ -85,10 +126,11 @@ def _roles_named(policy: PolicySpec) -> dict[Place, str]:
 
 
 def _bad_roles(policy: PolicySpec, spec: ConfigSpec) -> Iterator[Problem]:
+    asked = _roles_named(policy, shadows=False)
     for place, role in _roles_named(policy).items():
         if role not in spec.roles:
             yield place, f"no role {role!r} under roles; {suggest(role, spec.roles)}"
-        elif not spec.roles[role]:
+        elif place in asked and not spec.roles[role]:
             yield place, f"the role {role!r} is empty, so nobody can answer; give it a member"
 
 
@@ -107,13 +149,7 @@ def _unknown_to_slack(spec: ConfigSpec) -> Iterator[Problem]:
         if any(map(_is_slack_id, (person, *names)))
         for name in (person, *names)
     }
-    asked = {
-        role
-        for policy in spec.policies.values()
-        for place, role in _roles_named(policy).items()
-        if policy.approval.channel
-        or (policy.escalation and policy.escalation.channel and place[0] != "approval")
-    }
+    asked = {role for policy in spec.policies.values() for role in _asked_in_slack(policy)}
     for role in sorted(asked):
         for index, member in enumerate(spec.roles.get(role, ())):
             if not (is_group(member) or _is_slack_id(member) or spelling(member) in joined):
@@ -122,6 +158,21 @@ def _unknown_to_slack(spec: ConfigSpec) -> Iterator[Problem]:
                     "write the id (U…), or join the two under people"
                 )
                 yield ("roles", role, index), problem
+
+
+def _asked_in_slack(policy: PolicySpec) -> Iterator[str]:
+    posted: set[Place] = set()
+    for index, rule in _in_force(policy):
+        if rule.channel and (tier := _asks_at(rule)):
+            posted |= {("rules", index), (_section(policy, tier),)}
+    for place, role in _roles_named(policy, shadows=False).items():
+        escalated = policy.escalation and policy.escalation.channel and place[0] != "approval"
+        if policy.approval.channel or escalated or place[:-1] in posted:
+            yield role
+
+
+def _section(policy: PolicySpec, tier: int) -> str:
+    return "escalation" if tier == 4 and policy.escalation else "approval"
 
 
 def _is_slack_id(name: str) -> bool:
@@ -155,7 +206,7 @@ def _unreachable_quorums(policy: Policy) -> Iterator[Problem]:
     found: dict[Place, set[str]] = {("approval", "quorum"): _shortfalls(_asked(policy, 3))}
     if policy.escalation:
         found["escalation", "quorum"] = _shortfalls(_asked(policy, 4))
-    for index, rule in enumerate(policy.rules):
+    for index, rule in _in_force(policy):
         found["rules", index, "quorum"] = _own_shortfalls(policy, max(3, rule.floor), rule)
     for place, shortfalls in found.items():
         for shortfall in sorted(shortfalls):
@@ -170,7 +221,7 @@ def _carried_quorums(policy: Policy) -> Iterator[Problem]:
         for shortfall in sorted(_shortfalls(edited) - known):
             why = "an edit into tier 4 keeps this, as does an agent's claim"
             yield ("approval", "quorum"), f"{why}, and needs {shortfall}"
-    for index, rule in enumerate(policy.rules):
+    for index, rule in _in_force(policy):
         if rule.floor < 4:
             carried = _own_shortfalls(policy, 4, rule) - _own_shortfalls(policy, 3, rule)
             for shortfall in sorted(carried):
@@ -179,14 +230,15 @@ def _carried_quorums(policy: Policy) -> Iterator[Problem]:
 
 def _nobody_to_ask(policy: Policy) -> Iterator[Problem]:
     """A pause or a broken rule can make any policy ask, so only what is written counts."""
-    causes = [(rule.floor, [rule]) for rule in policy.rules if not rule.deny]
+    causes = [(tier, [rule]) for rule in policy._rules if (tier := _asks_at(rule))]
     causes.append((policy.default_tier, []))
-    if policy.limits or policy.checks != Checks():
+    critical = any(lookup.critical for lookup in policy.lookups.values())
+    if critical or policy.limits or policy.checks != Checks():
         causes.append((3, []))
     if policy.escalation:
         causes.append((4, []))
     sections = {
-        "escalation" if tier == 4 and policy.escalation else "approval"
+        _section(policy, tier)
         for tier, rules in causes
         if tier >= 3 and _asked(policy, tier, *rules).needs[0].role == NOBODY
     }

@@ -4,10 +4,11 @@ from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, WithJsonSchema, field_validator, model_validator
+from pydantic import Field, PrivateAttr, WithJsonSchema, field_validator, model_validator
 
 from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Misplaced, Name, Tier
 from signoff.schemas.evaluation import Terms
+from signoff.schemas.inheritance import SPELLINGS, Lineage, Merger, base_in
 from signoff.schemas.request import Risk
 
 NOT_A_SWITCH = "takes the reason, as in `deny: Never allowed.`; remove it to allow"
@@ -168,6 +169,8 @@ class Lookup(Input):
 
 
 class PolicySpec(Input):
+    extend: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(default=None, exclude=True)
+    """A policy to build on. It is merged in at once, so this always reads None."""
     chooser: Annotated[Any, WithJsonSchema(_CHOOSER)] = None
     instructions: str = ""
     model: Name | None = None
@@ -192,6 +195,24 @@ class PolicySpec(Input):
     claim_within: Duration = Terms().claim_within
     critical_facts: tuple[Name, ...] = ()
 
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        """In a file, where the base is a name, the loader has done this already."""
+        if not data.keys() & SPELLINGS:
+            return data
+        key, base = base_in(data)
+        del data[key]
+        if base is None:
+            return data
+        if not isinstance(base, PolicySpec):
+            raise Misplaced([key], "in Python it takes a Policy, such as load_policies()[name]")
+        inherited = {key: getattr(base, key) for key in base.model_fields_set - {"name"}}
+        merger = Merger("its base")
+        whole: dict[str, Any] = merger.merged(inherited, data)
+        if merger.clashes:
+            raise Misplaced(*merger.clashes[0])
+        return whole
+
 
 Groups = dict[Name, tuple[Name, ...]]
 
@@ -205,6 +226,7 @@ class ConfigSpec(Input):
     roles: Groups = Field(default_factory=dict)
     people: Groups = Field(default_factory=dict)
     policies: dict[Name, PolicySpec] = Field(min_length=1)
+    _lineage: Lineage = PrivateAttr(default_factory=Lineage)
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:

@@ -84,6 +84,10 @@ def test_a_quorum_that_an_edit_carries_into_tier_4_is_a_warning(check):
         ("len(agent) > 1", "no function 'len'"),
         ('contains(agent, "a")', "write x.contains"),
         ("facts.items.exists(i, i.name.lower() == agent)", "no function 'lower'"),
+        ("facts.a.sum(x, x.price) > 1", "list.map(x, x.amount).sum()"),
+        ("sum(facts.a, facts.b) > 1", "sum takes one list"),
+        ("facts.a.summ() > 1", "did you mean 'sum'?"),
+        ("sum(facts.a) > facts.b.map(x, x.price).sum()", None),
         ("agent.int() > 1", "write int(x)"),
         ("agent.startsWith(1)", "cannot be applied"),
         ("facts.a.all(x, x > 0) && x > 0", "unknown variable 'x'"),
@@ -219,3 +223,60 @@ def test_the_schema_accepts_the_starter_and_every_configuration_in_the_docs():
     validator.validate({"x-base": [], "policies": {"p": {"approval": {"timeout": "1h30m"}}}})
     for wrong in ({"defualt_tier": 1}, {"model": None}, {"approval": {"timeout": "soon"}}):
         assert not validator.is_valid({"policies": {"p": wrong}})
+
+
+def test_a_shadow_rule_asks_nobody(check):
+    keys = ("default_tier: 1", "rules: [{name: r, when: 'true', %s, shadow: true}]")
+    assert check(keys[0], keys[1] % "tier: 3", roles="{}") == []
+    assert check(keys[0], keys[1] % "role: finance, quorum: 3, channel: C01") == []
+    assert check(keys[0], keys[1] % "role: finance", roles="{finance: []}") == []
+
+
+@pytest.mark.parametrize(
+    ("key", "asks"),
+    [
+        ("rules: [{name: r, when: 'true', tier: 1, sample: 0.05}]", True),
+        ("rules: [{name: r, when: 'true', tier: 1, sample: 0}]", False),
+        ("lookups: {a: {get: 'https://a.example', critical: [x]}}", True),
+        ("lookups: {a: {get: 'https://a.example'}}", False),
+    ],
+)
+def test_a_sample_or_a_critical_lookup_needs_a_role(check, key, asks):
+    assert places(check("default_tier: 1", key, roles="{}")) == [("warning", 4, "approval")] * asks
+
+
+@pytest.mark.parametrize(
+    ("effect", "members"),
+    [
+        ("tier: 3", ["finance"]),
+        ("tier: 1, sample: 0.1", ["finance"]),
+        ("role: legal", ["finance", "legal"]),
+        ("tier: 4", ["legal"]),
+        ("tier: 2", []),
+    ],
+)
+def test_whoever_a_rule_asks_in_its_own_channel_needs_a_slack_id(check, effect, members):
+    found = check(
+        "approval: {role: finance}",
+        "escalation: {role: legal}",
+        f"rules: [{{name: r, when: 'true', channel: C01, {effect}}}]",
+        roles="{finance: [ann], legal: [lee]}",
+    )
+    assert [finding.key for finding in found] == [f"roles.{role}[0]" for role in members]
+
+
+@pytest.mark.parametrize(
+    ("url", "headers", "key"),
+    [
+        ("/a", "Authorization: Bearer hunter2hunter2", "headers.Authorization"),
+        ("/a", "X-Api-Key: hunter2hunter2", "headers.X-Api-Key"),
+        ("/a?id={agent}&api_key=hunter2hunter2", "", "get"),
+        ("/a?api_key=${KEY}&token={facts.?token.orValue(1)}&v=2", "Accept: text/json", None),
+        ("/tokens/{facts.token}", "Authorization: 'Bearer ${TOKEN}'", None),
+    ],
+)
+def test_a_secret_that_is_written_into_a_lookup_is_a_warning(check, url, headers, key):
+    lookups = f"lookups: {{a: {{get: 'https://a.example{url}', headers: {{{headers}}}}}}}"
+    found = check("approval: {role: finance}", lookups)
+    assert places(found) == ([("warning", 6, f"lookups.a.{key}")] if key else [])
+    assert "hunter2" not in str(found)
