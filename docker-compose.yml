@@ -29,6 +29,8 @@ x-signoff: &signoff
     redis:
       condition: service_healthy
   volumes:
+    # The file alone, since its folder holds .env. Such a mount does not follow a rename: if your
+    # editor or git replaces the file, `signoff reload` sees the old one. Then restart the workers.
     - type: bind
       source: ./signoff.yaml
       target: /etc/signoff/signoff.yaml
@@ -91,6 +93,7 @@ services:
     healthcheck: *worker-health
     environment:
       <<: *worker-environment
+      # Add the variables that your lookups name here too.
       SIGNOFF_SLACK_PACE:
       SLACK_BOT_TOKEN:
       SLACK_API_URL:

@@ -51,6 +51,19 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Jobs wait over a minute on {{ $labels.queue }}. Add workers.
+      - alert: SignoffPoliciesDiffer
+        # Longer than a rolling deploy, in which they are meant to.
+        expr: max(signoff_policies_differing) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Workers run different policies. `signoff status` says which.
+      - alert: SignoffReloadRefused
+        expr: max(signoff_workers_refusing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A worker refused its file, and could not start from it. `signoff status` says why.
       - alert: SignoffDecisionsFailing
         expr: max(sum by (instance) (increase(signoff_endings_total{status="failed"}[15m]))) > 0
         labels: {severity: warning}

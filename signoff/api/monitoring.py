@@ -14,7 +14,7 @@ from prometheus_client.metrics_core import Metric
 from signoff.channels.slack.sockets import sockets
 from signoff.errors import ConfigError, Unavailable
 from signoff.schemas.record import QUEUES
-from signoff.store import health
+from signoff.store import health, versions
 from signoff.store.claims import oldest_unknown
 from signoff.store.connection import Connection
 from signoff.store.status import STAGE_BUCKETS, Tally, counters, overview
@@ -64,6 +64,16 @@ class _Collector:
                 oldest_unknown(self._redis, now.now),
             ),
             ("workers", "Workers that have reported lately.", len(now.workers)),
+            (
+                "policies_differing",
+                "Policies of which the workers do not all have the same version.",
+                sum(policy.differs for policy in versions.survey(self._redis, now.workers)),
+            ),
+            (
+                "workers_refusing",
+                "Workers that refused their file at the last reload.",
+                sum(bool(worker.problem) for worker in now.workers),
+            ),
             (
                 "paced_jobs",
                 "Calls that wait for Slack's or the model's pace.",

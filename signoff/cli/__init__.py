@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperGroup
 from typer.main import get_group
 
+from signoff.cli.hangups import hangups
 from signoff.cli.loading import for_good
 from signoff.errors import SignoffError
 
@@ -21,6 +22,7 @@ _PANELS = {
         "worker": "services.worker",
         "serve": "services.serve",
         "status": "status.status",
+        "reload": "reload.reload",
     },
     "Ask and look": {
         "submit": "submit.submit",
@@ -93,6 +95,8 @@ def _root(
 
 
 def main() -> None:
+    if sys.argv[1:2] in (["up"], ["worker"], ["serve"]):
+        hangups()  # Before their imports, which take a second or more.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale.
     try:

@@ -13,16 +13,18 @@ from signoff.channels.slack.sockets import sockets
 from signoff.channels.slack.user_groups import is_person
 from signoff.channels.slack.websocket import SocketError, WebSocket
 from signoff.channels.words import prose
+from signoff.cli import differences
 from signoff.cli.output import AsJson, emit, out, table
 from signoff.errors import LlmError, SignoffError, Unavailable
 from signoff.policies.config import load_policies
 from signoff.policies.lint import lint
+from signoff.policies.lookups import unset_variables
 from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
-from signoff.store import health, keys
+from signoff.store import health, keys, versions
 from signoff.store.connection import Connection
-from signoff.store.status import SILENT_FOR, memory
+from signoff.store.status import SILENT_FOR, live_workers, memory
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
@@ -37,12 +39,13 @@ _DURABLE = {
 
 
 def doctor(json: AsJson = False) -> None:
-    """Check the configuration, Redis, Slack and the model. Exit 1 if something cannot work."""
+    """Check the configuration, Redis, workers, Slack and the model. Exit 1 if one cannot work."""
     settings = load_settings()
     policies: dict[str, Policy] = {}
     checks: dict[str, Callable[[], Findings]] = {
         "configuration": partial(_configuration, settings, policies),
         "redis": partial(_redis, settings),
+        "workers": partial(_workers, settings, policies),
         "slack": partial(_slack, settings, policies),
         "model": partial(_model, settings, policies),
     }
@@ -70,6 +73,34 @@ def _configuration(settings: Settings, policies: dict[str, Policy]) -> Findings:
     yield "ok", f"{settings.config} has the policies {', '.join(policies)}"
     for finding in lint(settings.config):  # Workers start in spite of these.
         yield "warning", str(finding)
+    for name, policy in policies.items():
+        if unset := ", ".join(unset_variables(policy)):
+            yield (
+                "warning",
+                f"the lookups of {name} need {unset}, not set here; unless the approve workers "
+                "have that, the rules that read them ask a person",
+            )
+
+
+def _workers(settings: Settings, policies: dict[str, Policy]) -> Findings:
+    try:
+        redis = Connection(settings.find_redis()).unconfirmed()
+        workers = live_workers(redis)
+        running = versions.survey(redis, workers)
+    except SignoffError:  # Redis has rows of its own.
+        return
+    for note in (*differences.differences(running), *differences.obstacles(workers)):
+        yield "warning", note
+    if in_force := differences.in_force(running):
+        yield "ok", f"in force: {in_force}"
+    theirs = {(policy.name, one) for policy in running for one in policy.workers}
+    ours = {(name, policy.fingerprint) for name, policy in policies.items()}
+    if theirs and ours and (names := sorted({name for name, _ in theirs ^ ours})):
+        yield (
+            "warning",
+            f"{settings.config} differs from what workers run, in {', '.join(names)}; "
+            "`signoff reload` has them read their file again",
+        )
 
 
 def _redis(settings: Settings) -> Findings:
@@ -155,9 +186,10 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
         yield "error", "no click can arrive; set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET"
     for policy in policies.values():
         if not policy.approval.channel:
+            but = " but what its rules send" if any(r.channel for r in policy.rules) else ""
             yield (
                 "warning",
-                f"the policy {policy.name} has no approval.channel, so it posts nothing",
+                f"the policy {policy.name} has no approval.channel, so it posts nothing{but}",
             )
     yield from _channels(slack, policies)
     members = {m for policy in policies.values() for role in policy.roles.values() for m in role}
@@ -174,7 +206,7 @@ def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:
 
 
 def _channels(slack: Slack, policies: dict[str, Policy]) -> Findings:
-    sections = (one for policy in policies.values() for one in (policy.approval, policy.escalation))
+    sections = (one for p in policies.values() for one in (p.approval, p.escalation, *p.rules))
     unchecked: dict[str, list[str]] = {}
     for channel in sorted({section.channel for section in sections if section and section.channel}):
         try:

@@ -25,15 +25,21 @@ class Child:
 
     def __init__(self, name: str, command: Sequence[str], **options: Any) -> None:
         self.name = name
+        self.restarted = False
+        self.feed: Callable[[], bytes] = bytes
+        """Gives its standard input, each time that it starts."""
         self._command = command
         self._options = options
         self._asked = False
 
     def start(self) -> None:
-        # In its own session, so that Ctrl-C reaches only us, and we can stop Redis last.
-        self._process = subprocess.Popen(
-            self._command, stdin=subprocess.DEVNULL, start_new_session=True, **self._options
-        )
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(self.feed())
+            stdin.seek(0)
+            # In its own session, so that Ctrl-C reaches only us, and we can stop Redis last.
+            self._process = subprocess.Popen(
+                self._command, stdin=stdin, start_new_session=True, **self._options
+            )
         # If we are killed outright, this pipe closes, and the shell stops the child for us.
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", f"read _; kill {self._process.pid}"],
@@ -45,6 +51,7 @@ class Child:
     def restart(self) -> None:
         self.kill()
         self.start()
+        self.restarted = True
 
     def kill(self) -> None:
         with self._process, self._guard:
@@ -88,7 +95,7 @@ def stop_on_signals() -> None:
     """Unwind on SIGTERM and a closed terminal as on Ctrl-C, so that clean-up runs."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As it is under nohup.
+    if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:  # Not under nohup, nor with `hangups`.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 

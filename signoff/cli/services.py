@@ -1,7 +1,9 @@
 """The long-running commands. Celery and FastAPI are imported only by those that need them."""
 
 import os
+import pickle
 import socket
+import sys
 import time
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -10,11 +12,12 @@ from typing import Annotated
 import typer
 
 from signoff import logs
-from signoff.cli import processes
+from signoff.cli import processes, saves
+from signoff.cli.hangups import hangups
 from signoff.cli.loading import for_good
 from signoff.cli.output import err
 from signoff.errors import ConfigError, SignoffError
-from signoff.policies.config import load_policies, loader
+from signoff.policies.config import loader
 from signoff.schemas.base import suggest
 from signoff.schemas.record import QUEUES
 from signoff.settings import load_settings
@@ -37,8 +40,9 @@ def worker(
     hostname: Annotated[
         str | None, typer.Option(help="Its name in Celery's tools, such as celery@%h.")
     ] = None,
+    under_up: Annotated[bool, typer.Option("--under-up", hidden=True)] = False,
 ) -> None:
-    """Run a worker."""
+    """Run a worker. SIGHUP has it read its file again."""
     names = list(dict.fromkeys(name.strip().lower() for name in queues.split(",")))
     for name in names:
         if name not in QUEUES:
@@ -46,12 +50,15 @@ def worker(
     settings = load_settings()
     with for_good():
         logs.configure(settings.log_level)
-        read = partial(loader, settings.config)
-        read()  # A file of the wrong shape is refused before Celery is imported.
+        read = partial(saves.read_once_still if under_up else loader, settings.config)
+        # A file of the wrong shape is refused before Celery is imported.
+        first = pickle.load(sys.stdin.buffer) if under_up else read()
 
         from signoff.workers.app import run_worker
 
-    run_worker(settings, read, names, concurrency, hostname=hostname)
+    run_worker(
+        settings, read, names, concurrency, hostname=hostname, first=first, signalled=hangups().take
+    )
 
 
 def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
@@ -67,9 +74,12 @@ def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
 
 
 def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
-    """Run Redis, workers and the HTTP server on this machine, until Ctrl-C."""
+    """Run Redis, workers and the HTTP server on this machine, until Ctrl-C.
+
+    It reloads the configuration when the file is saved, and on SIGHUP.
+    """
     settings = load_settings()
-    policies = load_policies(settings.config)
+    file = saves.WatchedFile(settings.config)
     with _listen(host, port) as dry_run:
         port = dry_run.getsockname()[1]
     processes.stop_on_signals()
@@ -90,26 +100,32 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
         started = connection.now().timestamp()
         # Model calls get a worker of their own, so that slow ones never hold up the rest.
         commands = {
-            "the worker": "worker --queues propose,approve,notify",
-            "the model worker": "worker --queues llm --concurrency 32",
+            "the worker": "worker --queues propose,approve,notify --under-up",
+            "the model worker": "worker --queues llm --concurrency 32 --under-up",
             "the server": f"serve --host {host} --port {port}",
         }
         ours = [
-            stack.enter_context(processes.signoff(name, *command.split(), SIGNOFF_REDIS_URL=url))
+            processes.signoff(name, *command.split(), SIGNOFF_REDIS_URL=url)
             for name, command in commands.items()
         ]
+        workers = ours[:2]
+        for child in workers:
+            child.feed = file.last_good
+        for child in ours:
+            stack.enter_context(child)
         for child in ours:
             stack.callback(child.terminate)  # All at once, before waiting for any.
         ours[0].wait_until(lambda: connection.call("ZCOUNT", keys.POLICIES, started, "+inf"))
         ours[-1].wait_until(lambda: accepts(host, port))
         err.print(
             f"Signoff is up on http://{host}:{port}, with Redis at {connection.address}.\n"
-            f"Policies: {', '.join(policies)}. "
+            f"Policies: {', '.join(file.names)}. "
             + ("" if settings.slack_bot_token else _NO_SLACK)
-            + f"Ctrl-C stops it. Restart it after editing {settings.config}.",
+            + f"Ctrl-C stops it. Saving {settings.config} reloads it.",
             soft_wrap=True,
         )
-        _supervise(children + ours)
+        with file.followed(connection):
+            _supervise(children + ours, workers)
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -131,13 +147,16 @@ def accepts(host: str, port: int) -> bool:
     return False
 
 
-def _supervise(children: list[processes.Child]) -> None:
+def _supervise(children: list[processes.Child], workers: list[processes.Child]) -> None:
     while True:
         time.sleep(0.25)
         for child in children:
             if (code := child.exit_code) is None:
                 continue
-            if time.monotonic() - child.started < _HEALTHY_AFTER and code >= 0:
+            killed = code < 0 or (code == 0 and child in workers)
+            if time.monotonic() - child.started < _HEALTHY_AFTER and not killed:
+                if child in workers and child.restarted:
+                    continue  # Tried again later: a module of the user's may be half edited.
                 raise SignoffError(f"{child.name} stopped as soon as it started (exit {code})")
-            err.print(f"Starting {child.name} again: it stopped with exit {code}.")
+            saves.say(f"Starting {child.name} again: it stopped with exit {code}.")
             child.restart()

@@ -8,11 +8,12 @@ import typer
 
 from signoff.channels import words
 from signoff.channels.slack.sockets import sockets
+from signoff.cli import differences
 from signoff.cli.connect import open_store
 from signoff.cli.output import AsJson, complain, emit, local, out, table
 from signoff.schemas.decision import Decision, Status
 from signoff.settings import load_settings
-from signoff.store import health, keys
+from signoff.store import health, keys, versions
 from signoff.store.pauses_and_limits import pauses
 from signoff.store.shares import megabytes
 from signoff.store.status import Overview, overview
@@ -36,19 +37,24 @@ def status(
             raise typer.Exit(1)
         return
     paused, servers, trouble = pauses(store), sockets(store, found.now), health.trouble(confirming)
+    policies = versions.survey(store, found.workers)
     if json:
-        lists = {"sockets": servers, "pauses": paused}
+        lists = {"sockets": servers, "pauses": paused, "policies": policies}
         dumped = {name: [one.model_dump() for one in items] for name, items in lists.items()}
-        emit(found.model_dump() | dumped | {"redis_trouble": trouble})
+        differ = [policy.name for policy in policies if policy.differs]
+        emit(found.model_dump() | dumped | {"policies_differ": differ, "redis_trouble": trouble})
         return
     newest = islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
     # One may have been answered between reading the index and reading its record.
     _print(found, [decision for decision in newest if decision.status is Status.WAITING])
+    if in_force := differences.in_force(policies):
+        out.print(words.prose(f"In force: {in_force}"))
     for state in servers:
         out.print(words.prose(f"{state.summary}."), style="" if state.connected else "yellow")
     notes = [
         f"No worker serves the queue {q}." for q, state in found.queues.items() if not state.slots
     ]
+    notes += [*differences.differences(policies), *differences.obstacles(found.workers)]
     expected = servers or load_settings().slack_app_token
     if expected and not any(state.connected for state in servers):
         notes.append("No server holds a Socket Mode connection, so no click in Slack can arrive.")
@@ -69,7 +75,7 @@ def _print(found: Overview, waiting: list[Decision]) -> None:
     for w in found.workers:
         policies = words.prose(", ".join(w.policies))
         serves = ", ".join(w.queues) or "none: it is stopping"
-        workers.add_row(f"{w.host}:{w.pid}", w.version, serves, str(w.concurrency), policies)
+        workers.add_row(w.name, w.version, serves, str(w.concurrency), policies)
     queues = table("Queue", "Messages", "Oldest", "Slots")
     for name, queue in found.queues.items():
         oldest = f"{queue.oldest_seconds:.0f}s" if queue.depth else ""

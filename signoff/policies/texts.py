@@ -1,52 +1,75 @@
 """A policy as text: a whole configuration that holds it alone, and loads to the same policy."""
 
 import io
+import re
 from decimal import Decimal
 from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
-from signoff.policies.addresses import variables_in
 from signoff.policies.masking import MASKED, Mask
 from signoff.policies.policy import Policy, name_of
 from signoff.schemas.config import ConfigSpec, PolicySpec
 from signoff.schemas.request import Request
 
+_SUGGESTS_SECRET = re.compile(r"(?i)auth|key|token|secret|pass|sig|cookie|session|credential|jwt")
+_OPAQUE = re.compile(r"(?a)(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[A-Za-z])[\w+=-]{20,}")
+_FILLED = re.compile(r"(\$?\{(?:[^{}]|\{[^{}]*\})*\})")
+_SCHEME = re.compile(r"(?i)\W*+(?:(?:bearer|basic|token|bot|api-?key) +|[\w-]+=)?")
+_HOST = re.compile(r"(?i)https?://[^/?]*")
+
 
 def text_of(policy: Policy) -> str:
     """A secret that was written into a lookup, and not left to the environment, is masked."""
-    keys = _written(policy.model_dump(exclude_defaults=True))
+    keys = policy.model_dump(exclude_defaults=True)
     name = keys.pop("name", policy.name)
     shared = {key: keys.pop(key) for key in ("roles", "people") if key in keys}
-    mask = Mask((), Request(policy=name, options=()))
+    mask = Mask(policy.mask, Request(policy=name, options=()))
     for lookup in keys.get("lookups", {}).values():
         if "get" in lookup:
             lookup["get"] = _masked_url(lookup["get"], mask)
         for header, value in lookup.get("headers", {}).items():
-            if not variables_in(value) and mask.data({header: value}) != {header: value}:
-                lookup["headers"][header] = MASKED
+            lookup["headers"][header] = _masked(header, _FILLED.split(value), mask)
     yaml, text = YAML(), io.StringIO()
     yaml.width = 10**6
     yaml.indent(mapping=2, sequence=4, offset=2)
-    yaml.dump({**shared, "policies": {name: keys}}, text)
+    yaml.dump(_written(shared | {"policies": {name: keys}}), text)
     return text.getvalue()
 
 
+def _masked(name: str, pieces: list[str], mask: Mask) -> str:
+    """Every other piece is a `{…}` or a `${…}`, which holds no secret itself."""
+    secret = mask.hides(name) or _SUGGESTS_SECRET.search(name)
+
+    def literal(text: str) -> str:
+        if not secret:
+            return _OPAQUE.sub(MASKED, mask.text(text))
+        return text if not text or (len(pieces) > 1 and _SCHEME.fullmatch(text)) else MASKED
+
+    return "".join(piece if n % 2 else literal(piece) for n, piece in enumerate(pieces))
+
+
 def _masked_url(url: str, mask: Mask) -> str:
-    start, mark, query = url.partition("?")
-    pairs = [pair.partition("=") for pair in query.split("&")]
-    shown = (
-        name + sign + (MASKED if value and "{" not in value and mask.hides(name) else value)
-        for name, sign, value in pairs
-    )
-    return start + mark + "&".join(shown)
+    host = found[0] if (found := _HOST.match(url)) else ""
+    rest = url[len(host) :]
+    outline = _FILLED.sub(lambda hole: "_" * len(hole[0]), rest)  # CEL has its own ? and &.
+    query = outline.find("?") if "?" in outline else len(rest)
+    shown = host + _masked("", _FILLED.split(rest[:query]), mask)
+    for pair in re.compile(r"([?&][^&=]*=?)[^&]*").finditer(outline, query):
+        name, value = rest[pair.start() : pair.end(1)], rest[pair.end(1) : pair.end()]
+        shown += _OPAQUE.sub(MASKED, name) if not value else name
+        shown += _masked(name.strip("?&="), _FILLED.split(value), mask)
+    return shown
 
 
 def _written(value: object) -> Any:
     if isinstance(value, dict):
-        return {key: _written(item) for key, item in value.items()}
+        return {_written(key): _written(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_written, value))
+    if isinstance(value, str) and not value.isprintable():
+        return DoubleQuotedScalarString(value)  # Only there can a character be an escape.
     if isinstance(value, Decimal):
         number = int(value) if value == value.to_integral() else float(value)
         return number if str(number) == str(value) else str(value)

@@ -37,6 +37,20 @@ class Worker(Model):
     problem: str = ""
     """Why it refused its file at the last reload, if it did."""
 
+    @property
+    def name(self) -> str:
+        return f"{self.host}:{self.pid}"
+
+
+def live_workers(redis: Connection) -> list[Worker]:
+    time, reported = redis.batch(("TIME",), ("ZRANGE", keys.WORKERS, 0, -1, "WITHSCORES"))
+    workers = (
+        Worker.model_validate(decode(raw))
+        for raw, seen in zip(reported[::2], reported[1::2], strict=True)
+        if clock(time).timestamp() - float(seen) < SILENT_FOR
+    )
+    return sorted(workers, key=lambda worker: (worker.host, worker.pid))
+
 
 class Queue(Model):
     depth: int
@@ -86,9 +100,8 @@ class Overview(Model):
 
 def overview(redis: Connection) -> Overview:
     statuses = [status.value for status in Status if not status.final]
-    time, reported, rate_limits, unknown, due = redis.batch(
+    time, rate_limits, unknown, due = redis.batch(
         ("TIME",),
-        ("ZRANGE", keys.WORKERS, 0, -1, "WITHSCORES"),
         ("HKEYS", keys.LINES),
         ("ZCARD", keys.UNKNOWN),
         _earliest(keys.DUE),
@@ -98,11 +111,7 @@ def overview(redis: Connection) -> Overview:
     def age(earliest: list[bytes]) -> float:
         return round(max(0, now.timestamp() - float(earliest[1])), 3) if earliest else 0
 
-    workers = [
-        Worker.model_validate(decode(raw))
-        for raw, seen in zip(reported[::2], reported[1::2], strict=True)
-        if now.timestamp() - float(seen) < SILENT_FOR
-    ]
+    workers = live_workers(redis)
     lines = [name.decode() for name in rate_limits]
     replies = iter(
         redis.batch(
@@ -113,7 +122,7 @@ def overview(redis: Connection) -> Overview:
     )
     return Overview(
         now=now,
-        workers=tuple(sorted(workers, key=lambda worker: (worker.host, worker.pid))),
+        workers=tuple(workers),
         queues={
             queue: Queue(
                 depth=next(replies),

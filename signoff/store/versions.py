@@ -5,11 +5,52 @@ It stays in force when all have stopped, so that an outage alone asks for no rec
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
+from signoff.schemas.base import Model
 from signoff.store import keys, rechecks
 from signoff.store.connection import Command, Connection, Guard
-from signoff.store.status import SILENT_FOR
+from signoff.store.status import SILENT_FOR, Worker, live_workers
+
+
+class Versions(Model):
+    """Of one policy, among the workers."""
+
+    name: str
+    in_force: str | None
+    workers: dict[str, list[str]]
+    """By the fingerprint that they have."""
+    missing: list[str]
+    """The workers that have no policy of this name."""
+
+    @property
+    def differs(self) -> bool:
+        return len(self.workers) > 1 or bool(self.missing)
+
+
+def survey(redis: Connection, workers: Iterable[Worker]) -> list[Versions]:
+    """Workers that are stopping do not count, and those of the first release name no version."""
+    serving, current, found = [w for w in workers if w.queues], in_force(redis), []
+    for name in sorted({name for worker in serving for name in worker.policies}):
+        having: dict[str, list[str]] = {}
+        for worker in serving:
+            if name in worker.fingerprints:
+                having.setdefault(worker.fingerprints[name], []).append(worker.name)
+        missing = [worker.name for worker in serving if name not in worker.policies]
+        found.append(
+            Versions(name=name, in_force=current.get(name), workers=having, missing=missing)
+        )
+    return found
+
+
+def withdraw(redis: Connection, names: set[str]) -> set[str]:
+    """Stop accepting requests for these policies, but for those returned, which a worker has."""
+    if not names:
+        return names
+    held = names & {name for worker in live_workers(redis) for name in worker.policies}
+    if names - held:
+        redis.call("ZREM", keys.POLICIES, *(names - held))
+    return held
 
 
 def keep_texts(redis: Connection, texts: Mapping[str, str]) -> None:

@@ -4,9 +4,9 @@ import ctypes
 import gc
 import os
 import platform
-import signal
 import socket
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from threading import Event
 from typing import Any
@@ -14,11 +14,13 @@ from typing import Any
 from signoff.channels.outlet import Outlet
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.outlet import SlackOutlet
+from signoff.errors import Unavailable
 from signoff.logs import log
 from signoff.schemas.record import FIRST_OUTLET
 from signoff.settings import Settings
+from signoff.store import health
 from signoff.store.status import Worker
-from signoff.workers.assembly import Assembly
+from signoff.workers.assembly import Assembly, Load
 from signoff.workers.celery_worker import CeleryWorker
 from signoff.workers.configuration import Configuration, Read
 from signoff.workers.outlets import Caller
@@ -45,25 +47,32 @@ def run_worker(
     concurrency: int,
     outlets: Sequence[Outlet[Any]] = (),
     hostname: str | None = None,
+    *,
+    first: Load | None = None,
+    signalled: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Work until SIGTERM or Ctrl-C, then finish what is in hand. SIGHUP reloads the policies.
+    """Work until SIGTERM or Ctrl-C, then finish what is in hand.
 
+    It starts from `first`, or else from `read`, which it calls again when asked or `signalled`.
     Every worker needs the same `outlets`, which come after Slack. Those on its queue call them.
     """
     _share_heaps()
     gc.disable()  # Until all is loaded: Anthropic's SDK alone defines thousands of classes.
-    parts = Assembly(settings, read(), [outlet.name for outlet in outlets], 2 * concurrency)
-    store, leases, policies = parts.store, parts.leases, parts.stages.policies
+    parts = Assembly(settings, first or read(), [one.name for one in outlets], 2 * concurrency)
+    store, leases = parts.store, parts.leases
     me = Worker(
         host=socket.gethostname(),
         pid=os.getpid(),
         version=version("signoff"),
         queues=tuple(queues),
         concurrency=concurrency,
-        policies=tuple(policies),
+        policies=(),
     )
-    configuration = Configuration(parts, read, me)
-    signal.signal(signal.SIGHUP, lambda *_: setattr(configuration, "signalled", True))
+    configuration = Configuration(parts, read, me, signalled)
+    health.reach(store)
+    with suppress(Unavailable):  # What it read before a reload must not come into force after it.
+        configuration.reload_if_asked()
+    policies = parts.stages.policies
     sweeper = Sweeper(leases, configuration, settings.retention, settings.max_stored)
     sweeper.start()
     chooses = any(policy.chooser == "llm" for policy in policies.values())

@@ -2,12 +2,13 @@
 
 import importlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import datetime
 
 from signoff.errors import SignoffError
 from signoff.logs import log
 from signoff.policies.lookups import unset_variables
+from signoff.policies.policy import Policy
 from signoff.policies.texts import text_of
 from signoff.store import keys, versions
 from signoff.store.status import Worker
@@ -16,22 +17,30 @@ from signoff.workers.assembly import Assembly, Load
 Read = Callable[[], Load]
 """Reads the file as it is now."""
 
+_LONGEST_PROBLEM = 1000
+
 
 class Configuration:
-    def __init__(self, parts: Assembly, read: Read, me: Worker) -> None:
+    def __init__(
+        self, parts: Assembly, read: Read, me: Worker, signalled: Callable[[], bool]
+    ) -> None:
         self._parts = parts
         self._read = read
+        self._signalled = signalled
         self._judges = "approve" in me.queues
         self._lock = threading.Lock()
-        self.signalled = False
-        """Set by a signal's handler, which may take no lock."""
-        self._adopted(me)
+        self._newest = False
+        self._removed: set[str] = set()
+        self.me = me
+        self._adopted(_texts(parts.stages.policies))
 
-    def _adopted(self, me: Worker) -> None:
-        policies = self._parts.stages.policies
-        self._texts = {policy.fingerprint: text_of(policy) for policy in policies.values()}
-        self._newest = True
+    def _adopted(self, texts: dict[str, str]) -> None:
+        policies, me = self._parts.stages.policies, self.me
         fingerprints = {name: policy.fingerprint for name, policy in policies.items()}
+        self._texts = texts
+        # Or a worker whose copy of the file is stale could win, by being the last to read it.
+        self._newest |= fingerprints != me.fingerprints
+        self._removed = self._removed.union(me.policies).difference(policies)
         self.me = me.model_copy(update={"policies": tuple(policies), "fingerprints": fingerprints})
         for name, policy in policies.items() if self._judges else ():
             if unset := unset_variables(policy):
@@ -46,28 +55,34 @@ class Configuration:
             if self._judges:
                 versions.vouch(store, self.me.fingerprints, now.timestamp(), newest=self._newest)
             self._newest = False
+            self._removed = versions.withdraw(store, self._removed)
             return self.me
 
     def reload_if_asked(self) -> bool:
         """Returns whether it was. A file that is refused leaves the old policies in force."""
         asked = (self._parts.store.call("GET", keys.RELOAD) or b"").decode()
-        if asked in ("", self.me.reloaded) and not self.signalled:
+        if not self._signalled() and asked in ("", self.me.reloaded):
             return False
-        self.signalled, problem = False, ""
+        problem = ""
         try:
             importlib.invalidate_caches()  # The file may name a module that is new.
             load = self._read()
             policies = load()
+            texts = _texts(policies)
         except SignoffError as error:
-            problem = str(error)
+            problem = str(error)[:_LONGEST_PROBLEM]
         except (Exception, SystemExit) as error:  # From a module that the file names.
-            problem = f"loading it raised {type(error).__name__}"
+            problem = f"loading it raised {type(error).__name__}; try `signoff policy check`"
         with self._lock:
             self.me = self.me.model_copy(update={"reloaded": asked, "problem": problem})
             if problem:
                 log.error("reload refused, so the old policies stay", error=problem)
             else:
                 self._parts.adopt(load, policies)
-                self._adopted(self.me)
+                self._adopted(texts)
                 log.info("reloaded", policies=self.me.fingerprints)
         return True
+
+
+def _texts(policies: Mapping[str, Policy]) -> dict[str, str]:
+    return {policy.fingerprint: text_of(policy) for policy in policies.values()}

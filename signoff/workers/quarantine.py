@@ -138,6 +138,7 @@ class Quarantine:
 
 def _serve(pipe: Connection, stacks: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # It ends with its worker, not before.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # A service manager may signal them all.
     start, frozen_after = pipe.recv()
     run, sending = start(), threading.Lock()
     exit_if_frozen(frozen_after, stacks)

@@ -1,11 +1,13 @@
 """`signoff init` and `signoff up`, as on a new user's machine."""
 
 import os
+import pty
 import shutil
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+import time
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -13,6 +15,8 @@ import pytest
 import redis
 
 from signoff import Client
+from signoff.store.connection import Connection
+from signoff.store.status import live_workers
 from tests.support.stack import SIGNOFF, Process, RedisServer, clean_environment, run_cli
 from tests.support.waiting import free_port, until
 
@@ -109,6 +113,60 @@ def test_its_own_redis_is_private_durable_unshared_and_started_again(folder):
         os.kill(pid, signal.SIGKILL)
         until(lambda: (data / "redis.log").read_text().lower().count("ready to accept") == 2)
         assert_stops_cleanly(up, signal.SIGTERM)
+
+
+def test_it_follows_the_file_and_outlives_a_bad_one(folder):
+    file, request = folder / "signoff.yaml", {"policy": "open", "action": {"name": "a"}}
+    half = "policies:\n  open:\n    chooser: first\n    default_tier: 2\n"
+    rest = "    rules: [{name: shut, when: 'true', deny: Shut.}]\n"
+    with running(folder) as up:
+        url = (folder / ".signoff" / "redis.url").read_text()
+        with Client(url) as client, closing(Connection(url)) as connection:
+            with file.open("w", buffering=1) as slowly:
+                slowly.write(half)
+                up.popen.send_signal(signal.SIGHUP)
+                time.sleep(0.6)  # The editor's pause, in which the file is valid.
+                slowly.write(rest)
+            up.logged("Changed open")
+            assert client.decide(request, 30).status == "denied"
+            assert connection.call("HLEN", "signoff:texts") == 2
+
+            (folder / "new").write_text(half + "    rulse: []\n")
+            (folder / "new").rename(file)
+            up.logged("the old policies stay in force: signoff.yaml, line 5")
+            [judge] = [w for w in live_workers(connection) if "approve" in w.queues]
+            assert judge.pid in children(up)
+            os.kill(judge.pid, signal.SIGKILL)
+            assert client.decide(request, 30).status == "denied"
+        assert_stops_cleanly(up, signal.SIGTERM)
+
+
+def test_sighup_reloads_it_and_a_closed_terminal_stops_it(folder):
+    ours, theirs = pty.openpty()
+    screen = bytearray()
+
+    def shown(text):
+        with suppress(BlockingIOError):
+            screen.extend(os.read(ours, 65536))
+        return text in screen
+
+    os.set_blocking(ours, False)
+    # Opened by a session's leader, the terminal becomes that session's own.
+    command = ["sh", "-c", 'exec "$@" <>"$0" >&0 2>&0', os.ttyname(theirs), *SIGNOFF, "up"]
+    options = {"cwd": folder, "env": clean_environment(), "start_new_session": True}
+    with subprocess.Popen([*command, "--port", "0"], **options) as up:
+        try:
+            until(lambda: shown(b"Ctrl-C stops it"), 60, screen.decode)
+            up.send_signal(signal.SIGHUP)
+            until(lambda: shown(b"No policy changed"), 60, screen.decode)
+            started = {pid for pid, parent in processes().items() if parent == up.pid}
+            os.close(theirs)
+            os.close(ours)
+            assert up.wait(60) == 0
+        finally:
+            up.terminate()
+    assert started
+    assert not started & processes().keys()
 
 
 def test_a_redis_named_in_the_environment_is_used_and_left_running(folder):
