@@ -89,6 +89,11 @@ def _verdict(one: Suggestion) -> str:
                 f"The highest tier wins, so {askers} would each have to change. Make them stop "
                 "overlapping, and the report can write the change."
             )
+        case "own_role":
+            return (
+                f"The rule to change is {askers}, but it names a role, which a sampled rule "
+                "cannot. That role would no longer be asked, so no change is suggested."
+            )
         case "no_text":
             return (
                 f"The rule to change is {askers or label(one.subject.shadow or '')}, but its text "

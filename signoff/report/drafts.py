@@ -39,14 +39,15 @@ def draft(subject: Subject, spec: PolicySpec | None, beside: Sequence[Subject]) 
 def _instead_of(
     asker: Rule, subjects: Sequence[Subject], spec: PolicySpec | None
 ) -> Iterator[dict[str, Any]]:
+    card = {key: value for key, value in _keys(asker).items() if key in ("description", "channel")}
     names = compile_expression(asker.when).names
     if names is not None and names <= {one.action for one in subjects}:
-        yield _sampled(asker.name, asker.when)
+        yield _sampled(asker.name, asker.when) | card
         return
     old, conditions = _enclosed(asker.when), [_enclosed(_condition(s, spec)) for s in subjects]
     yield _keys(asker) | {"when": " && !".join([old, *conditions])}
     for subject, condition in zip(subjects, conditions, strict=True):
-        yield _sampled(_free_name(subject, spec), f"{old} && {condition}")
+        yield _sampled(_free_name(subject, spec), f"{old} && {condition}") | card
 
 
 def _sampled(name: str, when: str) -> dict[str, Any]:

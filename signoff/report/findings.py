@@ -53,7 +53,7 @@ def _denied_samples(report: Report) -> Iterator[Finding]:
                 message = (
                     f"People denied or edited {trial.objections:,} of the {answered:,} samples "
                     "that they answered, and the rule approves others like them unseen. "
-                    "Withdraw it: remove it, or raise it to tier 3."
+                    "Withdraw it: remove it, or give it tier 3 and no sample."
                 )
                 yield Finding("sample_denied", name, rule, trial.objections, answered, message)
 

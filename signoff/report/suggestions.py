@@ -17,9 +17,9 @@ from signoff.schemas.config import PolicySpec
 TARGET = 0.05
 
 Verdict = Literal[
-    "offered", "several_rules", "no_text", "filtered", "too_few", "objections", "never"
+    "offered", "several_rules", "own_role", "no_text", "filtered", "too_few", "objections", "never"
 ]
-_PROVED = ("offered", "several_rules", "no_text", "filtered")
+_PROVED = ("offered", "several_rules", "own_role", "no_text", "filtered")
 
 
 class Suggestion(NamedTuple):
@@ -111,4 +111,7 @@ def _stands(subject: Subject, now: PolicySpec | None) -> bool:
 def _way(subject: Subject, now: PolicySpec | None) -> Verdict:
     if len(subject.asked_by) > 1:
         return "several_rules"
+    asker = rule_in(now, next(iter(subject.asked_by), None))
+    if now and asker and asker.role and (asker.role != now.approval.role or now.escalation):
+        return "own_role"  # It would drop out of the samples, and of what other rules ask about.
     return "no_text" if now is None and (subject.asked_by or subject.shadow) else "offered"

@@ -241,6 +241,16 @@ def test_offers_that_change_one_rule_are_one_change_and_two_rules_get_none(shop)
     assert found == [True, True, False, False]
 
 
+def test_a_change_keeps_the_rules_channel_and_never_drops_its_role(shop):
+    shop.load("- {name: asks, when: 'true', tier: 3, channel: C0TAGS}")
+    shop.add(21)
+    assert rows("suggestion", "--target", "30%")[0]["paste"].count("channel: C0TAGS") == 2
+    shop.load("- {name: asks, when: 'true', role: ops}", keys="default_tier: 1")
+    shop.add(21)
+    [found] = rows("suggestion", "--target", "30%")
+    assert (found["verdict"], found["paste"]) == ("own_role", None)
+
+
 def test_answers_under_other_rules_are_no_evidence(shop):
     big = "- {name: big, when: 'action.arguments.id > 5000', tier: 4}"
     shop.load(big)
