@@ -156,7 +156,7 @@ def replay(
     policies = load_policies(path)
     examples: dict[str, list[Difference]] = defaultdict(list)
     with closing(open_store()) as store:
-        run = Replay(policies, Filter(since, until, policy, agent, status), store.events)
+        run = Replay(policies, Filter(since, until, policy, agent, status), store)
         for found in run.run(walk(store, run.span, "Replaying")):
             if not isinstance(found, Difference):
                 complain(str(found))

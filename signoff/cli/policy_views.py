@@ -187,6 +187,13 @@ def show_replay(path: Path, tally: Tally, examples: Mapping[str, Sequence[Differ
         out.print(f"Left out: {left_out} in which no action reached the rules.", style="dim")
     if tally.unreadable:
         out.print(f"Could not read {many(tally.unreadable, 'decision')}.", style="red")
+    for count, what in (
+        (tally.never_fetched, "would ask here for want of a lookup that was never fetched"),
+        (tally.masked, "would ask here for want of a value that is kept masked"),
+        (tally.undrawn, "might be sampled, but no worker has made the key that draws them yet"),
+    ):
+        if count:
+            out.print(f"Not known: {many(count, 'decision')} {what}.", style="yellow")
     for kind, title in KINDS.items():
         if count := tally.kinds[kind]:
             alarming = "bold yellow" if kind in _ALARMING else "bold"

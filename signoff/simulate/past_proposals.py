@@ -1,6 +1,6 @@
 """Recovers from a stored decision what was proposed, when, and what governance made of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -13,7 +13,9 @@ from signoff.schemas.actions import Action
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.evaluation import Cause
+from signoff.schemas.record import Record
 from signoff.simulate.dry_run import Outcome
+from signoff.simulate.judgments import Judgment, judgments
 from signoff.store.decisions import Unreadable
 
 _STANDING: dict[str, str] = {
@@ -34,71 +36,89 @@ class Verdict(Model):
         found = decision.evaluation
         if found is None:
             return cls(outcome="deny" if decision.repeats else "fail")
+        if found.denied:  # By a recheck, it still lists whom it had asked.
+            return cls(outcome="deny")
         if found.requirements:
             roles = {need.role.name: need.quorum for need in found.requirements.needs}
             return cls(outcome="ask", tier=found.tier, roles=roles)
-        return cls(outcome="deny") if found.denied else cls(outcome="approve", tier=found.tier)
+        return cls(outcome="approve", tier=found.tier)
 
 
 @dataclass(frozen=True)
 class PastProposal:
-    """One proposal. `decision` is wound back to just before its approve step, which ran `at`."""
+    """One proposal. `decision` is wound back to just before its approve step."""
 
     decision: Decision
     round: int
-    at: datetime
+    judgments: tuple[Judgment, ...]
+    """That step, and then any rechecks."""
     verdict: Verdict
-    causes: tuple[str, ...] = ()
+    """As it stood after the last of them."""
     standing: str | None = None
     """A reason to ask that no configuration can take away, such as a pause."""
     denial: Denial | None = None
 
+    @property
+    def at(self) -> datetime:
+        return self.judgments[0].at
+
+
+def record_tells_all(record: Record) -> bool:
+    """Whether it was not edited, and no recheck can have changed what governance said."""
+    decision = record.decision
+    if decision.changes:
+        return False
+    if decision.approved and decision.requirements is None:
+        return True
+    # Submitted, proposed and judged: with no event to spare, none is a recheck's.
+    known = 3 + sum(map(bool, (decision.decided_by, decision.claim, decision.outcome)))
+    return record.chain.length <= known
+
 
 def first_proposal(
-    decision: Decision, policy: Policy | None, events: Callable[[str], Iterable[Event]]
+    decision: Decision, policy: Policy | None, events: Sequence[Event]
 ) -> PastProposal | None:
-    """None if no action ever reached the rules. `events` is called only for an edited decision."""
+    """None if no action ever reached the rules. Only the trail has lookups, edits and rechecks."""
     if decision.changes:
-        return _before_edits(decision, policy, events(decision.id))
+        return _before_edits(decision, policy, events)
     if not (decision.action and (decision.evaluation is not None or decision.repeats)):
         return None
-    return _latest(decision, decision.action)
+    return _latest(decision, decision.action, events)
 
 
-def denied_edit(decision: Decision) -> PastProposal | None:
+def denied_edit(decision: Decision, events: Sequence[Event]) -> PastProposal | None:
     """The edited action that a person denied, to be tried as if an agent had proposed it."""
     action, found = decision.action, decision.evaluation
     if not (action and found is not None and decision.changes and people_denied(decision)):
         return None
     # Proposed afresh, it would have been approved under the old configuration too.
-    return None if found.causes == (Cause.EARLIER,) else _latest(decision, action)
+    return None if found.causes == (Cause.EARLIER,) else _latest(decision, action, events)
 
 
 def people_denied(decision: Decision) -> bool:
     return decision.status is Status.DENIED and bool(decision.decided_by or decision.repeats)
 
 
-def _latest(decision: Decision, action: Action) -> PastProposal:
+def _latest(decision: Decision, action: Action, events: Sequence[Event]) -> PastProposal:
     at = decision.ended_at or decision.created_at
     if decision.requirements and decision.expires_at:
         at = decision.expires_at - decision.requirements.timeout
     causes = decision.evaluation.causes if decision.evaluation is not None else ()
+    on_record = Judgment(at, decision.fingerprint, causes=causes, lookups=decision.lookups)
+    judged = judgments(decision, events, decision.round) or (on_record,)
     denial = Denial(decision=decision.repeats, reason=decision.reason) if decision.repeats else None
-    rewound, standing = _rewound(decision, action=action), _first(_STANDING, causes)
-    return PastProposal(rewound, decision.round, at, Verdict.of(decision), causes, standing, denial)
+    rewound = _rewound(decision, action=action)
+    standing = _first(_STANDING, judged[0].causes or causes)
+    return PastProposal(rewound, decision.round, judged, Verdict.of(decision), standing, denial)
 
 
 def _before_edits(
-    decision: Decision, policy: Policy | None, events: Iterable[Event]
+    decision: Decision, policy: Policy | None, events: Sequence[Event]
 ) -> PastProposal:
     """The record keeps only the last round's evaluation, so the audit trail fills in."""
-    asked = next((event for event in events if event.kind == "asked"), None)
-    if asked is None:
+    if not (judged := judgments(decision, events, 1)):
         raise Unreadable(f"the audit trail of decision {decision.id} lacks its first round")
-    codes = asked.details.get("causes", [])
-    if not isinstance(codes, list | tuple):
-        raise Unreadable(f"the audit trail of decision {decision.id} is damaged")
-    causes = tuple(map(str, codes))
+    tier = judged[-1].tier
     lasting, request = dict(_STANDING), decision.request
     reasoning, rationale = decision.reasoning, decision.rationale
     if request.action:
@@ -113,15 +133,17 @@ def _before_edits(
             lasting[Cause.CHECK.of("quality")] = "the quality check failed"
     last = Verdict.of(decision)
     # A later round of the same tier asks all of the first round's roles, and may add some.
-    roles = last.roles if last.tier == asked.tier else {}
-    verdict = Verdict(outcome="ask", tier=asked.tier, roles=roles)
+    roles = last.roles if last.tier == tier else {}
+    verdict = Verdict(outcome="ask", tier=tier, roles=roles)
     first = decision.changes[0].before
     rewound = _rewound(decision, action=first, reasoning=reasoning, rationale=rationale)
-    return PastProposal(rewound, 1, asked.at, verdict, causes, _first(lasting, causes))
+    return PastProposal(rewound, 1, judged, verdict, _first(lasting, judged[0].causes))
 
 
 def _rewound(decision: Decision, **proposal: object) -> Decision:
-    return second_opinion(decision, round=1, evaluation=None, repeats=None, **proposal)
+    """It keeps its id, by which its run tells it from the others."""
+    again = second_opinion(decision, round=1, evaluation=None, repeats=None, votes=(), **proposal)
+    return again.model_copy(update={"id": decision.id})
 
 
 def _first(reasons: dict[str, str], causes: tuple[str, ...]) -> str | None:

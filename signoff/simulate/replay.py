@@ -2,32 +2,38 @@
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field
 
 from signoff.machine import steps
+from signoff.machine.recheck import recheck
 from signoff.policies.governance import blocked_options
+from signoff.policies.known import Path
 from signoff.policies.limits import EXACT, SharedState, charges, takes_room
 from signoff.policies.masking import Mask
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action
 from signoff.schemas.base import Model
 from signoff.schemas.config import Limit
-from signoff.schemas.decision import Decision, Event, Status
+from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Cause
+from signoff.schemas.record import Record
+from signoff.simulate.hindsight import KEPT_MASKED, Hindsight, knows_more
+from signoff.simulate.judgments import Judgment
 from signoff.simulate.past_proposals import (
     PastProposal,
     Verdict,
     denied_edit,
     first_proposal,
     people_denied,
+    record_tells_all,
 )
-from signoff.store.decisions import Unreadable
+from signoff.store.decisions import Store, Unreadable
 from signoff.store.history import Filter, Stored
 
 KINDS = {
@@ -63,6 +69,19 @@ class Difference(Model):
     """Why the new configuration does what it does."""
     grounds: str = Field(exclude=True)
     """The same without the tier, to be shown beside `after`."""
+    unknown: tuple[str, ...]
+    """What history could not tell the new configuration, which therefore asks."""
+
+
+class _Past(NamedTuple):
+    first: PastProposal
+    denied_edit: PastProposal | None
+
+
+class _Tried(NamedTuple):
+    decision: Decision
+    gaps: Mapping[Path, str]
+    """Those in history that made it ask."""
 
 
 @dataclass
@@ -71,6 +90,12 @@ class Tally:
     changed: int = 0
     without_proposal: int = 0
     unreadable: int = 0
+    never_fetched: int = 0
+    """How many ask for want of a lookup that history does not hold."""
+    masked: int = 0
+    """How many ask for want of a value that it holds only masked."""
+    undrawn: int = 0
+    """How many approvals might have been sampled, had there been a key to draw with."""
     kinds: Counter[str] = field(default_factory=Counter)
     gone: Counter[str] = field(default_factory=Counter)
     asked: Counter[str] = field(default_factory=Counter)
@@ -96,6 +121,9 @@ class Tally:
             "changed": self.changed,
             "without_proposal": self.without_proposal,
             "unreadable": self.unreadable,
+            "never_fetched": self.never_fetched,
+            "masked": self.masked,
+            "undrawn": self.undrawn,
             "changes": {kind: self.kinds[kind] for kind in KINDS},
             "policies_gone": dict(self.gone),
             "asked": sides(self.asked),
@@ -108,23 +136,20 @@ class _Ledger:
 
     def __init__(self, limit: Limit) -> None:
         self.limit = limit
-        self._entries: deque[tuple[datetime, str, Decimal]] = deque()
-        self._totals: dict[str, Decimal] = {}
+        self._entries: deque[tuple[datetime, str | None, Decimal]] = deque()
+        self._totals: dict[str | None, Decimal] = {}
 
-    def used(self, agent: str, now: datetime) -> Decimal:
+    def used(self, owner: str | None, now: datetime) -> Decimal:
         while self._entries and self._entries[0][0] <= now - self.limit.window:
             _, lapsed, amount = self._entries.popleft()
             self._add(lapsed, amount.copy_negate())
-        return self._totals.get(self._owner(agent), Decimal(0))
+        return self._totals.get(owner, Decimal(0))
 
-    def charge(self, agent: str, amount: Decimal, now: datetime) -> None:
-        self._entries.append((now, self._owner(agent), amount))
-        self._add(self._owner(agent), amount)
+    def charge(self, owner: str | None, amount: Decimal, now: datetime) -> None:
+        self._entries.append((now, owner, amount))
+        self._add(owner, amount)
 
-    def _owner(self, agent: str) -> str:
-        return agent if self.limit.per == "agent" else ""
-
-    def _add(self, owner: str, amount: Decimal) -> None:
+    def _add(self, owner: str | None, amount: Decimal) -> None:
         if total := EXACT.add(self._totals.pop(owner, Decimal(0)), amount):
             self._totals[owner] = total
 
@@ -132,13 +157,9 @@ class _Ledger:
 class Replay:
     """Give `run` the decisions that `span` admits. `tally` is complete once it is exhausted."""
 
-    def __init__(
-        self,
-        policies: Mapping[str, Policy],
-        wanted: Filter,
-        events: Callable[[str], Iterable[Event]],
-    ) -> None:
-        self._policies, self._wanted, self._events = policies, wanted, events
+    def __init__(self, policies: Mapping[str, Policy], wanted: Filter, store: Store) -> None:
+        self._policies, self._wanted, self._store = policies, wanted, store
+        self._hindsight = Hindsight(store, policies)
         self._ledgers = {
             (name, limit.name): _Ledger(limit)
             for name, policy in policies.items()
@@ -160,7 +181,7 @@ class Replay:
     def run(self, history: Iterable[Stored]) -> Iterator[Difference | Unreadable]:
         # History is in the order of submission, but limits fill in the order of review: a pick of
         # the model's comes late. So each waits here until nothing unread can precede it.
-        held_back: list[tuple[datetime, str, PastProposal, Decision]] = []
+        held_back: list[tuple[datetime, str, _Past, Decision]] = []
         for stored in history:
             try:
                 if isinstance(stored.record, Unreadable):
@@ -169,13 +190,13 @@ class Replay:
                 policy = self._policies.get(decision.policy)
                 if not (self._reported(decision) or (policy and policy.limits)):
                     continue
-                past = first_proposal(decision, policy, self._trail)
+                past = self._past(stored.record, policy)
             except Unreadable as error:
                 self.tally.unreadable += 1
                 yield error
                 continue
             if past and policy and policy.limits:
-                heapq.heappush(held_back, (past.at, decision.id, past, decision))
+                heapq.heappush(held_back, (past.first.at, decision.id, past, decision))
             else:
                 yield from self._compare(past, decision)
             while held_back and (
@@ -185,11 +206,12 @@ class Replay:
         while held_back:
             yield from self._compare(*heapq.heappop(held_back)[2:])
 
-    def _trail(self, decision_id: str) -> Iterable[Event]:
-        try:
-            return self._events(decision_id)
-        except ValueError:
-            raise Unreadable(f"the audit trail of decision {decision_id} is damaged") from None
+    def _past(self, record: Record, policy: Policy | None) -> _Past | None:
+        decision = record.decision
+        enough = record_tells_all(record) and not (policy and knows_more(policy))
+        events = [] if enough else self._store.events(decision.id)
+        first = first_proposal(decision, policy, events)
+        return _Past(first, denied_edit(decision, events)) if first else None
 
     def _reported(self, decision: Decision) -> bool:
         wanted = self._wanted
@@ -199,19 +221,22 @@ class Replay:
             and (wanted.since is None or decision.created_at >= wanted.since)
         )
 
-    def _compare(self, past: PastProposal | None, real: Decision) -> list[Difference]:
+    def _compare(self, past: _Past | None, real: Decision) -> list[Difference]:
         policy = self._policies.get(real.policy)
-        tried = self._try(past, policy, past.at, charge=True) if past and policy else None
+        tried = (
+            self._try(past.first, policy, past.first.at, charge=True) if past and policy else None
+        )
         if not self._reported(real):
             return []
         if past is None:
             found = self._without_proposal(real, policy)
         elif policy is None or tried is None:
             after = Verdict(outcome="fail")
-            self.tally.count(past.verdict, after)
+            self.tally.count(past.first.verdict, after)
             self.tally.gone[real.policy] += 1
             why = f"there is no policy {real.policy!r}"
-            found = [_difference("policy_gone", real, past, past.decision, after, why)]
+            untried = _Tried(past.first.decision, {})
+            found = [_difference("policy_gone", real, past.first, untried, after, why)]
         else:
             found = self._with_proposal(past, real, tried, policy)
         self.tally.changed += bool(found)
@@ -219,53 +244,79 @@ class Replay:
         return found
 
     def _with_proposal(
-        self, past: PastProposal, real: Decision, tried: Decision, policy: Policy
+        self, both: _Past, real: Decision, tried: _Tried, policy: Policy
     ) -> list[Difference]:
-        after = Verdict.of(tried)
+        (past, edit), after = both, Verdict.of(tried.decision)
+        self.tally.masked += KEPT_MASKED in tried.gaps.values()
+        self.tally.never_fetched += bool(set(tried.gaps.values()) - {KEPT_MASKED})
+        self.tally.undrawn += _may_be_sampled(policy, tried.decision) and not self._hindsight.key
         if real.changes and _could_be_the_same(past.verdict, after):
             past = replace(past, verdict=after)
         self.tally.count(past.verdict, after)
         kind = _kind(real, past.verdict, after)
         found = [_difference(kind, real, past, tried, after)] if kind else []
-        if kind != "denied_now_approved" and (edit := denied_edit(real)):
+        if kind != "denied_now_approved" and edit:
             tried = self._try(edit, policy, past.at, charge=False)
-            if tried.approved:
-                kind, after = "denied_now_approved", Verdict.of(tried)
+            if tried.decision.approved:
+                kind, after = "denied_now_approved", Verdict.of(tried.decision)
                 found.append(_difference(kind, real, edit, tried, after))
         return found
 
     def _without_proposal(self, real: Decision, policy: Policy | None) -> list[Difference]:
         if policy and real.status is Status.ABSTAINED and real.blocked and not real.space.options:
-            now = real.model_copy(update={"blocked": blocked_options(policy, real.request)})
+            at = real.ended_at or real.created_at
+            now = real.model_copy(update={"blocked": blocked_options(policy, real.request, at)})
             if options := now.space.options:
                 before, after = Verdict(outcome="abstain"), Verdict(outcome="select")
                 self.tally.count(before, after)
-                past = PastProposal(real, 1, real.created_at, before)
+                past = PastProposal(real, 1, (Judgment(at, real.fingerprint),), before)
                 why = f"{options[0].name!r} is no longer blocked"
-                return [_difference("unblocked", real, past, real, after, why)]
+                return [_difference("unblocked", real, past, _Tried(real, {}), after, why)]
         self.tally.without_proposal += 1
         return []
 
-    def _try(
-        self, past: PastProposal, policy: Policy, booked: datetime, *, charge: bool
-    ) -> Decision:
-        """The approve step, with the limits as they stand at `booked`."""
-        decision, agent = past.decision, past.decision.agent
-        charged = charges(policy, decision)
-        ledgers = {c.limit.name: self._ledgers[policy.name, c.limit.name] for c in charged}
-        used = {name: ledger.used(agent, booked) for name, ledger in ledgers.items()}
-        standing = past.standing
-        if charged and not standing and decision.fingerprint == policy.fingerprint:
+    def _try(self, past: PastProposal, policy: Policy, booked: datetime, *, charge: bool) -> _Tried:
+        """The approve step, with the limits as they stand at `booked`, and then the rechecks."""
+        decision, (first, *rechecks) = past.decision, past.judgments
+        recalled = self._hindsight.recall(decision, first)
+        charged = charges(recalled.policy, decision, first.at, recalled.known)
+        ledgers = [self._ledgers[policy.name, one.limit.name] for one in charged]
+        booking = list(zip(charged, ledgers, strict=True))
+        used = {one.limit.name: ledger.used(one.owner, booked) for one, ledger in booking}
+        settled = list(recalled.uncounted)
+        if first.fingerprint == policy.fingerprint:
             # This very policy found its limit full. What filled it may have left history since,
             # or have been stamped a moment later by a worker that won the race.
-            full = (name for name in ledgers if Cause.LIMIT.of(name) in past.causes)
-            standing = next((f"the limit {name!r} was full at the time" for name in full), None)
-        shared = SharedState(standing, past.denial, charged, used)
-        tried = steps.approve(decision, policy, past.at, shared).decision
+            settled += [one.limit for one in charged if not one.problem]
+        shared = SharedState(past.standing or _held_by(settled, first), past.denial, charged, used)
+        tried = steps.approve(decision, recalled.policy, first.at, shared, recalled.known).decision
         if charge and takes_room(tried):
-            for one in charged:
-                ledgers[one.limit.name].charge(agent, one.amount, booked)
-        return tried
+            for one, ledger in booking:
+                ledger.charge(one.owner, one.amount, booked)
+        gaps = recalled.felt_in(tried.evaluation)
+        for later in rechecks:
+            if tried.status is Status.WAITING:
+                again = self._hindsight.recall(decision, later)
+                done = recheck(tried, again.policy, later.at, again.known, new_policy=False)
+                tried = done.decision
+                gaps |= again.felt_in(tried.evaluation)
+        return _Tried(tried, gaps if tried.status is Status.WAITING else {})
+
+
+def _held_by(limits: list[Limit], judgment: Judgment) -> str | None:
+    for name in (limit.name for limit in limits):
+        if Cause.LIMIT.of(name) in judgment.causes:
+            return f"the limit {name!r} was full at the time"
+        if Cause.UNMEASURED.of(name) in judgment.causes:
+            return f"the limit {name!r} could not be applied at the time"
+    return None
+
+
+def _may_be_sampled(policy: Policy, tried: Decision) -> bool:
+    if not (policy._needs_key and tried.approved and tried.evaluation is not None):
+        return False
+    matched = {rule.name for rule in tried.evaluation.rules}
+    return any(rule.sample and rule.name in matched for rule in policy._rules)
 
 
 def _could_be_the_same(before: Verdict, after: Verdict) -> bool:
@@ -291,9 +342,10 @@ def _kind(real: Decision, before: Verdict, after: Verdict) -> str | None:
 
 
 def _difference(
-    kind: str, real: Decision, past: PastProposal, tried: Decision, after: Verdict, why: str = ""
+    kind: str, real: Decision, past: PastProposal, trial: _Tried, after: Verdict, why: str = ""
 ) -> Difference:
     """`why` is for when no rule was tried."""
+    tried, unknown = trial.decision, tuple(dict.fromkeys(trial.gaps.values()))
     # What either policy hides stays hidden: `tried` has the `mask` of both.
     shown = tuple(set(real.unmasked) & set(tried.unmasked))
     mask = Mask.of(tried.model_copy(update={"action": real.action, "unmasked": shown}))
@@ -310,6 +362,7 @@ def _difference(
         action=tried.action and mask.action(tried.action),
         before=past.verdict,
         after=after,
-        reason=mask.notice(reason),
-        grounds=mask.notice(grounds),
+        reason="; ".join([mask.notice(reason), *unknown]),
+        grounds="; ".join([mask.notice(grounds), *unknown]),
+        unknown=unknown,
     )
