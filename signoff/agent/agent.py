@@ -1,6 +1,6 @@
 """The agent, as its user builds and starts it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,6 +27,7 @@ from signoff.inline.policy_classes import AgentPolicy, LlmPolicy, privacy_of
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.llm import LlmClient
+from signoff.schemas.request import admit
 
 
 class Agent:
@@ -95,17 +96,30 @@ class Agent:
             executor=_as_executor(executor, Sandbox(code_seconds, code_memory)),
         )
 
-    def step(self, input: Any) -> IterationResult:
-        """One iteration. It sees the observations in `state`, and adds its own."""
-        return Run(self._setup, input, self.state._memory).step(input)
+    def step(
+        self, input: Any, *, run: str | None = None, metadata: Mapping[str, Any] | None = None
+    ) -> IterationResult:
+        """One iteration. It sees the observations in `state`, and adds its own.
 
-    def run(self, initial_input: Any, input_builder: InputBuilder | None = None) -> RunResult:
+        It is part of the latest run, unless `run` names another for this step.
+        """
+        return Run(self._setup, input, self.state._memory, **_naming(run, metadata)).step(input)
+
+    def run(
+        self,
+        initial_input: Any,
+        input_builder: InputBuilder | None = None,
+        *,
+        run: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> RunResult:
         """Iterate until the task ends, starting with no observations.
 
         `input_builder(result, iteration)` makes each later input from the tool's result, or from
         the observation if there is none. Raises MaxIterationsExceeded and PolicyViolation.
+        Every request has `metadata`, and `run`, which is the result's `correlation_id` if left out.
         """
-        self.state._memory = memory = Memory()
+        self.state._memory = memory = Memory(naming=_naming(run, metadata))
         return Run(self._setup, initial_input, memory).to_end(input_builder)
 
     def llm_query(self, prompt: str) -> str:
@@ -117,6 +131,13 @@ class Agent:
         if outcome.status != "ran":
             raise LlmError(outcome.reason)
         return str(outcome.result)
+
+
+def _naming(run: str | None, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Checked now, or every call would fail and the planner would be told to mend it."""
+    given = {name: v for name, v in {"run": run, "metadata": metadata}.items() if v is not None}
+    request = admit({"policy": "agent", "options": (), **given})
+    return {name: getattr(request, name) for name in given}
 
 
 def _or(given: Any, default: type) -> Any:

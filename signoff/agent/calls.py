@@ -13,6 +13,7 @@ from signoff.agent.results import IterationResult
 from signoff.awaiting import awaited
 from signoff.client.functions.tool import Tool, Values
 from signoff.errors import ConfigError, InvalidRequest, PolicyViolation
+from signoff.inline.cases import approvals
 from signoff.inline.policy_classes import CLAIMS, AgentPolicy, Claims, decide_with
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
@@ -57,6 +58,16 @@ def _bound(tools: dict[str, Tool], proposed: str) -> dict[str, Any]:
     return found
 
 
+def taken_by(decide: Function, fields: dict[str, Any]) -> dict[str, Any]:
+    """A `decide` of the user's own that lists its keywords may know nothing of runs."""
+    if getattr(decide, "__func__", None) is AgentPolicy.decide:
+        return fields
+    parameters = inspect.signature(decide).parameters
+    if any(one.kind is one.VAR_KEYWORD for one in parameters.values()):
+        return fields
+    return {name: value for name, value in fields.items() if name != "run" or name in parameters}
+
+
 def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
@@ -95,10 +106,12 @@ class Call:
         claims: Claims = []
         collecting = CLAIMS.set(claims)
         try:
-            with privacy.applied():
+            with privacy.applied(), approvals() as given:
                 if decide := getattr(policy, "decide", None):
                     action = self.action.model_copy(deep=True)
-                    decision = awaited(decide(space, snapshot, action=action, **case))
+                    decision = awaited(
+                        decide(space, snapshot, action=action, **taken_by(decide, case))
+                    )
                 else:
                     decision = decide_with(policy, request)
         finally:
@@ -123,6 +136,7 @@ class Call:
             return self._ended("failed", reason=str(error))
         # Observed again, since critical facts may have changed while a person was being asked.
         stored = [claim(observe()) for action, claim in claims if action.same_as(decision.action)]
+        stored += [one.executing() for one in given if one.approves(decision.action)]
         return self._execute(tools[self.action.name], values, stored)
 
     def _complete(

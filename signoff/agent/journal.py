@@ -10,7 +10,7 @@ from signoff.agent.results import IterationResult
 from signoff.agent.state import ONE_OBSERVATION, Memory, State, clip
 from signoff.awaiting import awaited
 from signoff.client.functions.tool import as_json
-from signoff.inline.driver import now
+from signoff.inline.cases import now
 from signoff.policies.masking import Mask
 from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, ActionSpace

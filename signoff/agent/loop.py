@@ -24,6 +24,7 @@ from signoff.agent.setup import Setup
 from signoff.agent.state import ONE_OBSERVATION, Memory, clip
 from signoff.awaiting import awaited
 from signoff.client.functions.tool import as_json
+from signoff.client.run_names import run_name
 from signoff.errors import InvalidRequest, LlmError, MaxIterationsExceeded, PolicyViolation
 from signoff.inline.policy_classes import AgentPolicy
 from signoff.schemas.actions import Action
@@ -35,7 +36,9 @@ CURRENT: "ContextVar[Run | None]" = ContextVar("run", default=None)
 
 
 class Run:
-    def __init__(self, setup: Setup, task: Any, memory: Memory, parent: "Run | None" = None):
+    def __init__(
+        self, setup: Setup, task: Any, memory: Memory, parent: "Run | None" = None, **naming: Any
+    ):
         self.setup, self._task, self._memory = setup, task, memory
         self._depth: int = parent._depth + 1 if parent else 0
         self._id: str = parent._id if parent else secrets.token_hex(8)
@@ -50,7 +53,10 @@ class Run:
             agent_mode=setup.agent_mode,
             correlation_id=self._id,
         )
-        self._case = {"agent": setup.name} if setup.name else {}
+        memory.naming.setdefault("run", self._id)
+        self._case: dict[str, Any] = parent._case if parent else memory.naming | naming
+        if setup.name:
+            self._case["agent"] = setup.name
         heading = {"agent": setup.name, "correlation_id": self._id, "depth": self._depth}
         heading |= {"iteration": 0, "input": task}
         self._journal = Journal(
@@ -110,8 +116,10 @@ class Run:
         facts = {**seen.facts, "observations": self._memory.recall()}
         seen = seen.model_copy(update={"facts": facts})
         options.append(FINISH_OPTION)
+        # In the same run, an approved plan would count as a call that was already made.
+        case = {**self._case, "run": run_name(f"{self._case['run']}/plans")}
         with setup.privacy.now.applied():
-            return choose_plan(setup.planner, options, seen, goal=goal, **self._case)
+            return choose_plan(setup.planner, options, seen, goal=goal, **case)
 
     def act(self, plan: Plan) -> IterationResult:
         call, setup = Call(plan.action), self.setup

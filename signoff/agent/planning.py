@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from signoff.agent.calls import FINISH, QUERY
+from signoff.agent.calls import FINISH, QUERY, taken_by
 from signoff.agent.results import IterationResult
 from signoff.awaiting import awaited
 from signoff.errors import ConfigError, InvalidRequest, LlmError
@@ -73,7 +73,7 @@ def choose_plan(
 ) -> Plan | IterationResult:
     space = {"options": options}
     if decide := getattr(planner, "decide", None):
-        decision = awaited(decide(space, snapshot, **request))
+        decision = awaited(decide(space, snapshot, **taken_by(decide, request)))
     else:
         asked = {"policy": "planner", "action_space": space, "snapshot": snapshot, **request}
         decision = decide_with(planner, admit(asked))

@@ -10,7 +10,7 @@ from signoff.agent.planning import text_option
 from signoff.agent.results import IterationResult
 from signoff.client.functions.tool import Tool
 from signoff.errors import ConfigError, PolicyViolation
-from signoff.inline.driver import now
+from signoff.inline.cases import now
 from signoff.machine.steps import submit
 from signoff.policies.masking import Mask
 from signoff.schemas.actions import Action, AgentSnapshot, Option

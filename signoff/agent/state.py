@@ -70,6 +70,8 @@ class Memory:
     secrets: Secrets = field(default_factory=Secrets)
     observations: list[dict[str, Any]] = field(default_factory=list)
     told: list[str] = field(default_factory=list)
+    naming: dict[str, Any] = field(default_factory=dict)
+    """The `run` and `metadata` of its requests, which later steps keep."""
 
     def recall(self) -> list[str]:
         """The newest in full, older ones in brief, and the oldest as a count."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from queue import Empty, SimpleQueue
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -19,6 +19,7 @@ from signoff.client.clients import Client
 from signoff.errors import Conflict, InvalidRequest, Unavailable
 from signoff.schemas.base import parse_duration
 from signoff.schemas.decision import Decision
+from signoff.schemas.values import parse
 
 _WAITERS = 64
 
@@ -35,6 +36,10 @@ def submit(
         Path, typer.Argument(help="JSON, or JSON Lines for many. - is standard input.")
     ],
     policy: Annotated[str | None, typer.Option(help="Use this policy for every request.")] = None,
+    run: Annotated[str | None, typer.Option(help="Make every request part of this run.")] = None,
+    metadata: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Add this object to each one's metadata.")
+    ] = None,
     wait: Annotated[
         bool, typer.Option("--wait", help="Wait for the endings. Exit 0 only if all are approved.")
     ] = False,
@@ -47,6 +52,7 @@ def submit(
     """Submit requests. A bad one is reported, and the others still go in."""
     if timeout and not wait:
         raise InvalidRequest("--timeout limits the wait; add --wait")
+    added = _metadata(metadata)
     client = Client()
     processes.stop_on_signals()  # So that the ids are reported even then.
     decisions: list[Decision] = []
@@ -56,8 +62,8 @@ def submit(
             try:
                 if isinstance(data, InvalidRequest):
                     raise data
-                if policy and isinstance(data, dict):
-                    data["policy"] = policy
+                if isinstance(data, dict):
+                    _amend(data, policy, run, added)
                 decisions.append(client.submit(data))
             except (InvalidRequest, Conflict) as error:
                 complain(f"{place}: {error}")
@@ -78,6 +84,28 @@ def submit(
         raise typer.Exit(2)
     if wait and not all(decision.approved for decision in decisions):
         raise typer.Exit(1)
+
+
+def _metadata(text: str | None) -> dict[str, Any]:
+    example = """write a JSON object, such as '{"ticket": 881}'"""
+    try:
+        given = {} if text is None else parse(text)
+    except InvalidRequest as error:
+        raise InvalidRequest(f"--metadata: {error}; {example}") from None
+    if not isinstance(given, dict):
+        raise InvalidRequest(f"--metadata: {example}")
+    return given
+
+
+def _amend(
+    data: dict[str, Any], policy: str | None, run: str | None, added: dict[str, Any]
+) -> None:
+    if policy:
+        data["policy"] = policy
+    if run is not None:  # An empty one is refused, since it is most likely an unset variable.
+        data["run"] = run
+    if added and isinstance(own := data.get("metadata", {}), dict):
+        data["metadata"] = own | added
 
 
 def _waiting_for(decisions: list[Decision]) -> str:

@@ -10,7 +10,7 @@ from signoff.channels import words
 from signoff.channels.view import blocked, brief, view_of
 from signoff.channels.wrapping import wrap
 from signoff.inline import keyboard
-from signoff.inline.driver import now
+from signoff.inline.cases import now
 from signoff.machine.edges import begin
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot
 from signoff.schemas.approval import (

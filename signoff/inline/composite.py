@@ -5,7 +5,8 @@ from enum import StrEnum
 
 from signoff.awaiting import awaited
 from signoff.errors import ConfigError
-from signoff.inline.driver import drive, now
+from signoff.inline.cases import Case, approvals, now
+from signoff.inline.driver import drive
 from signoff.inline.policy_classes import (
     AgentPolicy,
     BuiltIn,
@@ -26,7 +27,7 @@ from signoff.policies.privacy import Privacy
 from signoff.schemas.actions import Action, AgentSnapshot
 from signoff.schemas.approval import ApprovalChannel
 from signoff.schemas.base import Seconds, duration
-from signoff.schemas.decision import Decision, Usage
+from signoff.schemas.decision import Decision, Status, Usage
 from signoff.schemas.request import Request
 
 _MAX_TURNS = 4
@@ -43,6 +44,18 @@ class _Supervisor(BuiltIn):
     _proposer: AgentPolicy
 
     def _judge(self, request: Request) -> Decision:
+        status = Status.FAILED
+        with approvals() as given:
+            try:
+                ending = self._negotiate(request, given)
+                status = ending.status
+            finally:
+                if status is not Status.APPROVED:
+                    _overrule(given, status)
+        return ending
+
+    def _negotiate(self, request: Request, given: list[Case]) -> Decision:
+        """`given` grows by the approvals of the policies inside, as each turn is taken."""
         # As in the workers, an action that the agent brings leaves a mere chooser nothing to do.
         bare = request.action is not None and not governs(self._proposer)
         with self._privacy.applied():
@@ -51,10 +64,13 @@ class _Supervisor(BuiltIn):
         if not (wanted or wants_person(self._proposer, proposal)):
             return proposal
         with (self._privacy | Privacy.reported(proposal)).applied():
+            past = list(given)
             turns = [proposal, self._review(_carrying(proposal))]
             # Whichever side edits the action, the other has not seen that edit yet.
             while governs(self._proposer) and turns[-1].approved and turns[-1].changes:
                 edit = _carrying(turns[-1]).model_copy(update={"key": None})
+                _overrule(past, None)  # Or the edit would be judged as a second action of the run.
+                past = list(given)
                 if len(turns) > _MAX_TURNS:
                     why = Reason("the proposer's and the approver's edits never agreed")
                     turns[-1] = move(second_opinion(turns[-1]), now(), Edge.FAIL, why).decision
@@ -64,6 +80,8 @@ class _Supervisor(BuiltIn):
                     turns.append(decide_with(self._proposer, edit))
         # If the other side merely agreed to an edit, the editor's decision tells the story.
         ending = turns[-2] if len(turns) > 2 and turns[-1].approved else turns[-1]
+        if ending.approved and (veto := next(filter(None, map(Case.objection, past)), None)):
+            ending = move(second_opinion(ending, decided_by=()), now(), Edge.FAIL, veto).decision
         return ending.model_copy(
             update={
                 "usage": sum((turn.usage for turn in turns), Usage()),
@@ -79,6 +97,11 @@ class _Supervisor(BuiltIn):
 
     def _review(self, request: Request) -> Decision:
         raise NotImplementedError
+
+
+def _overrule(cases: list[Case], ending: Status | None) -> None:
+    for case in cases:
+        case.overrule(ending)
 
 
 def _carrying(decision: Decision) -> Request:

@@ -4,11 +4,12 @@ import contextvars
 import threading
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from queue import Empty, SimpleQueue
 
 from signoff.awaiting import Overdue, awaited
+from signoff.inline.cases import WATCHERS, Case, now
 from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.machine import answers, steps
@@ -16,12 +17,9 @@ from signoff.machine.clock import escalate, tick
 from signoff.machine.edges import Edge, Transition, move
 from signoff.machine.events import Reason
 from signoff.machine.selection import select
-from signoff.policies.known import in_process
-from signoff.policies.lookups import look_up
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person
 from signoff.policies.policy import NOBODY, Policy
-from signoff.policies.privacy import in_context
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.approval import (
     ASKING,
@@ -39,10 +37,6 @@ from signoff.schemas.request import Request, read
 from signoff.threads import in_background
 
 
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
 class _ChannelUser(Person):
     """Where the policy names no role, whoever is behind the channel is the approver."""
 
@@ -58,22 +52,16 @@ def drive(
     channel: ApprovalChannel | None = None,
 ) -> Decision:
     """Take a request to its ending. An invalid substitute raises InvalidAction."""
-    policy = in_context(policy)
-    decision = steps.submit(request, now()).decision
-    while not decision.ended:
-        if decision.status is Status.PROPOSING:
-            done = steps.propose(decision, policy, now())
-        elif decision.status is Status.SELECTING:
-            done = _select(decision, policy, client or policy._client)
-        elif decision.status is Status.REVIEWING:
-            assert decision.action is not None
-            known = in_process()
-            if policy.lookups:
-                known = look_up(policy, request, decision.action, now(), known)
-            done = steps.approve(decision, policy, now(), known=known)
-        else:
-            done = _consult(decision, channel)
-        decision = done.decision
+    with Case(steps.submit(request, now()).decision, policy) as case:
+        while not (decision := case.decision).ended:
+            if decision.status is Status.PROPOSING:
+                case.take(steps.propose(decision, case.policy, now()))
+            elif decision.status is Status.SELECTING:
+                case.take(_select(decision, case.policy, client or policy._client))
+            elif decision.status is Status.REVIEWING:
+                case.review()
+            else:
+                _wait(case, channel)
     return decision
 
 
@@ -88,13 +76,15 @@ def _select(decision: Decision, policy: Policy, client: LlmClient | None) -> Tra
     return select(decision, policy, now(), model=prompt.model, reply=reply)
 
 
-def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
+def _wait(case: Case, channel: ApprovalChannel | None) -> None:
+    decision = case.decision
     proposed, deadline = decision.action, decision.expires_at
     assert proposed is not None
     assert deadline is not None
     if channel is None:
         needs = f"it needs a person ({decision.reason}), but the policy has no approval channel"
-        return move(decision, now(), Edge.FAIL, Reason(needs))
+        case.take(move(decision, now(), Edge.FAIL, Reason(needs)))
+        return
     decision = decision.model_copy(update={"delivery": Delivery(state="delivered")})
     mask, snapshot = Mask.of(decision), decision.request.snapshot
     # Copies, so that a channel cannot alter what it approves, or what that is checked against.
@@ -103,11 +93,29 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     snapshot = snapshot.model_copy(update={"facts": mask.data(snapshot.facts)})
 
     result = _until(deadline, decision, lambda: channel.request_approval(action, space, snapshot))
-    decision = escalate(decision, now()).decision  # No sweeper has done so meanwhile.
+    at = max(now(), deadline) if isinstance(result, Timeout) else now()
+    asked = escalate(decision, now()).decision  # No sweeper has done so meanwhile.
+    done = _answered(asked, result, mask, at)
+
+    def once_rechecked(current: Decision) -> Transition:
+        if current is asked:
+            return done
+        again = _answered(current, result, mask, at)
+        # A yes to a lesser question, or from someone who may no longer give it, is asked for anew.
+        outdated = current.tier != asked.tier or again.decision.status is Status.FAILED
+        return Transition(current) if outdated and not isinstance(result, Timeout) else again
+
+    if done.decision.approved:
+        case.settle(asked, once_rechecked)
+    else:
+        case.take(done)
+
+
+def _answered(decision: Decision, result: object, mask: Mask, at: datetime) -> Transition:
     if isinstance(result, Timeout):
-        return tick(decision, max(now(), deadline))
+        return tick(decision, at)
     if isinstance(result, Approved | Rejected | Substitute):
-        done = _take(decision, result, mask)
+        done = _take(decision, result, mask, at)
         if not done.refusal or done.decision.ended:
             return done
         why = Reason("the answer was refused", done.refusal)
@@ -121,10 +129,12 @@ def _consult(decision: Decision, channel: ApprovalChannel | None) -> Transition:
     return move(decision, now(), Edge.FAIL, why)
 
 
-def _take(decision: Decision, result: Approved | Rejected | Substitute, mask: Mask) -> Transition:
+def _take(
+    decision: Decision, result: Approved | Rejected | Substitute, mask: Mask, at: datetime
+) -> Transition:
     person = _ChannelUser(result.by, "channel", decision.round)
     if isinstance(result, Rejected):
-        return answers.deny(decision, person, now(), reason=result.reason, instead=result.instead)
+        return answers.deny(decision, person, at, reason=result.reason, instead=result.instead)
     if isinstance(result, Substitute) and decision.action:
         given: object = result.action
         action = read(Action, given.fill() if isinstance(given, Option) else given)
@@ -132,8 +142,8 @@ def _take(decision: Decision, result: Approved | Rejected | Substitute, mask: Ma
         persona = {"persona": restored.persona or decision.action.persona}
         # To name the very action that was shown is to approve it.
         if not restored.model_copy(update=persona).same_as(decision.action):
-            return answers.modify(decision, person, now(), action=action)
-    return answers.approve(decision, person, now())
+            return answers.modify(decision, person, at, action=action)
+    return answers.approve(decision, person, at)
 
 
 def _until(deadline: datetime, asking: Decision, call: Callable[[], object]) -> object:
@@ -142,6 +152,7 @@ def _until(deadline: datetime, asking: Decision, call: Callable[[], object]) -> 
     over, context = threading.Event(), contextvars.copy_context()
     context.run(ASKING.set, asking)
     context.run(OVER.set, over)
+    context.run(WATCHERS.set, ())  # What a channel has decided for itself is no part of this.
 
     def run() -> None:
         try:

@@ -8,7 +8,8 @@ from operator import or_
 from typing import Any, Protocol, runtime_checkable
 
 from signoff.errors import ConfigError
-from signoff.inline.driver import drive, now
+from signoff.inline.cases import now
+from signoff.inline.driver import drive
 from signoff.logs import log
 from signoff.machine.edges import Edge, move, second_opinion
 from signoff.machine.events import Reason
@@ -53,7 +54,7 @@ class AgentPolicy(Protocol):
         """The whole decision: how it ended, and why.
 
         Given an `action`, the policy judges that one instead of choosing. The other keywords are
-        fields of a request, such as `goal`, `reasoning` and `agent`.
+        fields of a request, such as `goal`, `agent`, `run` and `metadata`.
         """
         asked = {"action_space": action_space, "snapshot": snapshot or {}, "action": action}
         return decide_with(self, admit({"policy": type(self).__name__, **asked, **request}))

@@ -11,6 +11,7 @@ from pydantic import BaseModel, ValidationError
 from signoff.client.functions.showing import show
 from signoff.client.functions.tool import as_json
 from signoff.client.guard import Guard
+from signoff.client.run_names import run_name
 from signoff.client.steps import Execution, NotApproved
 from signoff.errors import ConfigError, Conflict, InvalidAction, SignoffError
 from signoff.logs import log
@@ -53,6 +54,8 @@ class Call:
     arguments: Json
     description: str = ""
     schema: Json | None = None
+    run: object = None
+    """The framework's own id for the conversation, which a resume keeps."""
 
     @property
     def request(self) -> tuple[Json, Json]:
@@ -184,11 +187,18 @@ class Gate:
 
     def decide(self, call: Call) -> Permit:
         with _refusing():
-            return Permit(**vars(self._guard._decide(*call.request)), call=call)
+            return Permit(**vars(self._guard._decide(*self._request(call))), call=call)
 
     async def decide_async(self, call: Call) -> Permit:
         with _refusing():
-            return Permit(**vars(await self._guard._decide_async(*call.request)), call=call)
+            execution = await self._guard._decide_async(*self._request(call))
+            return Permit(**vars(execution), call=call)
+
+    def _request(self, call: Call) -> tuple[Json, Json]:
+        action, fields = call.request
+        if call.run not in (None, "") and "run" not in self._guard._fields:
+            fields["run"] = run_name(call.run)
+        return action, fields
 
 
 def _names(names: Names) -> set[str]:

@@ -78,7 +78,9 @@ class _Hooks:
         if not self.covers(name := event["tool_name"]):
             return {}
         identity, arguments = _identity(self.options, event), as_json(event["tool_input"])
-        call = Call(identity, name, arguments, *await _described(self.options, name))
+        call = Call(
+            identity, name, arguments, *await _described(self.options, name), run=identity[0]
+        )
         try:
             permit = await self.gate.decide_async(call)
             own = self.own.get(identity, {})

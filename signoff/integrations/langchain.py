@@ -160,7 +160,8 @@ def _prepare(request: ToolCallRequest, tool: BaseTool) -> tuple[Call, Callable[[
     else:
         parse = parser(None, schema)
     arguments = parse(request.tool_call["args"])
-    return Call(_identity(request), tool.name, arguments, tool.description, schema), parse
+    call = Call(_identity(request), tool.name, arguments, tool.description, schema, _run(request))
+    return call, parse
 
 
 @lru_cache(maxsize=512)
@@ -172,16 +173,28 @@ def _without_injected(model: type[BaseModel], offered: frozenset[str]) -> type[B
 
 def _identity(request: ToolCallRequest) -> tuple[object, ...]:
     """The message that made the call keeps its id in a replay; the checkpoint does not."""
-    call_id, state, run = request.tool_call["id"], request.state, request.runtime.execution_info
+    call_id, run = request.tool_call["id"], request.runtime.execution_info
     thread = run.thread_id if run else None
-    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
-    messages = [item for field in fields.values() if isinstance(field, list) for item in field]
-    for message in reversed(messages):
-        if isinstance(message, AIMessage) and call_id in [c["id"] for c in message.tool_calls]:
+    for message in reversed(_replies(request.state)):
+        if call_id in [c["id"] for c in message.tool_calls]:
             if message.id:
                 return thread, message.id, call_id
             break
     return thread, run.task_id if run else uuid.uuid4().hex, call_id
+
+
+def _run(request: ToolCallRequest) -> object:
+    """Without a thread, not the very first message: that may be one object that all runs share."""
+    run = request.runtime.execution_info
+    if run and run.thread_id not in (None, ""):
+        return run.thread_id
+    return next((message.id for message in _replies(request.state) if message.tool_calls), None)
+
+
+def _replies(state: object) -> list[AIMessage]:
+    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {"": state})
+    items = (item for field in fields.values() if isinstance(field, list) for item in field)
+    return [item for item in items if isinstance(item, AIMessage)]
 
 
 def _finish(permit: Permit, request: ToolCallRequest, result: Result) -> Result:

@@ -55,13 +55,17 @@ def guard_agent(agent: A, guard: Guard, *, only: Names | None = None, skip: Name
     class Guarded(type(agent), _Guarded):  # type: ignore[misc]
         async def get_all_tools(self, run_context: RunContextWrapper[Any]) -> list[Tool]:
             _require_guarded(self.handoffs, gate)
+            _run_id(run_context)  # On a resume, an agent tool may be the first to need it.
             return [_wrap(tool, gate) for tool in await super().get_all_tools(run_context)]
 
         async def get_system_prompt(self, run_context: RunContextWrapper[Any]) -> Any:
             # A run has no id. This field is saved with its state, and is unused unless the agent
             # is a tool. It is set before the model is called, so never while resuming a call.
             if run_context.tool_input is None:
-                run_context.tool_input = {"signoff_run": uuid.uuid4().hex}
+                run_context.tool_input = {
+                    "signoff_run": uuid.uuid4().hex,
+                    "signoff_outermost": _run_id(run_context),
+                }
             return await super().get_system_prompt(run_context)
 
     guarded = agent.clone(tools=[*agent.tools], handoffs=[*agent.handoffs])
@@ -71,6 +75,15 @@ def guard_agent(agent: A, guard: Guard, *, only: Names | None = None, skip: Name
 
 class _Guarded:
     """Marks what `guard_agent` returns."""
+
+
+def _run_id(context: RunContextWrapper[Any]) -> object:
+    """It is kept on the usage, the one object that a run shares with the agents that it calls."""
+    saved = context.tool_input if isinstance(context.tool_input, dict) else {}
+    shared = vars(context.usage)
+    if "signoff_run" in saved:
+        shared["_signoff_run"] = saved.get("signoff_outermost", saved["signoff_run"])
+    return shared.setdefault("_signoff_run", uuid.uuid4().hex)
 
 
 def _require_guarded(handoffs: list[Any], gate: Gate) -> None:
@@ -99,7 +112,9 @@ def _wrap(tool: Tool, gate: Gate) -> Tool:
             given, read = _arguments(text), _parser(tool)
             identity = (context.tool_input, context.tool_call_id)
             schema = tool.params_json_schema
-            call = Call(identity, tool.qualified_name, read(given), tool.description, schema)
+            # The SDK shows a tool neither the session nor the conversation's id.
+            run = (context.run_config and context.run_config.group_id) or _run_id(context)
+            call = Call(identity, tool.qualified_name, read(given), tool.description, schema, run)
             async with await gate.decide_async(call) as permit:
                 with permit.checking():
                     context.tool_arguments = dumps(permit.input(given, read))

@@ -63,7 +63,14 @@ class _Guarded(WrapperToolset[Any]):
         about, note = tool.tool_def, ""
         try:
             arguments, schema = _shown(tool, tool_args), about.parameters_json_schema
-            call = Call(_identity(ctx), name, arguments, about.description or "", schema)
+            call = Call(
+                _identity(ctx),
+                name,
+                arguments,
+                about.description or "",
+                schema,
+                ctx.conversation_id,
+            )
             async with await self.gate.decide_async(call) as permit:
                 if permit.note:
                     with permit.checking():

@@ -15,6 +15,7 @@ from signoff import (
     CompositePolicy,
     FirstAvailablePolicy,
     HumanInTheLoopPolicy,
+    NotApproved,
 )
 from tests.support.stack import ROOT, Process, Stack
 from tests.support.waiting import until
@@ -29,6 +30,10 @@ policies:
       - {name: reading, when: 'action.name == "look_up_order"', tier: 1}
     approval: {channel: C0REFUNDS, role: finance}
   free: {default_tier: 1}
+  once:
+    default_tier: 1
+    rules:
+      - {name: once, when: 'earlier.exists(e, e.execution == "succeeded")', deny: Once is enough.}
   careful: {critical_facts: [balance], approval: {role: finance}}
 """
 
@@ -123,6 +128,45 @@ def test_an_approval_is_claimed_before_the_tool_runs_and_gets_its_outcome(stack,
         None,
     )
     assert stack.client.get(running.id).outcome.success is succeeds
+
+
+def test_the_workers_see_each_run_of_an_agent_apart_unless_the_caller_joins_them(stack):
+    def twice(input, state):
+        return Action(name="pay") if len(state["observations"]) < 2 else None
+
+    def statuses(result):
+        return [step.status for step in result.steps[:2]]
+
+    agent = Agent(twice, stack.client.policy("once"), {"pay": lambda: None})
+    first, second = agent.run("go"), agent.run("go")
+    again = agent.run("go", run=first.correlation_id, metadata={"ticket": 881})
+
+    assert statuses(first) == statuses(second) == ["ran", "denied"]
+    assert statuses(again) == ["denied", "denied"]
+    assert latest(stack).request.metadata == {"ticket": 881}
+
+
+def test_a_guard_takes_its_run_and_metadata_from_the_call(stack):
+    @stack.client.guard("once", run=lambda order: order, metadata=lambda order: {"order": order})
+    def pay(order: str):
+        return order
+
+    assert [pay("A-1"), pay("A-2")] == ["A-1", "A-2"]
+    with pytest.raises(NotApproved, match="Once is enough") as refusal:
+        pay("A-1")
+    assert refusal.value.decision.request.metadata == {"order": "A-1"}
+
+
+def test_submit_names_the_run_and_adds_to_the_metadata(stack, tmp_path):
+    request = {"policy": "free", "action": {"name": "pay"}, "run": "own", "metadata": {"a": 1}}
+    (file := tmp_path / "request.json").write_text(json.dumps(request))
+
+    done = stack.cli("submit", str(file), "--json", "--run", "given", "--metadata", '{"b": 2}')
+    sent = json.loads(done.stdout)["request"]
+    assert (sent["run"], sent["metadata"]) == ("given", {"a": 1, "b": 2})
+
+    refused = stack.cli("submit", str(file), "--metadata", "[1]")
+    assert (refused.returncode, "write a JSON object" in refused.stderr) == (2, True)
 
 
 def test_nothing_runs_during_a_pause_even_if_it_was_approved_before(stack):

@@ -93,16 +93,92 @@ def test_a_call_that_is_resumed_again_or_twice_at_once_runs_once(shop, driver):
     assert sorted("Do not repeat it." in text for text in told) == [False, True]
     assert "already started this call (outcome: succeeded)" in resume()
     assert shop.ran == [("A-1", 500, "card")]
-    assert len(shop.decisions) == 1
+    [decision] = shop.decisions
+    assert decision.request.run
 
 
-def test_a_new_run_with_a_recycled_call_id_is_a_new_call(shop, driver):
+def test_a_new_run_with_a_recycled_call_id_is_a_new_call(shop, driver, request):
     agent = driver(shop.guard)
 
     for _ in range(2):
         assert "Refunded 20." in agent.run(order="A-1", amount=20)
 
     assert len(shop.ran) == len(shop.decisions) == 2
+    runs = {decision.request.run for decision in shop.decisions}
+    # Some drivers name their conversation, and the others leave it to the framework.
+    named = request.node.callspec.params["driver"].startswith(("lang", "pydantic"))
+    assert runs == {"ticket-881"} if named else len(runs - {None}) == 2
+
+
+@pytest.mark.parametrize("name", IN_PROCESS)
+def test_with_no_thread_or_session_each_run_of_an_agent_is_still_its_own(shop, name):
+    def refund(amount: int) -> str:
+        """Refund an order."""
+        return shop.refund("A-1", amount)
+
+    for _ in range(2):
+        run_with(name, shop, refund, amount=5)
+    assert len({decision.request.run for decision in shop.decisions} - {None}) == 2
+
+    shop.guard = shop.client.guard("refunds", run=lambda: "mine", metadata={"ticket": 881})
+    run_with(name, shop, refund, amount=5)
+    request = shop.decisions[0].request
+    assert (request.run, request.metadata) == ("mine", {"ticket": 881})
+
+
+def test_long_thread_ids_that_begin_alike_are_different_runs(shop):
+    driver = framework("langchain").Driver(shop, shop.guard)
+    agent = driver._build({"order": "A-1", "amount": 20})
+
+    for end in "aba":
+        driver.invoke(
+            agent, {"messages": ["Go."]}, {"configurable": {"thread_id": "t" * 300 + end}}
+        )
+
+    first, second, third = (decision.request.run for decision in shop.decisions)
+    assert first == third != second
+
+
+def test_a_langchain_run_with_no_thread_keeps_its_name_from_call_to_call(shop):
+    module = framework("langchain")
+    tools, middleware = module.Driver(shop, None).tools, [module.SignoffMiddleware(shop.guard)]
+    model = module.model({"order": "A-1", "amount": 20})
+    agent = module.create_agent(model, tools, middleware=middleware)
+
+    agent.invoke({"messages": [*agent.invoke({"messages": ["Go."]})["messages"], "Again."]})
+
+    first, second = shop.decisions
+    assert first.request.run == second.request.run is not None
+
+
+def test_an_openai_run_is_one_across_a_resume_and_its_agent_tools_or_is_its_group(shop):
+    from agents import RunConfig
+    from agents.testing import ScriptedModel, assistant_message, function_call
+
+    class Job(BaseModel):
+        amount: int
+
+    module = framework("openai")
+    driver, refund = module.Driver(shop, shop.guard), {"order": "A-1", "amount": 20}
+    helper = driver.build(refund).as_tool("help", "Help.", parameters=Job, needs_approval=True)
+    script = [
+        [function_call("refund", refund, call_id="call_0")],
+        [function_call("help", {"amount": 20}, call_id="call_2")],
+        [assistant_message("Done.")],
+    ]
+    agent = driver.build(refund).clone(model=ScriptedModel(script))
+    agent.tools = [*agent.tools, helper]
+
+    saved = module.run(agent).to_state().to_string()
+    state = asyncio.run(module.RunState.from_string(agent, saved))
+    state.approve(*state.get_interruptions())
+    module.run(agent, state)
+    assert [decision.action.name for decision in shop.decisions] == ["refund", "help", "refund"]
+    assert len({decision.request.run for decision in shop.decisions}) == 1
+
+    grouped = RunConfig(group_id="ticket-881")
+    asyncio.run(module.Runner.run(driver.build(refund), "Go.", run_config=grouped))
+    assert shop.decisions[0].request.run == "ticket-881"
 
 
 def test_with_signoff_down_nothing_runs(shop, driver, unreachable):
@@ -591,6 +667,7 @@ def test_a_call_that_a_claude_hook_defers_keeps_its_approval(shop):
 
     module.run(driver.build(resume=paused.session_id), "Go on.")
     assert [decision.execution for decision in shop.decisions] == ["succeeded"]
+    assert shop.decisions[0].request.run == paused.session_id
 
 
 def test_an_edit_does_not_get_past_a_hook_in_claudes_settings(shop):
