@@ -53,7 +53,7 @@ class Run:
             agent_mode=setup.agent_mode,
             correlation_id=self._id,
         )
-        memory.naming.setdefault("run", self._id)
+        memory.naming = {"run": self._id} | (memory.naming or {})
         self._case: dict[str, Any] = parent._case if parent else memory.naming | naming
         if setup.name:
             self._case["agent"] = setup.name

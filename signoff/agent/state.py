@@ -1,6 +1,7 @@
 """What an agent knows. The user's facts and the tools' results are never mixed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -30,10 +31,11 @@ def clip(text: str, limit: int) -> str:
 class Secrets:
     """The secrets that a run and its children have met, so that later text cannot repeat them."""
 
+    _urls: Sequence[str] = ()  # On the class, since what the first release pickled lacks it.
+
     def __init__(self) -> None:
         self._seen: list[Action] = []
         self._returned: dict[str, Any] = {}
-        self._urls: list[str] = []
 
     def note(self, observation: dict[str, Any], mask: Mask) -> bool:
         """Whether it holds any secret, which a mask made before this may not know."""
@@ -70,8 +72,8 @@ class Memory:
     secrets: Secrets = field(default_factory=Secrets)
     observations: list[dict[str, Any]] = field(default_factory=list)
     told: list[str] = field(default_factory=list)
-    naming: dict[str, Any] = field(default_factory=dict)
-    """The `run` and `metadata` of its requests, which later steps keep."""
+    naming: dict[str, Any] | None = None
+    """The `run` and `metadata` that later steps keep. What the first release pickled lacks it."""
 
     def recall(self) -> list[str]:
         """The newest in full, older ones in brief, and the oldest as a count."""

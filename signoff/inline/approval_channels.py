@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TextIO
 
 from signoff.channels import words
-from signoff.channels.view import blocked, brief, view_of
+from signoff.channels.view import blocked, brief, grounds, view_of
 from signoff.channels.wrapping import wrap
 from signoff.inline import keyboard
 from signoff.inline.cases import now
@@ -78,7 +78,7 @@ class StdinApprovalChannel:
         offer = Request(policy="-", action_space=action_space, action=action, snapshot=snapshot)
         if (decision := ASKING.get()) is None:  # It was called directly, and not by a policy.
             decision = begin(offer, now())
-        view = view_of(decision, offer=offer)
+        view = view_of(decision, explained=True, offer=offer)
         self._describe(view)
         listed: list[Action] = []
         try:
@@ -101,10 +101,16 @@ class StdinApprovalChannel:
             return Timeout()
 
     def _describe(self, view: View) -> None:
+        # Long answers go first, or they would push the action and the warnings off the screen.
+        long = bool(view.lookups and view.lookups.shortened)
+        self._indent(grounds(view) if long else [])
         for warning in view.warnings:
             self._say(f"Warning: {warning}")
         self._say(f"Proposed action: {view.action}")
-        for line in wrap(_lines(view), self._width() - len(_INDENT)):
+        self._indent(_lines(view) + ([] if long else grounds(view)))
+
+    def _indent(self, lines: list[str]) -> None:
+        for line in wrap(lines, self._width() - len(_INDENT)):
             self._say(_INDENT + line)
 
     def _width(self) -> int:

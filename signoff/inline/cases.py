@@ -38,6 +38,14 @@ def approvals() -> Iterator[list["Case"]]:
         WATCHERS.reset(token)
 
 
+def with_inner_lookups(asking: Decision) -> Decision:
+    """For its approver, who also reads what the policies inside looked up for this very action."""
+    assert asking.action is not None
+    cases = (case for watcher in WATCHERS.get() for case in watcher if case.approves(asking.action))
+    inner = {name: one for case in cases for name, one in case.decision.lookups.items()}
+    return asking.model_copy(update={"lookups": inner | asking.lookups}) if inner else asking
+
+
 class Case:
     """It enters its run when it is first judged, so that those who race are judged in turn."""
 

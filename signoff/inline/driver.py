@@ -9,7 +9,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 
 from signoff.awaiting import Overdue, awaited
-from signoff.inline.cases import WATCHERS, Case, now
+from signoff.inline.cases import WATCHERS, Case, now, with_inner_lookups
 from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.machine import answers, steps
@@ -150,7 +150,7 @@ def _until(deadline: datetime, asking: Decision, call: Callable[[], object]) -> 
     """The call's result, awaited if need be, or its exception, or Timeout at the deadline."""
     results: SimpleQueue[object] = SimpleQueue()
     over, context = threading.Event(), contextvars.copy_context()
-    context.run(ASKING.set, asking)
+    context.run(ASKING.set, with_inner_lookups(asking))
     context.run(OVER.set, over)
     context.run(WATCHERS.set, ())  # What a channel has decided for itself is no part of this.
 
