@@ -6,7 +6,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from signoff.errors import InvalidRequest
-from signoff.policies.addresses import holes_in, variables_in
 from signoff.policies.cel.review import mistakes
 from signoff.policies.config import (
     BadFile,
@@ -18,10 +17,10 @@ from signoff.policies.config import (
     read_spec,
 )
 from signoff.policies.expressions import compile_expression, sources_in
-from signoff.policies.masking import Mask
 from signoff.policies.people import identity, is_group, spelling
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
+from signoff.policies.texts import written_secrets
 from signoff.policies.tool_check import against_tools
 from signoff.schemas.actions import Option
 from signoff.schemas.base import suggest
@@ -33,6 +32,7 @@ _SWITCHES = {
     *("yes", "no", "y", "n", "true", "false", "t", "f", "on", "off", "1", "0"),
     *("enable", "enabled", "disable", "disabled", "none", "null", "nil", ""),
 }
+_SECRET = "this seems to hold a secret; write ${NAME}, and set NAME in the workers' environment"
 # With a digit, or at full length, so that WENDY is not taken for one.
 _SLACK_ID = re.compile(r"\b(?:[uw]\d[a-z0-9]+|[UW](?=[A-Z]*\d|[A-Z]{8})[A-Z0-9]{2,})\b")
 
@@ -53,7 +53,7 @@ def lint(path: Path, tools: Sequence[Option] = (), only: Collection[str] = ()) -
     warnings = [*_unused_roles(spec), *_unknown_to_slack(spec)]
     for name, written in spec.policies.items():
         wrong = [*_bad_expressions(written), *_bad_roles(written, spec), *_switches(written)]
-        doubtful = list(_written_secrets(written))
+        doubtful = [(place, _SECRET) for place, _ in written_secrets(written)]
         if policy := policies.get(name):
             wrong += _unreachable_quorums(policy)
             doubtful += _carried_quorums(policy)
@@ -89,22 +89,6 @@ def _switches(policy: PolicySpec) -> Iterator[Problem]:
     for index, rule in enumerate(policy.rules):
         if rule.deny and rule.deny.strip().casefold() in _SWITCHES:
             yield ("rules", index, "deny"), f"{rule.deny!r} is not a switch: deny {NOT_A_SWITCH}"
-
-
-def _written_secrets(policy: PolicySpec) -> Iterator[Problem]:
-    mask = Mask((), Request(policy="lint", options=()))
-    problem = "this looks like a secret; write ${NAME}, and set NAME in the workers' environment"
-    for name, lookup in policy.lookups.items():
-        for header, value in lookup.headers.items():
-            if not variables_in(value) and mask.data({header: value}) != {header: value}:
-                yield ("lookups", name, "headers", header), problem
-        url = lookup.get or ""
-        for hole in holes_in(url):
-            url = url.replace(hole, "")
-        pairs = (pair.partition("=") for pair in url.partition("?")[2].split("&"))
-        query = {key: value for key, _, value in pairs if value and "{" not in value}
-        if mask.data(query) != query:
-            yield ("lookups", name, "get"), f"a value in {problem}"
 
 
 def _in_force(policy: PolicySpec) -> list[tuple[int, Rule]]:

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from signoff import load_policies
 from signoff.policies.config_schema import config_schema
 from signoff.policies.lint import lint
+from signoff.policies.texts import text_of
 from tests.support.stack import ROOT
 
 STARTER = ROOT / "signoff/cli/files/signoff.yaml"
@@ -271,6 +272,10 @@ def test_whoever_a_rule_asks_in_its_own_channel_needs_a_slack_id(check, effect, 
         ("/a", "Authorization: Bearer hunter2hunter2", "headers.Authorization"),
         ("/a", "X-Api-Key: hunter2hunter2", "headers.X-Api-Key"),
         ("/a?id={agent}&api_key=hunter2hunter2", "", "get"),
+        ("/a?key=hunter2", "", "get"),
+        ("/hooks/hunter20123456789abcdefgh/{agent}", "", "get"),
+        ("/a", "Authorization: 'Basic ${USER}:hunter2'", "headers.Authorization"),
+        ("/bookings-v2-by-customer?passengers=2&keyword=a&author=b", "X-Signoff-Team: c", None),
         ("/a?api_key=${KEY}&token={facts.?token.orValue(1)}&v=2", "Accept: text/json", None),
         ("/tokens/{facts.token}", "Authorization: 'Bearer ${TOKEN}'", None),
     ],
@@ -280,3 +285,4 @@ def test_a_secret_that_is_written_into_a_lookup_is_a_warning(check, url, headers
     found = check("approval: {role: finance}", lookups)
     assert places(found) == ([("warning", 6, f"lookups.a.{key}")] if key else [])
     assert "hunter2" not in str(found)
+    assert ("[masked]" in text_of(load_policies(check.path)["p"])) == bool(key)
