@@ -100,7 +100,7 @@ def report(
                 for part in (*_tables(found), *_findings(findings, wanted, min_count)):
                     out.print(part)
                 if not status:
-                    _advise(found, wanted, suggestions, min_count)
+                    _advise(found, suggestions, min_count)
     if found.unreadable:
         warning = Text(prose(words.unreadable(found)))
         err.print(Text("warning: ", "bold yellow") + warning, soft_wrap=True)
@@ -135,8 +135,8 @@ def _lines(
                 yield {"kind": kind, "policy": name, "rule": rule, **trials[rule].figures()}
     for finding in findings:
         yield {"kind": "finding", **finding._asdict()}
-    for name, matches in [] if wanted.status else found.matches(wanted.policy):
-        for unmatched in matches.unmatched():
+    for name, policy in [] if wanted.status else found.policies:
+        for unmatched in policy.matches.unmatched():
             yield {"kind": "never_matched", "policy": name, **unmatched._asdict()}
     yield from map(_suggestion, suggestions)
     for agent in found.agents.top():
@@ -262,8 +262,8 @@ def _findings(findings: list[Finding], wanted: Filter, min_count: int) -> Iterat
         yield Text(thresholds(min_count), "dim")
 
 
-def _advise(found: Report, wanted: Filter, suggestions: list[Suggestion], min_count: int) -> None:
-    if unmatched := list(advice.unmatched(found, wanted.policy)):
+def _advise(found: Report, suggestions: list[Suggestion], min_count: int) -> None:
+    if unmatched := list(advice.unmatched(found)):
         out.print("\nRules that never matched", style="bold")
         for line in unmatched:
             out.print(Padding.indent(line, 2))

@@ -113,9 +113,9 @@ def _listed(names: tuple[str, ...]) -> str:
     return " and ".join(map(label, names))
 
 
-def unmatched(report: Report, only: str | None) -> Iterator[str]:
-    for name, matches in report.matches(only):
-        for count, rules in groupby(matches.unmatched(), lambda rule: rule.decisions):
+def unmatched(report: Report) -> Iterator[str]:
+    for name, policy in report.policies:
+        for count, rules in groupby(policy.matches.unmatched(), lambda rule: rule.decisions):
             names = []
             for one in rules:
                 notes = {"shadow": one.shadow, "since removed": not one.in_force}
@@ -123,7 +123,7 @@ def unmatched(report: Report, only: str | None) -> Iterator[str]:
                 said = ", ".join(note for note, applies in notes.items() if applies)
                 names.append(label(one.rule) + (f" ({said})" if said else ""))
             yield f"{label(name)}, in {decisions(count)}: {', '.join(names)}."
-        if count := matches.without_text:
+        if count := policy.matches.without_text:
             yield (
                 f"{label(name)}: the rules behind {decisions(count)} are unknown, since no text "
                 "was kept. Set SIGNOFF_CONFIG to the policy's file."

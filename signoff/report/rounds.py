@@ -59,6 +59,8 @@ class Story(NamedTuple):
     """What became of that action, if people were asked."""
     shadows: dict[str, Shadow]
     rechecked: bool
+    denied_on_recheck: bool
+    """In any round, so `answer` may be an earlier edit."""
     revocation: Event | None
     cache: CacheUse
 
@@ -97,6 +99,7 @@ def story_of(decision: Decision, lines: Sequence[bytes]) -> Story:
         _answer(decision) if rounds and rounds[0].asked_by is not None else None,
         shadows,
         bool(rechecks),
+        overruled,
         revoked[0] if revoked else None,
         cache,
     )

@@ -32,6 +32,7 @@ class Tally:
     waits: Durations = field(default_factory=Durations)
     broken: int = 0
     rechecked: int = 0
+    denied_on_recheck: int = 0
     revoked: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -58,6 +59,7 @@ class Tally:
         self.endings[story.ending] += 1
         self.broken += broken
         self.rechecked += story.rechecked
+        self.denied_on_recheck += story.denied_on_recheck
         self.revoked += story.revocation is not None
         self.input_tokens += story.decision.usage.input_tokens
         self.output_tokens += story.decision.usage.output_tokens
@@ -83,6 +85,7 @@ class Tally:
             },
             "broken": self.broken,
             "rechecked": self.rechecked,
+            "denied_on_recheck": self.denied_on_recheck,
             "revoked": self.revoked,
             "input_tokens": self.input_tokens,
             "output_tokens": self.output_tokens,
@@ -151,12 +154,6 @@ class Report:
     @property
     def policies(self) -> list[tuple[str, PolicyTally]]:
         return sorted(self._by_policy.items(), key=lambda p: (-p[1].total.decisions, p[0]))
-
-    def matches(self, only: str | None) -> list[tuple[str, Matches]]:
-        """Also of the policies that are in force and decided nothing."""
-        idle = sorted(self.versions.in_force.keys() - self._by_policy.keys())
-        found = [(name, policy.matches) for name, policy in self.policies]
-        return found + [(n, Matches(n, self.versions)) for n in idle if only in (None, n)]
 
     def _add(self, story: Story) -> None:
         decision, case = story.decision, None

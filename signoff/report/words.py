@@ -136,7 +136,7 @@ def _bound(trial: Trial) -> str:
 
 def rechecks(tally: Tally) -> str:
     parts = (
-        (tally.answers["denied_on_recheck"], "denied while waiting"),
+        (tally.denied_on_recheck, "denied while waiting"),
         (tally.rechecked, "tightened"),
         (tally.revoked, "revoked after approval"),
     )

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 from signoff import Action, Request, load_policies
 from signoff.cli import app, output
-from signoff.machine import answers
+from signoff.machine import answers, steps
 from signoff.machine.recheck import recheck
 from signoff.policies.checks import Proposal
 from signoff.policies.governance import evaluate
@@ -376,6 +376,14 @@ def test_a_rule_that_never_matched_is_named_but_not_one_that_blocked_options(sho
     assert all("shop, in 7 decisions: typo." in text for text in said(shop))
 
 
+def test_the_rules_of_a_base_that_decides_nothing_itself_are_not_called_dead(shop):
+    base = shop.load(READS).model_copy(update={"name": "base"})
+    versions.keep_texts(shop.store, {"b": text_of(base)})
+    versions.vouch(shop.store, {"base": "b", "shop": shop.policy.fingerprint}, 0, newest=True)
+    shop.add(1, "get_order")
+    assert never_matched() == []
+
+
 def test_the_file_stands_in_where_no_text_was_kept(shop, monkeypatch):
     shop.load(DEAD, "- {name: asks, when: 'true', tier: 3}", kept=False)
     shop.add(21)
@@ -410,6 +418,22 @@ def test_what_a_recheck_did_is_not_taken_for_an_answer(shop):
     assert never_matched() == rows("suggestion", "--min-count", 1) == []
     expected = "On a recheck: 1 denied while waiting, 1 tightened, 1 revoked after approval."
     assert all(expected in text for text in said(shop))
+
+
+def test_an_edit_that_a_recheck_then_denied_counts_as_both(shop):
+    old, new = shop.load(), shop.load(BLOCKS)
+
+    def edited_and_rechecked(one):
+        at = one.created_at
+        done = answers.modify(one, Person("olga", "slack"), at, action=Action(name="purge"))
+        done = done.then(steps.approve(done.decision, old, at))
+        return done.then(recheck(done.decision, new, at, NOTHING, new_policy=True))
+
+    options = {"options": [{"name": "tag"}, {"name": "purge"}]}
+    shop.add(1, answer=None, policy=old, request=lambda _: options, then=edited_and_rechecked)
+    [total] = rows("summary")
+    assert (some(total["answers"]), total["denied_on_recheck"]) == ({"edited": 1}, 1)
+    assert all("On a recheck: 1 denied while waiting." in text for text in said(shop))
 
 
 def test_a_lookup_that_failed_is_no_rules_asking_and_no_evidence(shop):
