@@ -43,6 +43,13 @@ class Case(Supplied):
     expect: Expected
     now: Moment | None = None
 
+    @field_validator("lookups", "earlier", mode="before")
+    @classmethod
+    def _not_blank(cls, value: object) -> object:
+        if value is None:  # Taken as left out, it would bring in those at the top of the file.
+            raise ValueError("has no value; for none, write lookups: {} or earlier: []")
+        return value
+
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
         short = isinstance(data.get("expect"), str)

@@ -152,5 +152,7 @@ cases:
     assert "was not given" in cases[-1]["reason"]
     with pytest.raises(ConfigError, match=r"line 9: cases\[1\].*did you mean 'booking'"):
         run_cases(text.replace("{booking: {cabin: basic", "{bookin: {cabin: basic"), config=config)
+    with pytest.raises(ConfigError, match=r"cases\[4\].lookups: has no value"):
+        run_cases(text.replace("lookups: {},", "lookups: ,"), config=config)
     with pytest.raises(ConfigError, match="in the request too"):
         run_cases(text.replace("inside", "inside\n    earlier: []"), config=config)
