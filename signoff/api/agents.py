@@ -107,7 +107,7 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
     async def claim(caller: Calling, id: str, body: Body) -> Response:
         """Take the one right to run the approved action. Run it only after a 200."""
         caller.must_be("agent")
-        wait, pauses = Wait(caller.store), Wait.pauses()
+        wait = Wait(caller.store)
 
         def attempt() -> Response:
             decision_id, asked = caller.find(id).id, read(ClaimBody, json_of(body))
@@ -117,7 +117,7 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
         while True:  # While a worker judges it again, it holds no thread.
             with suppress(Pending):
                 return await caller.line.run(attempt, large=len(body) > LARGE)
-            await asyncio.sleep(next(pauses))
+            await asyncio.sleep(wait.pause())
 
     @post("/{id}/outcome", responses=documented(404, 409, 413), openapi_extra=takes(OutcomeBody))
     @in_turn

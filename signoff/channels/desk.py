@@ -7,7 +7,7 @@ from functools import partial
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.user_groups import Members, UserGroups
 from signoff.logs import log
-from signoff.machine.answers import Act
+from signoff.machine.answers import Act, unwarned
 from signoff.machine.edges import Transition
 from signoff.machine.permission import may_answer
 from signoff.policies.people import Person, groups_in, identity, progress, roles_in
@@ -36,9 +36,11 @@ class Desk:
         """
         groups: Members = {}
         wanted: set[str] = set()
+        seen: Decision | None = None
 
         def step(act: Act, decision: Decision, now: datetime) -> Transition:
-            nonlocal round, wanted
+            nonlocal round, wanted, seen
+            seen = decision if seen is None else seen
             # Losing a race to a modification must not carry this answer into the new round.
             round = decision.round if round is None else round
             person, requirements = Person(name.strip(), via, round, groups), decision.requirements
@@ -48,6 +50,10 @@ class Desk:
             if wanted := _namesakes(person, requirements):
                 return Transition(decision)
             done = act(decision, person, now)
+            approves = done.decision.approved or len(done.decision.votes) > len(decision.votes)
+            if approves and (warned := unwarned(decision, person, now, seen=seen)).refusal:
+                wanted = set()
+                return warned
             wanted = _in_doubt(person, _at_stake(decision, done, requirements), requirements)
             if wanted and done.refusal:  # A press of Deny must stop a time-out from approving now.
                 kept = tuple(event for event in done.events if event.kind != "refused")

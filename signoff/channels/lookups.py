@@ -4,11 +4,12 @@ from collections.abc import Collection
 from typing import Any
 
 from signoff.channels import entries, words
+from signoff.policies.lookups import value_at
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import LookedUp
-from signoff.schemas.values import dumps, lookup
+from signoff.schemas.values import dumps
 from signoff.schemas.view import Lookups
 
 ROOM = 1200
@@ -103,8 +104,8 @@ def _around(value: Any, paths: Collection[str]) -> Any:
 
 def _at(value: Any, path: str) -> str:
     """Not `null` for what lies inside something that is masked."""
-    above = [value, *(lookup(value, path[:end]) for end, c in enumerate(path) if c == ".")]
-    found = lookup(value, path)
+    above = [value, *(value_at(value, path[:end]) for end, c in enumerate(path) if c == ".")]
+    found = value_at(value, path)
     return MASKED if MASKED in (found, *above) else words.literal(found)
 
 

@@ -127,6 +127,15 @@ def unseen(
     return _refuse(decision, person, now, doing, why)
 
 
+def unwarned(decision: Decision, person: Person, now: datetime, *, seen: Decision) -> Transition:
+    """For an approval of `seen`, to which its own recheck may have added a warning."""
+    then, warnings = (getattr(one.evaluation, "warnings", ()) for one in (seen, decision))
+    if new := [warning for warning in warnings if warning not in then]:
+        why = f"There is a new warning. Read it, and then answer again. {new[0]}"
+        return _refuse(decision, person, now, "approve", why)
+    return Transition(decision)
+
+
 def _from(person: Person, **said: str) -> dict[str, Any]:
     """The arguments that tell the audit trail who answered, through what, and what they added."""
     details = {name: text for name, text in said.items() if text}

@@ -13,14 +13,22 @@ from signoff.machine.edges import Edge, Transition, move, note
 from signoff.machine.events import Reason
 from signoff.machine.steps import grounds
 from signoff.policies.checks import Proposal
-from signoff.policies.governance import evaluate
+from signoff.policies.expressions import paths_in
+from signoff.policies.governance import apply_rule, evaluate
 from signoff.policies.known import Known
-from signoff.policies.lookups import changed, kept
+from signoff.policies.lookups import changed, kept, masked_again
 from signoff.policies.people import progress
 from signoff.policies.policy import Policy
-from signoff.policies.tightening import override_stands, standing_votes, tightened
+from signoff.policies.scope import Scope
+from signoff.policies.tightening import is_out_of_reach, override_stands, standing_votes, tightened
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.evaluation import Cause, Evaluation, Terms
+from signoff.schemas.defaults import as_run
+from signoff.schemas.evaluation import Cause, Evaluation, LookedUp, RuleResult, Terms
+
+_OUT_OF_REACH = (
+    "The policy has changed, and too few of those who were asked can still approve this. "
+    "Deny it, so that the agent can ask again."
+)
 
 
 def is_live(decision: Decision, now: datetime) -> bool:
@@ -52,6 +60,7 @@ def recheck(
         round=decision.round,
         known=replace(known, key=b""),
         at_least=before.tier if before.requirements else 1,
+        settled=_settled(decision, policy, now, known) if decision.approved else None,
     )
     fresh = kept(policy, decision, known)
     event: dict[str, Any] = {"fingerprint": policy.fingerprint, "details": grounds(fresh, found)}
@@ -69,17 +78,28 @@ def recheck(
         judged |= {"lookups": fresh, **_masking(decision, policy)}
         why = Reason(found.reason)
         return move(decision, now, Edge.DENY, why, shown=True, event=event, **judged)
-    if decision.approved and (stale := tuple(changed(decision, fresh, known))):
-        why = Reason(f"critical values have changed since it was judged: {', '.join(stale)}")
-        return note(decision, now, "revoked", why, event=event, stale=stale)
+    if decision.approved:
+        for name, then in decision.lookups.items():
+            if then.critical and name not in policy.lookups:
+                return revoke(f"its critical lookup {name!r} is no longer in the policy")
+        if stale := tuple(changed(decision, fresh, known)):
+            why = Reason(f"critical values have changed since it was judged: {', '.join(stale)}")
+            return note(decision, now, "revoked", why, event=event, stale=stale)
+    if down := _newly_down(decision, fresh, matters=bool(_troubles(found) - _troubles(before))):
+        problem = fresh[down].problem
+        # No source is needed to tell who has left. And what never had this lookup may be in a
+        # format that a client of the first release would claim in the meantime.
+        unseen = None if down in decision.lookups or not new_policy else problem
+        if decision.approved and (lacking := _lacking(decision, policy, before) or unseen):
+            return revoke(lacking)
+        if decision.approved or not new_policy:  # Or else it is tightened, with a warning.
+            return Transition(decision, refusal=problem)
+    if decision.approved and (lacking := _lacking(decision, policy, found)):
+        return revoke(lacking)
 
-    troubles = _troubles(found) - _troubles(before)
-    for name, one in fresh.items():
-        then = decision.lookups.get(name)
-        if one.problem and not (then and then.problem) and (troubles or one.critical):
-            return Transition(decision, refusal=one.problem)
     # What people were shown stays, so that a claim is compared with that.
-    lookups = fresh | {n: one for n, one in decision.lookups.items() if not one.problem}
+    shown = masked_again(policy, decision)
+    lookups = fresh | {name: one for name, one in shown.items() if not one.problem}
     for name in lookups.keys() & fresh.keys():
         if more := fresh[name].critical.keys() - lookups[name].critical.keys():
             critical = dict.fromkeys(more, "") | lookups[name].critical
@@ -87,9 +107,6 @@ def recheck(
     after = decision.model_copy(update={"lookups": lookups, "terms": _terms(decision, policy)})
     if decision.status is Status.WAITING:
         after = _asking_more(after, policy, found)
-    elif (new_policy or troubles) and (lacking := _lacking(decision, policy, found)):
-        # Not for the run alone: whatever came later in it was judged knowing of this approval.
-        return revoke(lacking)
     if after == decision:
         return Transition(decision)
     dropped = [vote.by for vote in decision.votes if vote.by not in [v.by for v in after.votes]]
@@ -97,6 +114,37 @@ def recheck(
     if dropped:
         event["details"] = {**grounds(fresh, found), "dropped": dropped}
     return note(after, now, "rechecked", why, shown=not after.ended, event=event)
+
+
+def _settled(
+    decision: Decision, policy: Policy, now: datetime, known: Known
+) -> dict[str, RuleResult | None]:
+    """The results of the tier rules that read `earlier`, for an approval.
+
+    Whatever came later in the run was judged knowing of it, and so must not count against it.
+    """
+    assert decision.evaluation is not None
+    assert decision.action is not None
+    rules = [
+        rule
+        for rule in policy._rules
+        if not rule.deny and any(path[0] == "earlier" for path in paths_in(rule.when))
+    ]
+    if decision.fingerprint == policy.fingerprint:
+        then = {result.name: result for result in decision.evaluation.rules}
+        return {rule.name: then.get(rule.name) for rule in rules}
+    older = [entry for entry in known.earlier if entry["created_at"] < decision.created_at]
+    action = as_run(decision.request.space, decision.action)
+    scope = Scope(decision.request, now, replace(known, earlier=older)).about(action)
+    return {rule.name: apply_rule(policy, rule, scope) for rule in scope.possible(rules)}
+
+
+def _newly_down(decision: Decision, fresh: dict[str, LookedUp], *, matters: bool) -> str | None:
+    for name, one in fresh.items():
+        then = decision.lookups.get(name)
+        if one.problem and not (then and then.problem) and (matters or one.critical):
+            return name
+    return None
 
 
 def _revoke(decision: Decision, now: datetime, event: dict[str, Any], why: str) -> Transition:
@@ -139,6 +187,8 @@ def _asking_more(decision: Decision, policy: Policy, found: Evaluation) -> Decis
     if _troubles(found) - _troubles(before):
         merged["warnings"] = tuple(dict.fromkeys(before.warnings + found.warnings))
         merged["checks"] = found.checks
+    if is_out_of_reach(new) and not is_out_of_reach(old):
+        merged["warnings"] = (_OUT_OF_REACH, *merged.get("warnings", before.warnings))
     if found.tier > before.tier:
         merged |= {"tier": found.tier, "reason": found.reason, "causes": causes}
     after = decision.model_copy(

@@ -90,10 +90,12 @@ def evaluate(
     shared: SharedState = ALONE,
     known: Known = NOTHING,
     at_least: int = 1,
+    settled: Mapping[str, RuleResult | None] | None = None,
 ) -> Evaluation:
     """Govern an action that is known to be in its space.
 
     `earlier` is the evaluation that people were last shown. `at_least` keeps only its tier.
+    `settled` has the results of rules that are not to be evaluated again.
     """
     request = proposal.request
     if policy.require_on_behalf_of and not any(
@@ -106,11 +108,12 @@ def evaluate(
     scope = Scope(request, now, known).about(proposal.action)
     rules = scope.possible(policy._rules)
     # Denials first, so that another rule's cost cannot turn one into a question.
-    denials = {rule.name: apply_rule(policy, rule, scope) for rule in rules if rule.deny}
+    first = {rule.name: apply_rule(policy, rule, scope) for rule in rules if rule.deny}
+    first |= settled or {}
     fired = [
         (rule, result)
         for rule in rules
-        if (result := denials[rule.name] if rule.deny else apply_rule(policy, rule, scope))
+        if (result := first[rule.name] if rule.name in first else apply_rule(policy, rule, scope))
     ]
     results = tuple(result for _, result in fired)
     checks = verify(policy.checks, proposal, results, scope, now)

@@ -4,10 +4,11 @@ import hmac
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from signoff.errors import InvalidRequest
+from signoff.logs import log
 from signoff.policies import addresses, sources
 from signoff.policies.addresses import BadAddress
 from signoff.policies.expressions import Broken
@@ -82,28 +83,66 @@ def kept(policy: Policy, decision: Decision, known: Known) -> dict[str, LookedUp
     """Masked as arguments are, so that an agent cannot hide one by calling its value a secret."""
     if not policy.lookups:
         return {}
-    found, sent = (
-        Action.model_construct(name="", arguments=dict(values))
-        for values in (known.lookups, known.credentials)
-    )
-    names = (*decision.masked, *policy.mask)
-    mask = Mask(names, decision.request, decision.action, found, sent, unmask=decision.unmasked)
-    entries = {}
+    shown, entries = _masked(policy, decision, known.lookups, known.credentials), {}
     for name, spec in policy.lookups.items():
         if name in known.lookups:
             value = known.lookups[name]
             digests = {path: _digest(known, decision, value, path) for path in spec.critical}
-            alone = found.model_copy(update={"arguments": {name: value}})
-            [shown] = mask.action(alone).arguments.values()
-            entries[name] = LookedUp(value=shown, critical=digests)
+            entries[name] = LookedUp(value=shown[name], critical=digests)
+            for path in (path for path in spec.critical if value_at(value, path) is None):
+                _warn_once(policy.name, f"lookups.{name}.{path}")
         elif why := known.failure(name):
             entries[name] = LookedUp(problem=why, critical=dict.fromkeys(spec.critical, ""))
     return entries
 
 
+def masked_again(policy: Policy, decision: Decision) -> dict[str, LookedUp]:
+    """What the decision keeps, under a policy that may mask more."""
+    if set(policy.mask) <= set(decision.masked):
+        return decision.lookups
+    shown = _masked(
+        policy, decision, {name: one.value for name, one in decision.lookups.items()}, {}
+    )
+    return {n: one.model_copy(update={"value": shown[n]}) for n, one in decision.lookups.items()}
+
+
+def _masked(
+    policy: Policy, decision: Decision, values: Mapping[str, Any], credentials: Mapping[str, str]
+) -> dict[str, Any]:
+    found, sent = (
+        Action.model_construct(name="", arguments=dict(one)) for one in (values, credentials)
+    )
+    names = (*decision.masked, *policy.mask)
+    mask = Mask(names, decision.request, decision.action, found, sent, unmask=decision.unmasked)
+    shown = {}
+    for name, value in values.items():
+        alone = found.model_copy(update={"arguments": {name: value}})
+        [shown[name]] = mask.action(alone).arguments.values()
+    return shown
+
+
+def value_at(value: Any, path: str) -> Any:
+    """At a critical path. In a list, a number picks one item, and a name goes into each."""
+    head, _, rest = path.partition(".")
+    if isinstance(value, list):
+        if not head.isdecimal():
+            return [value_at(item, path) for item in value]
+        item = value[int(head)] if int(head) < len(value) else None
+        return value_at(item, rest) if rest else item
+    if isinstance(value, dict) and rest and head in value:
+        nested = value_at(value[head], rest)
+        return [nested, value[path]] if path in value else nested
+    return lookup(value, path)
+
+
+@cache
+def _warn_once(policy: str, path: str) -> None:
+    log.warning("nothing is at a critical path; check its spelling", policy=policy, path=path)
+
+
 def _digest(known: Known, decision: Decision, value: Any, path: str) -> str:
     """Keyed, or a short secret such as a PIN could be found from it by trying each."""
-    content = encode([decision.id, path, canonical(lookup(value, path))])
+    content = encode([decision.id, path, canonical(value_at(value, path))])
     return hmac.new(known.key, content, "sha256").hexdigest()[:32]
 
 
@@ -118,7 +157,7 @@ def changed(decision: Decision, fresh: Mapping[str, LookedUp], known: Known) -> 
                 differs = True
             elif digest := then.critical.get(path):
                 differs = digest != _digest(known, decision, known.lookups[name], path)
-            else:
-                differs = not same(lookup(then.value, path), lookup(now.value, path))
+            else:  # It has become critical since. If it was masked, it cannot be the same.
+                differs = not same(value_at(then.value, path), value_at(known.lookups[name], path))
             if differs:
                 yield f"lookups.{name}.{path}"

@@ -132,6 +132,14 @@ class Policy(PolicySpec):
         return bool(readers) and any(names is None or action in names for names in readers)
 
     @cached_property
+    def _readers_of_executions(self) -> list[frozenset[str] | None]:
+        sources = sources_in(self, shadows=False).values()
+        return [compile_expression(one).names for one in sources if "execution" in one]
+
+    def _reads_executions(self, action: str) -> bool:
+        return any(names is None or action in names for names in self._readers_of_executions)
+
+    @cached_property
     def _looks_up_by_earlier(self) -> bool:
         sources = (one for place, one in sources_in(self).items() if place[0] == "lookups")
         return any(path[0] == "earlier" for source in sources for path in paths_in(source))

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from signoff.policies.people import may_be_group, spelling
 from signoff.policies.policy import Policy
 from signoff.schemas.config import Rule
-from signoff.schemas.evaluation import Need, Requirements
+from signoff.schemas.evaluation import Need, Requirements, Role
 from signoff.schemas.request import Request
 
 _PIECES = re.compile(r"[<>()|,;:]")
@@ -41,7 +41,13 @@ def requirements_for(
         # Only the tier 3 role is ever let go, and only when tier 4's takes its place.
         lower = policy._role(policy.approval.role).name
         replaced = section is policy.escalation and earlier.needs[0].role.name == lower
-        added += earlier.needs[1:] if replaced else earlier.needs
+        successors = [
+            member for role in (first, *(n.role for n in added)) for member in role.members
+        ]
+        added += [
+            Need(role=still_in(policy, need.role, successors), quorum=need.quorum)
+            for need in (earlier.needs[1:] if replaced else earlier.needs)
+        ]
     anyway = any(rule.role == first.name and rule.floor < 4 for rule in rules)
     if (steered or earlier) and anyway and policy.approval.role:
         # Tier 4's role was needed anyway, so it cannot also stand in for tier 3's.
@@ -70,6 +76,19 @@ def requirements_for(
         escalate_to=escalate_to,
         people=aliases_of(policy._aliases, names),
     )
+
+
+def still_in(policy: Policy, role: Role, successors: Sequence[str]) -> Role:
+    """An older version's role, less those who have left. If it is gone, `successors` are it."""
+    return narrowed(policy, role, policy.roles.get(role.name, successors))
+
+
+def narrowed(policy: Policy, role: Role, members: Sequence[str]) -> Role:
+    def person(name: str) -> str:
+        return spelling(policy._aliases.get(spelling(name), name))
+
+    still = set(map(person, members))
+    return Role(name=role.name, members=tuple(m for m in role.members if person(m) in still))
 
 
 def channel_for(policy: Policy, tier: int, rules: Sequence[Rule]) -> str | None:

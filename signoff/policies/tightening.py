@@ -1,10 +1,10 @@
 """Who must approve once the policy has changed: whatever either version demands, and never less."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from signoff.policies.people import Person, groups_in, identity, roles_in, spelling
 from signoff.policies.policy import NOBODY, Policy
-from signoff.policies.requirements import aliases_of, principals
+from signoff.policies.requirements import aliases_of, narrowed, principals, still_in
 from signoff.schemas.decision import Decision, Vote
 from signoff.schemas.evaluation import Need, Requirements, Role
 
@@ -14,21 +14,14 @@ def tightened(
 ) -> Requirements:
     """The channel and the deadline stay, and so does the place of each need, which votes name."""
 
-    def person(name: str) -> str:
-        return spelling(policy._aliases.get(spelling(name), name))
-
-    def narrowed(role: Role, now: Sequence[str]) -> Role:
-        still = set(map(person, now))
-        return Role(name=role.name, members=tuple(m for m in role.members if person(m) in still))
-
     def if_kept(role: Role | None, now: Role | None) -> Role | None:
-        return narrowed(role, now.members) if role and now else None
+        return narrowed(policy, role, now.members) if role and now else None
 
     asked = {need.role.name: need for need in new.needs if need.role != NOBODY}
-    successors = [member for need in new.needs for member in need.role.members]  # If it is gone.
+    successors = [member for need in new.needs for member in need.role.members]
     needs = [
         Need(
-            role=narrowed(need.role, policy.roles.get(need.role.name, successors)),
+            role=still_in(policy, need.role, successors),
             quorum=max(need.quorum, asked.pop(need.role.name, need).quorum),
         )
         for need in old.needs
@@ -45,8 +38,33 @@ def tightened(
             "escalate_after": old.escalate_after if escalate_to else None,
         }
     )
-    names = [*principals(decision.request), *(m for role in roles_in(merged) for m in role.members)]
-    return merged.model_copy(update={"people": aliases_of(policy._aliases, names)})
+    return merged.model_copy(update={"people": _people(decision, old, merged, policy)})
+
+
+def _people(
+    decision: Decision, old: Requirements, new: Requirements, policy: Policy
+) -> dict[str, str]:
+    """No new alias lets someone in, and no dropped one lets someone approve their own request."""
+    barred = _barred_names(decision, new)
+    names = [*barred, *(member for role in roles_in(new) for member in role.members)]
+    people = dict(aliases_of(policy._aliases, names))
+    if not groups_in(roles_in(new)):  # Any name may be in a group, so then each must stay known.
+        known = {*old.people, *map(spelling, [*names, *(vote.by for vote in decision.votes)])}
+        people = {alias: person for alias, person in people.items() if alias in known}
+    for name in barred:
+        then = identity(name, old)
+        for alias in (alias for alias in old.people if identity(alias, old) == then):
+            people[alias] = people.get(spelling(name), name)
+    return people
+
+
+def is_out_of_reach(requirements: Requirements) -> bool:
+    """Whether some role has fewer people than its quorum."""
+    return any(
+        not groups_in([need.role])
+        and len({identity(name, requirements) for name in need.role.members}) < need.quorum
+        for need in requirements.needs
+    )
 
 
 def standing_votes(decision: Decision, old: Requirements, new: Requirements) -> Iterator[Vote]:
@@ -69,8 +87,12 @@ def override_stands(decision: Decision, old: Requirements, new: Requirements) ->
 
 
 def _barred(decision: Decision, requirements: Requirements) -> set[str]:
+    return {identity(name, requirements) for name in _barred_names(decision, requirements)}
+
+
+def _barred_names(decision: Decision, requirements: Requirements) -> list[str]:
     editors = () if requirements.editor_may_approve else decision.modified_by
-    return {identity(name, requirements) for name in (*principals(decision.request), *editors)}
+    return [*principals(decision.request), *editors]
 
 
 def _still_in(

@@ -27,7 +27,7 @@ from signoff.store.pauses_and_limits import read_shared
 from signoff.store.rechecks import NotRechecked, Wait
 from signoff.store.shares import Share
 
-_DENIAL_WAITS = 2.0
+_DENIAL_WAITS = 1.0
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
 
 
@@ -233,8 +233,7 @@ class Store(Connection):
             done = execution.claim(decision, now, body=body, pause=reading.shared.pause)
             guards: list[Guard] = []
             if done.events and not done.refusal:
-                critical = any(one.critical for one in decision.lookups.values())
-                guards, problem = wait.cleared(decision, now, fresh=critical)
+                guards, problem = wait.cleared(decision, now, claim=True)
                 if problem:
                     why = f"it cannot be judged again just now: {problem}"
                     done = execution.claim(decision, now, body=body, pause=why)

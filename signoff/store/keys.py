@@ -27,6 +27,7 @@
     signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
     signoff:edited:DIGEST   zset     ids in which people changed that action, by when they lapse
     signoff:run:DIGEST      hash     one agent's run: an entry for each id; `version` and `bytes`
+    signoff:run:DIGEST:turn:N  string  for a moment: a claim has asked for a recheck at version N
     signoff:rechecks:DIGEST zset     one policy's ids that want a recheck, or * for all; expires
     signoff:stored          zset     agent:NAME by its bytes; `all`, and `coming`, which is reserved
     signoff:max-stored      string   the workers' SIGNOFF_MAX_STORED; expires
@@ -108,6 +109,10 @@ def open_for(name: str) -> str:
 
 def run(agent: str, name: str) -> str:
     return f"signoff:run:{digest(agent, name)}"
+
+
+def turn_in(run: str, version: str) -> str:
+    return f"{run}:turn:{version}"
 
 
 def rechecks(policy: str) -> str:

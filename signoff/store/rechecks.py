@@ -6,7 +6,7 @@ waits repeats it, and without an answer nothing is written.
 """
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
@@ -24,6 +24,9 @@ EVERYTHING = "*"
 PATIENCE = 10.0
 """Seconds, which is less than an HTTP client waits for its reply."""
 _ASK_EVERY = 2.0
+_FIRST_PAUSE = 0.002
+"""Most rechecks take a few milliseconds."""
+_TURN_MS = 250
 _KEEP_FOR = 3600
 _LATER = 1e10
 """Added to the rank of a request that nobody is waiting for."""
@@ -42,6 +45,8 @@ class Judged(Model):
     fingerprint: str | None
     moves: int | None = None
     """Of its run, if the policy reads that."""
+    sees_claims: bool = False
+    """Whether its rules read `execution`, which is all that a claim changes in a run."""
     at: float = 0
     """When the recheck began, before it fetched anything."""
     problem: str = ""
@@ -57,7 +62,11 @@ class Standing:
     in_force: str | None
     moved: bool
     guards: list[Guard]
-    """These hold for as long as the rest is true."""
+    """These hold for as long as the rest is true. The first is on the policy alone."""
+
+    @property
+    def same_policy(self) -> bool:
+        return self.in_force in (None, self.judged.fingerprint)
 
 
 def standing(redis: Connection, decision: Decision) -> Standing:
@@ -112,14 +121,12 @@ class Wait:
         self._asked: tuple[float, Judged] | None = None
         self._since: float | None = None
         self._hopeful = True
+        self._pause = _FIRST_PAUSE
 
     def cleared(
-        self, decision: Decision, now: datetime, *, fresh: bool = False, patience: float = PATIENCE
+        self, decision: Decision, now: datetime, *, claim: bool = False, patience: float = PATIENCE
     ) -> tuple[list[Guard], str | None]:
-        """The guards for the write, and why a worker could not tell, if so. Raises Pending.
-
-        With `fresh`, only a recheck that began after this wait will do.
-        """
+        """The guards for the write, and why a worker could not tell, if so. Raises Pending."""
         hopeful, self._hopeful = self._hopeful, False
         if hopeful and (guards := assume_unmoved(decision)):
             return guards, None
@@ -128,31 +135,43 @@ class Wait:
         recent = found.judged.at >= since
         if recent and found.judged.problem:
             return [], found.judged.problem
-        if not found.moved and (recent or not fresh):
+        if claim and recent and found.same_policy and not found.judged.sees_claims:
+            # No rule can tell this claim from one made as the recheck read the run. Were it guarded
+            # on the run, then in a busy one it might never get through.
+            return found.guards[:1], None
+        critical = claim and any(one.critical for one in decision.lookups.values())
+        if not found.moved and (recent or not critical):
             # A recheck that changes the record fails the write's own guard, on its version.
             return found.guards, None
         if (at := time.monotonic()) - self._began > patience:
-            raise NotRechecked(
-                f"decision {decision.id} must be judged again first, and no worker has done so "
-                f"within {patience:g} s; start one on the approve queue, and try again"
+            why = (
+                f"no worker has done so within {patience:g} s; see that one is on the approve "
+                "queue and that its lookups are quicker than that"
             )
-        if not self._asked or self._asked[1] != found.judged or at - self._asked[0] > _ASK_EVERY:
+            if recent:
+                why = f"its run has kept moving for {patience:g} s; send fewer at once"
+            raise NotRechecked(
+                f"decision {decision.id} must be judged again first, and {why}, and try again"
+            )
+        due = not self._asked or self._asked[1] != found.judged or at - self._asked[0] > _ASK_EVERY
+        if due and (not (claim and found.judged.sees_claims) or self._has_turn(decision, found)):
             self._redis.batch(*request(decision.policy, [decision.id], now.timestamp()))
-            self._asked = (at, found.judged)
+            self._asked, self._pause = (at, found.judged), _FIRST_PAUSE
         raise Pending
 
-    @staticmethod
-    def pauses() -> Iterator[float]:
-        """Seconds between tries. Most rechecks take a few milliseconds."""
-        pause = 0.002
-        while True:
-            yield pause
-            pause = min(pause * 1.5, 0.1)
+    def _has_turn(self, decision: Decision, found: Standing) -> bool:
+        """Each such claim spoils the others' rechecks, so one asks for each version of the run."""
+        turn = keys.turn_in(runs.key_of(decision), found.guards[-1][0])
+        return bool(self._redis.call("SET", turn, 1, "NX", "PX", _TURN_MS))
+
+    def pause(self) -> float:
+        """Seconds until the next try."""
+        pause, self._pause = self._pause, min(self._pause * 1.5, 0.1)
+        return pause
 
     def until_done(self, attempt: Callable[[], T]) -> T:
-        pauses = self.pauses()
         while True:
             try:
                 return attempt()
             except Pending:
-                time.sleep(next(pauses))
+                time.sleep(self.pause())

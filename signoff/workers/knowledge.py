@@ -53,7 +53,7 @@ class Knowledge:
         """`last` is from a try that lost a race. Its lookups are used again, if they can be."""
         assert decision.action is not None
         name, request = decision.action.name, decision.request
-        known = self._with_key() if policy._needs_key else NOTHING
+        known = self._with_key() if policy._needs_key or decision.lookups else NOTHING
         run = None
         # Fetching takes a while, so the run is read after it, unless a lookup itself needs it.
         if run_first := policy._looks_up_by_earlier:
@@ -69,7 +69,10 @@ class Knowledge:
             known, run = self._with_run(known, decision)
         binding = run if policy._reads_earlier(name, shadows=False) else None
         judged = Judged(
-            round=decision.round, fingerprint=policy.fingerprint, moves=binding and binding.moves
+            round=decision.round,
+            fingerprint=policy.fingerprint,
+            moves=binding and binding.moves,
+            sees_claims=policy._reads_executions(name),
         )
         return Gathered(known, now, [binding.unmoved] if binding else [], judged)
 

@@ -32,6 +32,7 @@ class Rechecks:
         self._store = store
         self._stages = stages
         self._seconds = step_timeout.total_seconds()
+        self._fetching: set[str] = set()
 
     def take(self) -> bytes | None:
         current = versions.in_force(self._store)
@@ -96,7 +97,14 @@ class Rechecks:
             standing = rechecks.standing(store, decision)
             if standing.in_force not in (None, policy.fingerprint):
                 raise _NotOurs
-            found = knowledge.gather(policy, decision, now, found)
+            # Whoever waits keeps asking, and a slow source must not be called again each time.
+            if (task := f"{decision_id} {policy.fingerprint}") in self._fetching:
+                return
+            self._fetching.add(task)
+            try:
+                found = knowledge.gather(policy, decision, now, found)
+            finally:
+                self._fetching.discard(task)
             new_policy = standing.judged.fingerprint != policy.fingerprint
             judge = partial(
                 recheck, decision, policy, found.now, found.known, new_policy=new_policy
@@ -114,7 +122,8 @@ class Rechecks:
                 saved = bool(store.save(record, Write(changed, done.events, found.guards, [stamp])))
             else:
                 unchanged = (record.revision, ("HGET", keys.decision(decision_id), "version"))
-                saved = store.commit([unchanged, *found.guards], [stamp])
+                # Whether or not the run has moved on, since the stamp says what was read of it.
+                saved = store.commit([unchanged], [stamp])
             if saved:
                 log.info(
                     "rechecked",

@@ -42,6 +42,7 @@ policies:
           action.name == "refund"
           && earlier.exists(e, e.action.name == "refund" && e.status == "approved")
         tier: 3
+      - {name: long, when: 'action.name == "pay" && size(earlier) > 500', deny: Enough.}
       - {name: wire, when: 'action.name == "wire"', tier: 3}
       - name: one-wire
         when: >-
@@ -193,6 +194,15 @@ def test_of_twelve_racing_refunds_one_is_approved(stack):
     assert answer(stack, found[1], "approve").status_code == 200
     assert claim(stack, found[0]).claim
     assert claim(stack, found[1]).claim
+
+
+def test_claims_get_through_in_a_run_that_keeps_moving(stack):
+    def whole(n):
+        decision = stack.ended(in_run(stack, "busy", "pay", {"n": n}))
+        return stack.client.claim(decision.id, decision.action).execution
+
+    with ThreadPoolExecutor(40) as pool:
+        assert set(pool.map(whole, range(120))) == {"unknown"}
 
 
 def test_two_that_wait_under_a_deny_rule_are_not_both_approved(stack):

@@ -125,7 +125,7 @@ def test_a_client_of_the_first_release_cannot_claim_what_was_revoked(stack, rele
 def test_with_no_worker_only_what_has_not_moved_is_claimed_but_a_person_can_deny(
     stack, monkeypatch
 ):
-    monkeypatch.setattr(rechecks.Wait.cleared, "__kwdefaults__", {"fresh": False, "patience": 0.2})
+    monkeypatch.setattr(rechecks.Wait.cleared, "__kwdefaults__", {"claim": False, "patience": 0.2})
     same, moved = (stack.ended(stack.submit("db", "read")) for _ in "12")
     waiting = stack.waiting(stack.submit("db", "go"))
     worker = stack.processes[0].popen

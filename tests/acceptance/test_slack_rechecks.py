@@ -202,12 +202,13 @@ def test_a_record_that_departs_from_its_trail_fails_verification(office, change,
     assert [(one.decision, cause in one.cause) for one in problems] == [(decision.id, True)]
 
 
-def test_a_click_that_cannot_be_rechecked_is_told_why_it_was_not_taken(office):
+def test_a_click_is_not_taken_if_its_own_recheck_adds_a_warning(office):
     decision, card = office.ask("unknown", "change", {"id": "flaky"})
     office.bookings["flaky"] = None
+    office.redis.zrem(keys.status("waiting"), decision.id)  # So that the reload passes it by.
     office.reload("unknown", deny="No.", when="lookups.booking.cabin == 'basic'")
     office.user(ANN).click(card, "Approve")
-    assert "status 503" in office.slack.told(ANN, "Your answer was not taken").text
+    assert "status 503" in office.slack.told(ANN, "There is a new warning").text
     assert office.client.get(decision.id).votes == ()
 
 
@@ -225,6 +226,6 @@ def test_without_a_worker_to_recheck_a_dialog_says_so_in_time_and_can_still_deny
 
     problem = in_time(bob.submit, override, {"Reason": "urgent"}).errors["Reason"]
     assert problem.startswith("Your answer was not taken: the request must be judged again")
-    in_time(bob.submit, deny, {"Reason": "no"})
-    until(lambda: [view for view in office.slack.views if "has been taken" in view.text])
+    assert not in_time(bob.submit, deny, {"Reason": "no"}).errors
+    office.ended(decision)
     assert office.client.get(decision.id).reason == f"denied by {BOB}: no"

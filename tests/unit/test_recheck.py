@@ -1,5 +1,6 @@
 """A new policy can tighten what is waiting or unclaimed, and never loosens it."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from signoff.machine.recheck import recheck
 from signoff.policies.known import NOTHING
 from signoff.policies.people import Person
 from signoff.schemas.decision import Delivery
+from signoff.schemas.request import admit
 from tests.support.deciding import NOW, decide
 
 ROLES = {"ops": ["ann", "bob", "cy"], "legal": ["lee", "ann"], "boss": ["boss"]}
@@ -33,8 +35,8 @@ def voted(decision, *names):
     return decision
 
 
-def again(decision, new, after=timedelta(0)):
-    return recheck(decision, new, NOW + after, NOTHING, new_policy=True).decision
+def again(decision, new, after=timedelta(0), known=NOTHING):
+    return recheck(decision, new, NOW + after, known, new_policy=True).decision
 
 
 def refusal(decision, name):
@@ -118,10 +120,9 @@ def test_a_new_role_or_tier_is_needed_beside_the_old():
     assert not again(voted(waiting, "ann"), both).revoked
 
 
-def test_an_automatic_approval_that_would_now_ask_is_revoked_but_not_for_its_run_alone():
+def test_an_automatic_approval_that_would_now_ask_is_revoked():
     approved, asks = decide(policy(default_tier=1), action=GO), policy(rules=rule(tier=3))
     assert again(approved, asks).revoked == "it now needs a person (rule 'new')"
-    assert recheck(approved, asks, NOW, NOTHING, new_policy=False).decision == approved
     broken = policy(
         default_tier=1, rules=[{"name": "b", "when": "size(earlier) > 0", "deny": "No."}]
     )
@@ -156,3 +157,106 @@ def test_a_new_mask_and_shorter_terms_apply():
     done = recheck(decide(policy(), action=GO), new, NOW, NOTHING, new_policy=True)
     assert done.events[0].action.arguments == {"n": "[masked]"}
     assert done.decision.terms == new._terms
+
+
+def test_a_removed_member_has_no_say_in_the_next_round():
+    rules = [{"name": "first", "when": "action.arguments.n == 1", "role": "legal"}]
+    edit = Action(name="go", arguments={"n": 2})
+    waiting = decide(policy(rules=rules), action=GO)
+    edited = answers.modify(waiting, Person("bob", "test"), NOW, action=edit).decision
+    second = steps.approve(edited, policy({"legal": ["ann"]}, rules=rules), NOW).decision
+    assert "not permitted" in refusal(second, "lee")
+    assert voted(second, "ann").approved
+
+
+def test_no_change_of_aliases_lets_anyone_in():
+    roles = {"ops": ["U0ANN", "bob"]}
+    own = decide(policy(roles, people={"ann": ["U0ANN"]}), action=GO, on_behalf_of="ann")
+    after = again(own, policy(roles, people={"bob": ["mallory"]}))
+    assert refusal(own, "U0ANN")
+    assert refusal(after, "U0ANN") == refusal(own, "U0ANN")
+    assert "not permitted" in refusal(after, "mallory")
+    assert voted(after, "bob").approved
+
+
+def test_approvers_are_told_when_too_few_of_them_are_left():
+    waiting = decide(policy({"ops": ["ann"]}), action=GO)
+    after = again(waiting, policy({"ops": ["ann", "bob"]}, {"quorum": 2}))
+    [warning] = after.evaluation.warnings
+    assert "too few of those who were asked" in warning
+    warned = answers.unwarned(after, Person("ann", "test"), NOW, seen=waiting)
+    assert warned.refusal.endswith(warning)
+
+
+def entry(seconds):
+    return {"action": GO, "status": "approved", "created_at": NOW + timedelta(seconds=seconds)}
+
+
+def test_what_came_later_in_a_run_does_not_count_against_an_approval():
+    once = [{"name": "once", "when": "size(earlier) > 0", "tier": 3}]
+    old, new = (policy(default_tier=1, rules=once, mask=mask) for mask in ([], ["x"]))
+    approved = judged(old, NOTHING.having(earlier=[]))
+    assert approved.approved
+    for version in (old, new):
+        assert not again(approved, version, known=NOTHING.having(earlier=[entry(1)])).revoked
+    before_the_rule = decide(policy(default_tier=1), action=GO)
+    assert again(before_the_rule, old, known=NOTHING.having(earlier=[entry(-1)])).revoked
+
+
+def looking(critical, **keys):
+    lookups = {"trip": {"get": "http://127.0.0.1:1/", "critical": critical}}
+    return policy(**{"default_tier": 1, "lookups": lookups, **keys})
+
+
+def found(**trip):
+    return replace(NOTHING, key=b"k").having(lookups={"trip": trip})
+
+
+DOWN = NOTHING.having(lookups={}).lacking(("lookups", "trip"), "it is down")
+
+
+def judged(version, known):
+    submitted = steps.submit(admit({"policy": version.name, "action": GO}), NOW).decision
+    proposed = steps.propose(submitted, version, NOW).decision
+    return steps.approve(proposed, version, NOW, known=known).decision
+
+
+def test_a_fresh_lookup_that_would_now_ask_revokes_under_the_same_policy():
+    same = looking(["id"], rules=[{"name": "vip", "when": "lookups.trip.vip", "tier": 4}])
+    approved = judged(same, found(id=1, vip=False))
+    done = recheck(approved, same, NOW, found(id=1, vip=True), new_policy=False)
+    assert done.decision.revoked == "it now needs a person (rule 'vip')"
+
+
+@pytest.mark.parametrize("path", ["legs.1.date", "legs.date", "legs"])
+def test_a_critical_path_goes_into_lists(path):
+    then, now = (found(legs=[{"date": 1}, {"date": last}]) for last in (2, 3))
+    approved = judged(looking([path]), then)
+    assert again(approved, looking([path]), known=then) == approved
+    assert again(approved, looking([path]), known=now).stale == (f"lookups.trip.{path}",)
+
+
+def test_a_masked_value_that_becomes_critical_is_not_taken_to_be_the_same():
+    approved = judged(looking([], mask=["pin"]), found(pin="1234"))
+    assert again(approved, looking(["pin"], mask=["pin"]), known=found(pin="9999")).stale
+
+
+def test_an_approval_does_not_outlive_its_critical_lookup():
+    approved = judged(looking(["id"]), found(id=1))
+    assert "no longer in the policy" in again(approved, policy(default_tier=1)).revoked
+
+
+def test_a_source_that_is_down_does_not_keep_a_removed_member_in():
+    waiting = judged(looking(["id"], default_tier=3), found(id=1))
+    without = looking(["id"], default_tier=3, roles={"ops": ["ann"]})
+    assert "not permitted" in refusal(again(waiting, without, known=DOWN), "bob")
+    assert again(voted(waiting, "bob"), without, known=DOWN).revoked
+    assert recheck(voted(waiting, "ann"), without, NOW, DOWN, new_policy=True).refusal
+    assert again(voted(decide(policy(), action=GO), "ann"), without, known=DOWN).revoked
+
+
+def test_a_new_mask_covers_what_was_looked_up_before():
+    known = found(id=1, passport="X1234567")
+    waiting = judged(looking(["id"], default_tier=3), known)
+    after = again(waiting, looking(["id"], default_tier=3, mask=["passport"]), known=known)
+    assert after.lookups["trip"].value == {"id": 1, "passport": "[masked]"}
