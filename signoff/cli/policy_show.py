@@ -25,7 +25,8 @@ def show(
 ) -> None:
     """Print a version of a policy, as a configuration that holds it alone."""
     with closing(open_store()) as store:
-        current = versions.in_force(store)
+        served = store.policies()  # A removed policy's last version stays on record.
+        current = {name: one for name, one in versions.in_force(store).items() if name in served}
         found = _resolve(store, fingerprint.strip(), current)
         text = versions.text_of(store, found)
     if text is None:

@@ -58,7 +58,7 @@ class Case:
             self._history = history_of(policy)  # Before `in_context` copies it.
             self._run = self._history.open(decision.agent, name)
         self._writes = self._moves = 0
-        self._started = False
+        self._started = self._overruled = False
         self.policy = in_context(policy)
 
     def __enter__(self) -> Self:
@@ -107,11 +107,11 @@ class Case:
 
     def approves(self, action: Action) -> bool:
         own = self.decision.action
-        return self.decision.approved and own is not None and own.same_as(action)
+        return self._stands and own is not None and own.same_as(action)
 
     def objection(self) -> Reason | None:
         """Why its approval no longer holds, now that another policy has taken its time over it."""
-        if not self.decision.approved or not self._in_doubt():
+        if not self._stands or not self._in_doubt():
             return None
         assert self.decision.ended_at is not None
         # Nothing is claimed in process, so no approval is too old to be rechecked.
@@ -131,11 +131,11 @@ class Case:
 
     def overrule(self, ending: Status | None) -> None:
         """An outer policy ended it otherwise or, with None, has put an edit in its place."""
-        if self._started or not self.decision.approved:
+        if self._started or not self._stands:
             return
-        self.decision = self.decision.model_copy(update={"status": ending or Status.CANCELLED})
+        self._overruled = True
         if ending:
-            self._write()
+            self._write(status=ending.value)
         elif self._run:
             self._run.write(self.decision.id, None)
 
@@ -150,6 +150,10 @@ class Case:
             self._write(execution="failed")
             raise
         self._write(execution="succeeded")
+
+    @property
+    def _stands(self) -> bool:
+        return self.decision.approved and not self._overruled
 
     def _in_doubt(self) -> bool:
         if any(one.critical for one in self.decision.lookups.values()):

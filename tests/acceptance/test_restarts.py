@@ -61,8 +61,8 @@ def test_a_card_and_a_waiting_agent_outlive_a_restart_of_everything(stack):
         until(lambda: stack.redis.pubsub_numsub("signoff:wake")[0][1])
         for process in (worker, server, stack.redis_server):
             process.kill()
-        # The new configuration would let nobody answer. The decision keeps what it was parked with.
-        stack.config_file.write_text(CONFIG.replace("[U01ALICE]", "[]"))
+        # The new configuration differs, so the click has it judged again.
+        stack.config_file.write_text(CONFIG.replace("[U01ALICE]", "[U01ALICE, U09NEW]"))
         for process in (stack.redis_server, worker, server):
             process.start()
         server.logged("serving")

@@ -49,9 +49,10 @@ def retold(stored):
     return stored._replace(record=Record.read(record), events=lines)
 
 
-def conclusions(history, policies):
+def conclusions(store, history, policies):
     trails = {one.id: [Event.model_validate(decode(e)) for e in one.events] for one in history}
-    replay, report = Replay(policies, Filter(), trails.__getitem__), Report(history)
+    store.events = trails.__getitem__
+    replay, report = Replay(policies, Filter(), store), Report(history)
     differences = list(replay.run(history))
     assert all(d.reason == f"tier {d.after.tier}: {d.grounds}" for d in differences if d.after.tier)
     return {
@@ -98,13 +99,13 @@ def test_verification_replay_and_the_report_read_no_sentence(store, tmp_path, wr
     config_file.write_text(looser)
     history, policies = list(scan(store, Filter(), events=True)), load_policies(config_file)
 
-    found = conclusions(history, policies)
+    found = conclusions(store, history, policies)
 
     assert found["faults"] == {None}
     assert found["replayed"]["changes"]["edited_now_approved"]
     if written_in == 1:  # The one exception: the first release gave an outcome only in words.
         found["faults"].add("its record and its trail disagree on its outcome")
-    assert conclusions([retold(stored) for stored in history], policies) == found
+    assert conclusions(store, [retold(stored) for stored in history], policies) == found
 
 
 def selecting(**facts):

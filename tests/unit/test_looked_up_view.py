@@ -170,7 +170,7 @@ def test_a_name_that_a_recheck_masks_is_masked_in_what_was_stored_before(padding
     assert part(waiting)[0] == 'booking.bank.iban (critical): "NO9386011117947"'
     decision = rechecked(waiting, policy(lookups, mask=["bank"]))
     assert part(decision)[0] == "booking.bank.iban (critical): [masked]"
-    assert "NO93" in dumps(decision.lookups["booking"].value)
+    assert "NO93" not in dumps(decision.lookups["booking"].value)
     assert "NO93" not in dumps(view_of(decision, explained=True)) + masked_copy(decision).to_json()
 
 
