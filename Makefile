@@ -28,7 +28,7 @@ chaos: .venv/.stamp-dev
 	@scripts/install-redis.sh
 	$(BIN)/python -m tests.chaos --decisions 10000 --replicas 1 $(if $(SEED),--seed $(SEED))
 
-# All of them take about 35 minutes. For some: make bench ONLY="chain inline"
+# All of them take about 40 minutes. For some: make bench ONLY="chain inline"
 bench: .venv/.stamp-dev
 	@scripts/install-redis.sh
 	@# agent-governance-toolkit-core needs an older cryptography than the one that is pinned.

@@ -67,7 +67,7 @@ class Case:
     def __exit__(self, *_: object) -> None:
         if self._run:
             if not self.decision.ended:  # Something raised, and it must not seem to wait for ever.
-                self._write(status=Status.FAILED.value)
+                self._write(status="failed")
             self._history.close(self._run)
         if (self._run or self.decision.lookups) and self.decision.approved:
             for watcher in WATCHERS.get():
