@@ -1,106 +1,31 @@
-"""The `signoff` command. Only the module of the command that was asked for is imported."""
+"""The `signoff` command. It imports nothing until it knows what is wanted."""
 
 import io
 import sys
-from functools import cache
-from importlib import import_module
-from typing import Annotated, Any
-
-import typer
-from typer.core import TyperGroup
-from typer.main import get_group
-
-from signoff.cli.hangups import hangups
-from signoff.cli.loading import for_good
-from signoff.errors import SignoffError
-
-# Each panel of `--help`, with its commands and where they are: a function, or a group of them.
-_PANELS = {
-    "Get started": {"demo": "demo.demo", "init": "starter.init", "doctor": "doctor.doctor"},
-    "Run": {
-        "up": "services.up",
-        "worker": "services.worker",
-        "serve": "services.serve",
-        "status": "status.status",
-        "reload": "reload.reload",
-    },
-    "Ask and look": {
-        "submit": "submit.submit",
-        "show": "decisions.show",
-        "list": "decisions.list_",
-        "cancel": "decisions.cancel",
-    },
-    "Control": {
-        "pause": "pauses.pause",
-        "resume": "pauses.resume",
-        "lift": "decisions.lift",
-        "outcome": "decisions.outcome",
-        "token": "tokens.app",
-    },
-    "Trust": {"report": "report.report", "audit": "audit.app", "policy": "policy.app"},
-    "Answer": {
-        "inbox": "inbox.inbox",
-        "approve": "answers.approve",
-        "deny": "answers.deny",
-        "modify": "answers.modify",
-        "explain": "answers.explain",
-    },
-}
-_PANEL_OF = {name: panel for panel, commands in _PANELS.items() for name in commands}
+from typing import Any
 
 
-@cache
-def _load(name: str) -> Any:
-    panel, holder = _PANEL_OF[name], typer.Typer()
-    module, attribute = _PANELS[panel][name].split(".")
-    with for_good():
-        found = getattr(import_module(f"signoff.cli.{module}"), attribute)
-    if isinstance(found, typer.Typer):
-        holder.add_typer(found, name=name, rich_help_panel=panel)
-    else:
-        holder.command(name, rich_help_panel=panel)(found)
-    return get_group(holder).commands[name]
+def __getattr__(name: str) -> Any:
+    if name != "app":
+        raise AttributeError(f"module 'signoff.cli' has no attribute {name!r}")
+    from signoff.cli.commands import app
 
-
-class _OnDemand(TyperGroup):
-    def __init__(self, **options: Any) -> None:
-        # The names alone are enough to list the commands, and to suggest one after a typo.
-        options["commands"] = dict.fromkeys(_PANEL_OF)
-        super().__init__(**options)
-
-    def get_command(self, ctx: object, cmd_name: str) -> Any:
-        return _load(cmd_name) if cmd_name in _PANEL_OF else None
-
-
-app = typer.Typer(
-    cls=_OnDemand, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
-)
-
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"signoff {version('signoff')}")
-        sys.exit()
-
-
-@app.callback()
-def _root(
-    _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
-    """Decides what AI agents may do: rules and Claude settle what they can, people the rest."""
+    return app
 
 
 def main() -> None:
     if sys.argv[1:2] in (["up"], ["worker"], ["serve"]):
+        from signoff.cli.hangups import hangups
+
         hangups()  # Before their imports, which take a second or more.
+    from signoff.cli import app
+    from signoff.cli.commands import print_version
+    from signoff.errors import SignoffError
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale.
     try:
-        _print_version(sys.argv[1:] == ["--version"])  # To read any flag, Typer loads pydantic.
+        print_version(sys.argv[1:] == ["--version"])  # To read any flag, Typer loads pydantic.
         app(prog_name="signoff")
     except (SignoffError, OSError, UnicodeError) as error:  # A full disk; a garbled argument.
         from signoff.cli.output import complain

@@ -1,16 +1,14 @@
 """One approval, one execution: ask, wait, claim, report. Every guarded call takes these steps.
 
 They keep nothing between them, so any process that has a decision's id can take the next one.
-Only the standard library is imported here, so that a short-lived hook can start quickly.
+Only the standard library is imported here, and its slow parts only where they are used, so that a
+short-lived hook can start quickly.
 """
 
-import asyncio
-import logging
 import math
+import os
 import time
-import uuid
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass
@@ -20,6 +18,8 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 from signoff.errors import SignoffError, Unavailable
 
 if TYPE_CHECKING:
+    import asyncio
+
     from signoff.schemas.decision import Decision
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ class Steps:
         """The approved action, which only this caller may run. Raises NotApproved or Conflict."""
         if not (decision := self._found(decision)).approved:
             raise NotApproved(decision)
-        body = {"action": decision.action, "snapshot": snapshot, "key": uuid.uuid4().hex}
+        body = {"action": decision.action, "snapshot": snapshot, "key": os.urandom(16).hex()}
         _insisting(partial(self.backend.claim, decision.id, self.claim_body(body)))
         return decision.action
 
@@ -90,6 +90,8 @@ class Steps:
         try:
             _insisting(partial(self.backend.outcome, decision_id, body))
         except SignoffError as error:
+            import logging
+
             details = {"decision": decision_id, "error": str(error)}
             logging.getLogger("signoff").warning("outcome not recorded", extra=details)
 
@@ -103,6 +105,8 @@ class Steps:
         return decision
 
     async def wait_async(self, decision: "Decision", timeout: float | None) -> "Decision":
+        import asyncio
+
         vigil = _Vigil(timeout)
         while not decision.ended and vigil.left:
             try:
@@ -201,12 +205,17 @@ def _insisting(call: Callable[[], T]) -> T:
 
 def _to_the_end(call: Callable[..., T], *args: object) -> "asyncio.Future[T]":
     """In a thread that goes on if the task is cancelled, which anyio does at every `await`."""
+    import asyncio
+
     work = partial(copy_context().run, call, *args)
     return asyncio.shield(asyncio.get_running_loop().run_in_executor(None, work))
 
 
 async def _undoable(call: Callable[[], T], undo: Callable[[T], object]) -> T:
     """A thread cannot be cancelled, so if its task is, let it finish and then take that back."""
+    import asyncio
+    from concurrent.futures import Future
+
     made: Future[T] = Future()
 
     def make() -> None:
