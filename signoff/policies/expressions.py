@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from signoff.policies.addresses import holes_in
-from signoff.policies.cel import costs, engine
+from signoff.policies.cel import costs, engine, parsers
 from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.reads import path_of, reads
 from signoff.policies.cel.strict import HOW_TO_SUM, by_wall_clock, misuses_sum, respell, rewrite
@@ -67,7 +67,9 @@ def compile_expression(source: str) -> Program:
         of_action = of_action and node.parts[0].name == "action" and "action" not in bound
         if of_action and node.name not in _FIELDS:
             raise ValueError(f"an action has no {node.name!r}; {suggest(str(node.name), _FIELDS)}")
-    marked = [costs.mark(one) for one in dict.fromkeys([tree, by_wall_clock(tree)])]
+    parsers.load(tree)
+    readings = dict.fromkeys([tree, by_wall_clock(tree)])
+    marked = [costs.mark(parsers.by_field(one)) for one in readings]
     trees = tuple(costs.bound(rewrite(one)) for one in marked)
     return Program(
         source,

@@ -21,7 +21,7 @@ from signoff.policies.people import identity, is_group, spelling
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
 from signoff.policies.texts import written_secrets
-from signoff.policies.tool_check import against_tools
+from signoff.policies.tool_check import against_parsers, against_tools
 from signoff.schemas.actions import Option
 from signoff.schemas.base import suggest
 from signoff.schemas.config import NOT_A_SWITCH, Checks, ConfigSpec, PolicySpec, Rule
@@ -53,6 +53,7 @@ def lint(path: Path, tools: Sequence[Option] = (), only: Collection[str] = ()) -
     warnings = [*_unused_roles(spec), *_unknown_to_slack(spec)]
     for name, written in spec.policies.items():
         wrong = [*_bad_expressions(written), *_bad_roles(written, spec), *_switches(written)]
+        wrong += against_parsers(written)
         doubtful = [(place, _SECRET) for place, _ in written_secrets(written)]
         if policy := policies.get(name):
             wrong += _unreachable_quorums(policy)

@@ -72,6 +72,7 @@ class Scope:
         self._activations: list[Activation] = []
         self._is_option = False
         self._spent = 0.0
+        self._parsed: dict[tuple[str, ...], dict[str, Any]] = {}
         self._stale_at: float | None = None
 
     def about(self, subject: Action | Option) -> "Scope":
@@ -140,7 +141,7 @@ class Scope:
             raise Broken(budget.OUT_OF_TIME)
         started = thread_time()
         left = max(budget.MAX_SECONDS - self._spent, 0.01)
-        budget.current.set(allowed := budget.Budget(started + left))
+        budget.current.set(allowed := budget.Budget(started + left, parsed=self._parsed))
         try:
             return self._answer(program, read)
         finally:

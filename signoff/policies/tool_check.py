@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache
 
-from signoff.policies.cel import engine
+from signoff.policies.cel import engine, parsers
 from signoff.policies.cel.inference import Inference, Misfit, Names, Site
 from signoff.policies.cel.shapes import (
     ABSENT,
@@ -89,6 +89,15 @@ def against_tools(policy: PolicySpec, tools: Sequence[Option]) -> Iterator[Verdi
         # It is compared only where it is given.
         inference.notes = [(at, one and replace(one, breaks=False)) for at, one in inference.notes]
         yield from _verdicts(("checks", "match_facts", path), inference, set())
+
+
+def against_parsers(policy: PolicySpec) -> Iterator[Problem]:
+    """What is misread in the results of `shell()` and `sql()`, which takes no tools to tell."""
+    for place, source in sources_in(policy).items():
+        if (tree := _tree(source)) and any(parsers.calls(tree)):
+            inference = Inference(())
+            (inference.shape if place[2] in ("per", "get") else inference.condition)(tree, {})
+            yield from (problem for problem, _ in _verdicts(place[:3], inference, set()))
 
 
 @cache

@@ -1,8 +1,9 @@
 """How much time and memory expressions may take."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import thread_time
+from typing import Any
 
 from signoff.policies.cel.engine import Refusal
 
@@ -18,6 +19,8 @@ OUT_OF_TIME = f"the rules took more than {MAX_SECONDS:g} s of processor time tog
 class Budget:
     deadline: float = float("inf")
     built: int = 0
+    parsed: dict[tuple[str, ...], dict[str, Any]] = field(default_factory=dict)
+    """What `shell()` and `sql()` have made of each text. It ends with the request's scope."""
 
 
 current: ContextVar[Budget | None] = ContextVar("budget", default=None)

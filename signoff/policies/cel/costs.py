@@ -32,6 +32,7 @@ _KEEPS_NOTHING = {
 }
 _BUILDS = {"lowerAscii", "upperAscii", "trim", "split", "replace", "join", "format", "reverse"}
 _BUILDS |= {"sort", "distinct", "flatten", "slice", "sum", "decode", "encode", "_+_", "_?_:_"}
+_BUILDS |= {"_parsed"}
 
 _IS_TEXT = "type(a) == string || type(a) == bytes"
 _IS_SCALAR = "type(a) != list && type(a) != map"

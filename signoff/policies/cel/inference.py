@@ -20,6 +20,7 @@ from signoff.policies.cel.shapes import (
     LIST,
     NUMBER,
     OBJECT,
+    PARSED,
     TEXT,
     TIME,
     UNKNOWN,
@@ -180,6 +181,10 @@ class Inference:
             return self._pick(node, *given)
         if name == "type" and given[0].kinds:
             return Shape(listed=(given[0],))
+        if name in PARSED:
+            for index, one in enumerate(given):
+                self.require((*site, index), one, (TEXT,), f"{name}()")
+            return PARSED[name]
         if name == "hasValue":
             return _presence(given[0])
         if name == "orValue" and len(given) == 2:
@@ -250,6 +255,10 @@ class Inference:
             return None
         if left.is_tool_name and isinstance(value, str):
             self.require_tool(value)
+        if left.is_lower_case and isinstance(value, str) and value != value.lower():
+            what, fix = f"{left.path} is never {value!r}", "write it in lower case"
+            self.notes.append(((*site, "values"), Misfit(left.tool, what, fix, breaks=False)))
+            return False
         if not (left.values and right.values):
             self.notes.append(((*site, "values"), None))
             return None

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from signoff.policies.cel import engine, patterns
+from signoff.policies.cel import engine, parsers, patterns
 from signoff.policies.cel.engine import Broken
 from signoff.policies.cel.reads import is_constant
 from signoff.policies.cel.strict import HOW_TO_SUM, misuses_sum, respell, rewrite
@@ -17,13 +17,16 @@ _METHODS = (
     *("contains", "startsWith", "endsWith", "matches", "all", "exists", "filter", "map"),
     *("lowerAscii", "upperAscii", "trim", "split", "replace", "join", "sum"),
 )
-_FUNCTIONS = ("size", "has", "int", "uint", "double", "string", "timestamp", "duration")
+_FUNCTIONS = (
+    *("size", "has", "int", "uint", "double", "string", "timestamp", "duration"),
+    *parsers.FIELDS,
+)
 _UNDECLARED = re.compile(r"undeclared reference to '([^']+)'")
 _MISAPPLIED = re.compile(r"found no matching overload for '([A-Za-z][\w.]*)' applied to '(.*)'")
 # The checker wants one type on both sides of these, which the evaluator does not.
 _LENIENT = {"or", "orValue", "math.ceil", "math.floor", "math.round", "math.trunc"}
 _LENIENT |= {"math.isNaN", "math.isInf", "math.isFinite"}
-_LENIENT |= {"sum"}  # Ours, of which the checker has never heard.
+_LENIENT |= {"sum", *parsers.FIELDS}  # Ours, of which the checker has never heard.
 
 
 def mistakes(source: str) -> list[str]:
@@ -36,6 +39,7 @@ def _calls(source: str, tree: Node) -> Iterator[str]:
     calls = {node.name: node for node in tree.walk() if node.kind == "call"}
     if misuses_sum(tree):
         yield HOW_TO_SUM
+    yield from parsers.misuses(tree)
     for complaint in engine.complaints(source.replace("existsOne", "exists_one"), tuple(VARIABLES)):
         found = _UNDECLARED.match(complaint) or _MISAPPLIED.match(complaint)
         if not found or (name := found[1]) in _LENIENT:

@@ -10,6 +10,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
+from signoff.policies.cel.parsers import KINDS
 from signoff.schemas.actions import Option
 from signoff.schemas.parameters import Schema, flaw, resolve, standard
 
@@ -32,6 +33,7 @@ class Shape:
     is_fixed: bool = False
     """Whether it has just that one value, or just these items."""
     is_tool_name: bool = False
+    is_lower_case: bool = False
     is_optional: bool = False
     """After `?`, where a key that is missing is no error."""
     is_absent: bool = False
@@ -140,6 +142,31 @@ def list_of(items: Iterable[Shape], *, is_fixed: bool = False) -> Shape:
 
 def object_of(members: Mapping[str, Shape], path: str = "") -> Shape:
     return Shape(frozenset([OBJECT]), members=members, path=path, is_open=False)
+
+
+def _described(path: str, layout: Shape | list[Any] | dict[str, Any]) -> Shape:
+    if isinstance(layout, dict):
+        return object_of({k: _described(f"{path}.{k}", v) for k, v in layout.items()}, path)
+    if isinstance(layout, list):
+        return replace(list_of([_described(f"{path}[]", layout[0])]), path=path)
+    return replace(layout, path=path)
+
+
+_TEXT, _BOOLEAN = of_kind(TEXT), of_kind(BOOLEAN)
+_COMMAND = {"name": _TEXT, "args": [_TEXT]}
+_STATEMENT = {
+    "kind": replace(_TEXT, values=KINDS),
+    "tables": [replace(_TEXT, is_lower_case=True)],
+    "filtered": _BOOLEAN,
+}
+PARSED = {
+    "shell": _described(
+        "shell()",
+        {"read_only": _BOOLEAN, "commands": [_COMMAND], "reads": [_TEXT], "writes": [_TEXT]},
+    ),
+    "sql": _described("sql()", {"read_only": _BOOLEAN, "statements": [_STATEMENT]}),
+}
+"""What each of these functions gives."""
 
 
 def of_action(tool: Option) -> Shape:
