@@ -1,22 +1,33 @@
 """What a shell command line runs, reads and writes, for `shell()` in rules."""
 
+from functools import lru_cache
 from typing import Any
 
-__all__ = ["understand"]
+from signoff.policies.shell.findings import Findings
+from signoff.policies.shell.lines import follow
+from signoff.policies.shell.words import NotUnderstood
+
+__all__ = ["MAX_LENGTH", "understand"]
+
+MAX_LENGTH = 20_000
 
 
 def understand(text: str) -> dict[str, Any]:
-    """`read_only` with `commands`, `reads` and `writes`, or with `why` they are not known."""
-    words = text.split(" ")
-    if not all(word.isascii() and word.replace("-", "").isalnum() for word in words):
-        return {"read_only": False, "why": "it has more than plain words"}
-    if words[0] not in ("ls", "pwd", "rm"):
-        return {"read_only": False, "why": "its program is not known"}
-    paths = [word for word in words[1:] if not word.startswith("-")]
-    removes = words[0] == "rm"
-    return {
-        "read_only": not removes,
-        "commands": [{"name": words[0], "args": words[1:]}],
-        "reads": [] if removes else paths,
-        "writes": paths if removes else [],
-    }
+    """`read_only`, and those of `commands`, `reads` and `writes` that are known in full.
+
+    If one is left out, `why` gives the cause and quotes no data. Text that is not understood has
+    none of them, and is not read-only. Text that leaves its files to a glob or to `xargs` has
+    `commands`, and there a command that gets more arguments than are written has no `args`.
+    """
+    found = _examine(text) if len(text) <= MAX_LENGTH else f"it is over {MAX_LENGTH:,} characters"
+    return {"read_only": False, "why": found} if isinstance(found, str) else found.as_data()
+
+
+@lru_cache(maxsize=128)
+def _examine(text: str) -> Findings | str:
+    found = Findings()
+    try:
+        follow(text, found, ("",), 0)
+    except NotUnderstood as error:
+        return str(error)
+    return found
