@@ -36,7 +36,9 @@ class Direct(Store):
                 if (left := deadline - loop.time()) <= 0:
                     break
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), min(left, threading.TIMEOUT_MAX))
+                    # Not `wait_for`, which drops a cancellation that comes with the wake-up.
+                    async with asyncio.timeout(min(left, threading.TIMEOUT_MAX)):
+                        await woken.wait()
                 woken.clear()
         return decision
 

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from pydantic import BaseModel, ValidationError
@@ -56,10 +56,19 @@ class Call:
     schema: Json | None = None
     run: object = None
     """The framework's own id for the conversation, which a resume keeps."""
+    parsed: bool = True
+    """False if the tool has yet to read its arguments, so that a null may mean "left out"."""
 
     @property
     def request(self) -> tuple[Json, Json]:
         """The action, and the request's other fields."""
+        schema = self._allowing_unset() if self.parsed else self.schema
+        option = {"name": self.name, "description": self.description, "parameters": schema}
+        key = hashlib.sha256(dumps(as_json(self.identity)).encode()).hexdigest()
+        fields = {"key": key, "options": None if self.schema is None else [option]}
+        return {"name": self.name, "arguments": self.arguments}, fields
+
+    def _allowing_unset(self) -> Json:
         schema = dict(self.schema or {})
         for name, part in schema.get("properties", {}).items():
             # `limit: int = None` is common, and its schema forbids its own default.
@@ -67,10 +76,7 @@ class Call:
             if unset and isinstance(part, dict) and "type" in part:
                 optional = {"anyOf": [part, {"type": "null"}]}
                 schema["properties"] = {**schema["properties"], name: optional}
-        option = {"name": self.name, "description": self.description, "parameters": schema}
-        key = hashlib.sha256(dumps(as_json(self.identity)).encode()).hexdigest()
-        fields = {"key": key, "options": None if self.schema is None else [option]}
-        return {"name": self.name, "arguments": self.arguments}, fields
+        return schema
 
 
 @dataclass(kw_only=True)
@@ -106,7 +112,8 @@ class Permit(Execution):
     @property
     def note(self) -> str:
         """What to tell the model after an edit, and otherwise empty."""
-        if same(self.arguments, self.call.arguments):
+        unedited = not (self.call.parsed or self.decision.changes)  # A null may have been dropped.
+        if unedited or same(self.arguments, self.call.arguments):
             return ""
         return f"An approver edited this call. It ran with the arguments {dumps(self.arguments)}."
 
@@ -193,6 +200,21 @@ class Gate:
         with _refusing():
             execution = await self._guard._decide_async(*self._request(call))
             return Permit(**vars(execution), call=call)
+
+    def ask(self, call: Call) -> Permit:
+        """For a caller that waits in stages, and withdraws the decision itself."""
+        steps = self._guard._steps
+        with _refusing():
+            return Permit(steps, steps.ask(self._guard._request(*self._request(call))), call=call)
+
+    async def wait(self, permit: Permit, timeout: float) -> Permit:
+        """A copy, with its decision once that has ended, or as it is after so many seconds."""
+        with _refusing():
+            return replace(permit, decision=await permit.steps.wait_async(permit.decision, timeout))
+
+    def withdraw(self, permit: Permit) -> None:
+        with _refusing():
+            permit.steps.backend.cancel(permit.decision.id)
 
     def _request(self, call: Call) -> tuple[Json, Json]:
         action, fields = call.request
