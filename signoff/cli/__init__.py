@@ -14,6 +14,11 @@ def __getattr__(name: str) -> Any:
 
 
 def main() -> None:
+    if sys.argv[1:2] == ["hook"] and sys.argv[2:] and sys.argv[3:] != ["--help"]:
+        from signoff.integrations.hooks import agents, process
+
+        if agent := agents.AGENTS.get(sys.argv[2].lower()):  # It runs for every tool call.
+            process.run(agent, sys.argv[3:])
     if sys.argv[1:2] in (["up"], ["worker"], ["serve"]):
         from signoff.cli.hangups import hangups
 

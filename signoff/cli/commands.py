@@ -21,6 +21,7 @@ _PANELS = {
         "status": "status.status",
         "reload": "reload.reload",
     },
+    "Govern an agent": {"mcp": "gateway.mcp", "hook": "hooks.app"},
     "Ask and look": {
         "submit": "submit.submit",
         "show": "decisions.show",

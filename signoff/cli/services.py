@@ -16,6 +16,7 @@ from signoff.cli import processes, saves
 from signoff.cli.hangups import hangups
 from signoff.cli.loading import for_good
 from signoff.cli.output import err
+from signoff.client import local
 from signoff.errors import ConfigError, SignoffError
 from signoff.policies.config import loader
 from signoff.schemas.base import suggest
@@ -117,6 +118,8 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
             stack.callback(child.terminate)  # All at once, before waiting for any.
         ours[0].wait_until(lambda: connection.call("ZCOUNT", keys.POLICIES, started, "+inf"))
         ours[-1].wait_until(lambda: accepts(host, port))
+        if not settings.redis_url:
+            stack.enter_context(local.announced(settings.data_dir, host, port))
         err.print(
             f"Signoff is up on http://{host}:{port}, with Redis at {connection.address}.\n"
             f"Policies: {', '.join(file.names)}. "
