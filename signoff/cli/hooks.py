@@ -113,7 +113,8 @@ def _left_to_do(agent: Agent, file: SettingsFile, settings: Settings) -> list[st
     elif settings.redis_url:
         steps = [f"Start {agent.title} with SIGNOFF_REDIS_URL set. It was not saved."]
     else:
-        steps = [f"Run `signoff up` in {Path.cwd()}. While it is down, every call is denied."]
+        where = f"with its data in {settings.data_dir.resolve()}"
+        steps = [f"Run `signoff up`, {where}. While it is down, every call is denied."]
     switch = file.data.get("hooksConfig")
     if file.data.get("disableAllHooks") or (
         isinstance(switch, dict) and switch.get("enabled") is False

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import socket
 import subprocess
 import uuid
 from contextlib import closing, contextmanager
@@ -251,6 +252,17 @@ def test_a_late_or_stopped_hook_denies_and_withdraws(talk):
     assert "nobody approved it" in denial("gemini", late)
     assert "SIGTERM" in denial("gemini", stopped)
     assert [decision.status for decision in talk.decisions] == ["cancelled"] * 3
+
+
+def test_a_signoff_that_never_answers_does_not_outlast_the_deadline(talk):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        remote = {
+            "SIGNOFF_URL": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "SIGNOFF_TOKEN": "x",
+        }
+        reply = talk.hook("codex", talk.payload("codex", "ls"), "--timeout", "0.3s", **remote)
+
+    assert "time-out of 0.3 s" in denial("codex", reply)
 
 
 def test_a_persons_denial_gives_the_reason_and_the_alternative(talk):

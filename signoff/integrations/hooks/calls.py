@@ -107,8 +107,8 @@ class Call:
         if claim["action"] == digest(asked):
             self._keep(self._payload.tool_input, asked, claim["decision"], edited=False)
             return True
-        if claim["name"] == "write":  # The command had a working folder that Codex did not tell.
-            self._steps().report(claim["decision"], "it did not run: it was meant for other files")
+        if claim["name"] == "write":  # Codex has read the command in another way.
+            self._steps().report(claim["decision"], "it did not run: it was asked about again")
         return False
 
     def _edited(self, asked: Json, approved: Json) -> Json:

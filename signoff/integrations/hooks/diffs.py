@@ -41,7 +41,7 @@ class File:
             return "it is not a regular file"
         if not self.path.is_relative_to(cwd):
             return "it is outside the working folder"
-        if not status.st_mode & 0o044 or _SECRET.search(str(self.path.relative_to(cwd))):
+        if not status.st_mode & 0o044 or _SECRET.search(str(self.path)):
             return "it may hold secrets"
         # Without blocking, in case it has just become a FIFO.
         with os.fdopen(os.open(self.path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
