@@ -49,7 +49,7 @@ class Call:
     """A tool call, with its `arguments` as the tool would receive them."""
 
     identity: tuple[object, ...]
-    """Equal whenever this call is resumed, and different for any other call."""
+    """Equal whenever this call is resumed, and different for any other. Empty if it never is."""
     name: str
     arguments: Json
     description: str = ""
@@ -64,8 +64,9 @@ class Call:
         """The action, and the request's other fields."""
         schema = self._allowing_unset() if self.parsed else self.schema
         option = {"name": self.name, "description": self.description, "parameters": schema}
+        options = None if self.schema is None else [option]
         key = hashlib.sha256(dumps(as_json(self.identity)).encode()).hexdigest()
-        fields = {"key": key, "options": None if self.schema is None else [option]}
+        fields = {"key": key if self.identity else None, "options": options}
         return {"name": self.name, "arguments": self.arguments}, fields
 
     def _allowing_unset(self) -> Json:
@@ -201,11 +202,14 @@ class Gate:
             execution = await self._guard._decide_async(*self._request(call))
             return Permit(**vars(execution), call=call)
 
-    def ask(self, call: Call) -> Permit:
-        """For a caller that waits in stages, and withdraws the decision itself."""
+    def ask(self, call: Call, timeout: float) -> Permit:
+        """For a caller that may `wait` some more, and withdraws the decision itself."""
         steps = self._guard._steps
         with _refusing():
-            return Permit(steps, steps.ask(self._guard._request(*self._request(call))), call=call)
+            decision = steps.ask(self._guard._request(*self._request(call)))
+        with suppress(SignoffError):  # The caller must learn of it, and its own wait will say why.
+            decision = steps.wait(decision, timeout)
+        return Permit(steps, decision, call=call)
 
     async def wait(self, permit: Permit, timeout: float) -> Permit:
         """A copy, with its decision once that has ended, or as it is after so many seconds."""

@@ -18,6 +18,7 @@ from signoff.schemas.values import canonical, encode, same
 Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 
 _LEAST_WAIT = 0.5  # Time for rules to answer, however much of the hold a slow server has used.
+_QUICK = 0.05  # Rules mostly answer within this, and waiting on the same thread costs least.
 _OVERTIME = 5.0
 
 
@@ -51,8 +52,10 @@ class Decisions:
         key, tool = digest(name, arguments), await find()
         while True:
             if key not in self._shared:
-                call = self._call(name, arguments, tool)
-                self._shared[key] = _Shared(self._spawn(asyncio.to_thread(self._gate.ask, call)))
+                asking = asyncio.to_thread(
+                    self._gate.ask, self._call(name, arguments, tool), _QUICK
+                )
+                self._shared[key] = _Shared(self._spawn(asking))
             shared = self._shared[key]
             permit = await self._wait(key, shared, until)
             decision = permit.decision
@@ -77,8 +80,9 @@ class Decisions:
     def _call(self, name: str, arguments: Json, tool: Json) -> Call:
         about = tool.get("description") or tool.get("title")
         description = about if isinstance(about, str) else ""
-        schema, identity = tool.get("inputSchema"), (uuid.uuid4().hex,)
-        return Call(identity, name, arguments, description, schema, self._run, parsed=False)
+        return Call(
+            (), name, arguments, description, tool.get("inputSchema"), self._run, parsed=False
+        )
 
     async def _wait(self, key: bytes, shared: _Shared, until: float) -> Permit:
         """A permit of this call's own, for a decision that has ended."""

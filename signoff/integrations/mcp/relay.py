@@ -140,7 +140,7 @@ class Relay:
             # Nothing is awaited from here on, so a cancel finds the call either held or sent.
             sent = {**request, "params": approved(permit, params, resumed=bool(resumed))}
             self._server.request(sent, partial(self._ran, permit), permit.call.schema)
-            log.info("call sent", decision=permit.decision.id)
+            log.debug("call sent", decision=permit.decision.id)
         except Refused as why:
             self._reply(not_run(request, why))
         except Exception:

@@ -26,13 +26,10 @@ class Stdio:
         self.gone = asyncio.Event()
 
     def listen(self, receive: Callable[[Json | Malformed], None]) -> None:
-        async def hand_over(message: Json | Malformed) -> None:
-            receive(message)
-
         def listen() -> None:
             try:
                 for message in _messages(self._input):
-                    asyncio.run_coroutine_threadsafe(hand_over(message), self._loop).result()
+                    self._loop.call_soon_threadsafe(receive, message)
             finally:
                 self._loop.call_soon_threadsafe(self.gone.set)
 

@@ -12,6 +12,7 @@ from signoff.integrations.mcp.messages import Json, member
 from signoff.integrations.mcp.upstream import Upstream
 
 _MOST_PAGES = 1_000
+_LEAST_LIFE = 1.0  # Most servers give 0, which would have each call of a burst fetch the list.
 
 
 class Tools:
@@ -72,6 +73,6 @@ class Tools:
         if changes == self._changes:
             # From 2026-07-28 on, a change is announced only to a client that has subscribed.
             lives = (page["ttlMs"] for page in pages if type(page.get("ttlMs")) in (int, float))
-            self._known = found
-            self._good_until = time.monotonic() + min(lives, default=math.inf) / 1000
+            life = max(min(lives, default=math.inf) / 1000, _LEAST_LIFE)
+            self._known, self._good_until = found, time.monotonic() + life
         return found
