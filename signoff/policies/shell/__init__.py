@@ -19,7 +19,12 @@ def understand(text: str) -> dict[str, Any]:
     none of them, and is not read-only. Text that leaves its files to a glob or to `xargs` has
     `commands`, and there a command that gets more arguments than are written has no `args`.
     """
-    found = _examine(text) if len(text) <= MAX_LENGTH else f"it is over {MAX_LENGTH:,} characters"
+    found: Findings | str = f"it is over {MAX_LENGTH:,} characters"
+    if len(text) <= MAX_LENGTH:
+        try:
+            found = _examine(text)
+        except TimeoutError:  # Not cached, since the time may have gone to collecting garbage.
+            found = "it takes too long to parse"
     return {"read_only": False, "why": found} if isinstance(found, str) else found.as_data()
 
 

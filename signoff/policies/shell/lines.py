@@ -4,7 +4,7 @@ import re
 
 from signoff.policies.shell import programs, wrappers
 from signoff.policies.shell.findings import Findings, Folders, locate
-from signoff.policies.shell.tokens import Token, tokens
+from signoff.policies.shell.tokens import Token, check_time, tokens
 from signoff.policies.shell.words import OUTPUT, Home, NotUnderstood, exact, unquote
 
 MAX_DEPTH = 8
@@ -49,6 +49,7 @@ def follow(text: str, found: Findings, start: Folders, depth: int, *, inner: boo
 
 def _simple(command: list[Token], found: Findings, here: Folders, depth: int) -> Folders | None:
     """Returns the folder that it moves to, if it is a `cd`."""
+    check_time(found.deadline)
     words: list[str] = []
     rest, closed = iter(command), False
     for token in rest:

@@ -53,6 +53,11 @@ def _bash() -> "Language":
     return Language(tree_sitter_bash.language())
 
 
+def check_time(deadline: float) -> None:
+    if thread_time() >= deadline:
+        raise TimeoutError
+
+
 def _parse(source: bytes, deadline: float) -> "Node":
     from tree_sitter import Parser
 
@@ -60,9 +65,8 @@ def _parse(source: bytes, deadline: float) -> "Node":
         return source[at : at + 256] if thread_time() < deadline else b""
 
     tree = Parser(_bash()).parse(read)  # A parser belongs to one thread.
-    if tree is None or thread_time() >= deadline:
-        raise NotUnderstood("it takes too long to parse")
-    if tree.root_node.has_error:
+    check_time(deadline)
+    if tree is None or tree.root_node.has_error:
         raise NotUnderstood("it cannot be parsed as Bash")
     return tree.root_node
 
@@ -92,6 +96,7 @@ def tokens(text: str, deadline: float, *, substituted: bool) -> list[Token]:
     found: list[Token] = []
     opened: tuple[str, str] | None = None  # A here-document's operator and delimiter.
     for node, inside in _leaves(_parse(source, deadline)):
+        check_time(deadline)
         gap, own = source[at : node.start_byte].decode(), source[node.start_byte : node.end_byte]
         if node.start_byte < at or (substituted and node.type in ("comment", "heredoc_start")):
             raise NotUnderstood(_AMBIGUOUS)
