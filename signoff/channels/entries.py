@@ -1,17 +1,22 @@
 """The view's entries: each argument or fact, masked, under its name."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from signoff.channels.words import MAX_PATH, inside, lines_of, literal, path, prose, quoted
+from signoff.channels.words import MAX_PATH, diffs, inside, lines_of, literal, path, prose, quoted
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.defaults import as_run
-from signoff.schemas.view import Entry
+from signoff.schemas.view import Entry, Mark
+
+
+class _Row(NamedTuple):
+    text: str
+    mark: Mark = ""
 
 
 def named(name: str, value: Any, mask: Mask) -> str:
     """A masked value under its name, on as many lines as it needs."""
-    return _entry(name, value, {name: value}, mask)
+    return _entry(name, value, {name: value}, mask).text
 
 
 def arguments(
@@ -19,15 +24,12 @@ def arguments(
 ) -> list[Entry]:
     """With the defaults, and what the tool has bound."""
     given, shown = _given_and_run(action, mask, space)
-    found = [
-        Entry(path("", name), value, _entry(name, value, given, mask))
-        for name, value in shown.items()
-    ]
+    found = [_entry(name, value, given, mask) for name, value in shown.items()]
     tools = snapshot.facts.get(BOUND)
     if isinstance(tools, dict) and isinstance(bound := tools.get(action.name), dict):
         for name, value in mask.action(Action(name=action.name, arguments=bound)).arguments.items():
-            text = f"(bound) {named(name, value, mask)}"
-            found.append(Entry(f"(bound) {path('', name)}", value, text))
+            one = _entry(name, value, {name: value}, mask)
+            found.append(Entry(f"(bound) {one.label}", value, f"(bound) {one.text}", one.marks))
     return found
 
 
@@ -55,10 +57,12 @@ def _is_default(key: str | int, value: Any, given: Any) -> bool:
     return isinstance(given, dict) and value is not None and given.get(key) is None
 
 
-def _entry(name: str, value: Any, given: dict[str, Any], mask: Mask) -> str:
+def _entry(name: str, value: Any, given: dict[str, Any], mask: Mask) -> Entry:
     place, default = path("", name), _is_default(name, value, given)
     rows = _rows(place, value, given.get(name), default, mask)
-    return "\n".join(rows or [_row(place, name, value, default, mask)])
+    rows = rows or [_Row(_row(place, name, value, default, mask))]
+    marks = tuple(row.mark for row in rows for _ in row.text.split("\n"))
+    return Entry(place, value, "\n".join(row.text for row in rows), marks if any(marks) else ())
 
 
 def _row(place: str, key: str | int, value: Any, default: bool, mask: Mask) -> str:
@@ -66,12 +70,10 @@ def _row(place: str, key: str | int, value: Any, default: bool, mask: Mask) -> s
     return f"{place}: {MASKED if hidden else literal(value)}{' (default)' if default else ''}"
 
 
-def _rows(place: str, value: Any, given: Any, default: bool, mask: Mask) -> list[str] | None:
+def _rows(place: str, value: Any, given: Any, default: bool, mask: Mask) -> list[_Row] | None:
     """The value taken apart as far as its lines and its defaults need. None if one row will do."""
     if isinstance(value, str) and "\n" in value:
-        lines, ending = lines_of(value)
-        note = f"{len(lines)} lines{ending}{', default' if default else ''}"
-        return [f"{place}: ({note})", *map(quoted, lines)]
+        return _lines(place, value, default)
     if len(place) > MAX_PATH or not isinstance(value, dict | list):
         return None
     counterparts = dict(inside(given))
@@ -85,5 +87,20 @@ def _rows(place: str, value: Any, given: Any, default: bool, mask: Mask) -> list
     return [
         row
         for at, key, item, left_out, rows in parts
-        for row in rows or [_row(at, key, item, left_out, mask)]
+        for row in rows or [_Row(_row(at, key, item, left_out, mask))]
     ]
+
+
+def _lines(place: str, text: str, default: bool) -> list[_Row]:
+    lines, ending = lines_of(text)
+    ending += ", default" if default else ""
+    if not diffs.is_diff(text):
+        return [_Row(f"{place}: ({len(lines)} lines{ending})"), *map(_Row, map(quoted, lines))]
+    if lines[-1]:
+        ending += ", with no line feed after the last"
+    else:
+        lines.pop()
+    marks = diffs.marks(lines)
+    counts = f"{marks.count('added')} added and {marks.count('removed')} removed"
+    heading = _Row(f"{place}: (a diff of {len(lines)} lines, {counts}{ending})")
+    return [heading, *map(_Row, map(quoted, lines), marks)]

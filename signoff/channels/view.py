@@ -52,6 +52,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         flow=flow is not None,
         enabling_verdicts=say(", ".join(str(lookup(v, "verdict_type")) for v in verdicts or ())),
         arguments=entries.arguments(action, mask, space, snapshot) if action else [],
+        folder=_folder(request, mask) if decision.fingerprint else "",
         lookups=lookups.in_short(decision, mask),
         changed_by=decision.changes[-1].by if decision.changes else None,
         changes=_last_change(decision, mask),
@@ -70,6 +71,11 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         outcome=say(_outcome(decision)),
         explanation=explain(decision, mask) if explained else None,
     )
+
+
+def _folder(request: Request, mask: Mask) -> str:
+    cwd = request.metadata.get("cwd")
+    return words.literal(*mask.data({"cwd": cwd}).values()) if cwd else ""
 
 
 def _start_of(description: str) -> str:

@@ -1,13 +1,25 @@
 """Wraps arguments for a terminal, which would start the rest of a long line at its left edge."""
 
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 
 import regex
 from rich.cells import cell_len, chop_cells
+from rich.text import Text
 
 from signoff.channels.words import CONTINUED, GUTTER
+from signoff.schemas.view import Entry
 
 _NARROWEST = 8
+_STYLES = {"file": "bold", "hunk": "cyan", "added": "green", "removed": "red"}
+
+
+def coloured(entries: Iterable[Entry | str], width: int) -> Iterator[Text]:
+    """The wrapped lines, with those of a diff in its usual colours."""
+    for entry in entries:
+        text, marks = (entry, ()) if isinstance(entry, str) else (entry.text, entry.marks)
+        for line, mark in zip_longest(text.split("\n"), marks, fillvalue=""):
+            yield from (Text(piece, _STYLES.get(mark, "")) for piece in wrap([line], width))
 
 
 def wrap(entries: Iterable[str], width: int) -> Iterator[str]:

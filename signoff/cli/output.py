@@ -1,6 +1,6 @@
 """The terminal. Other people's text is printed as text: never as markup or as control codes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
@@ -13,9 +13,10 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from signoff.channels.words import prose
-from signoff.channels.wrapping import wrap
+from signoff.channels.wrapping import coloured
 from signoff.schemas.base import Model
 from signoff.schemas.values import dumps
+from signoff.schemas.view import Entry
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object a line.")]
 
@@ -54,7 +55,7 @@ def table(*headers: str, keep: Iterable[str] = ()) -> Table:
 class Entries:
     """Named values, drawn so that only a name ever starts a line at the left edge."""
 
-    entries: list[str]
+    entries: Sequence[Entry | str]
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -66,7 +67,7 @@ class Entries:
         yield self._text(options)
 
     def _text(self, options: ConsoleOptions) -> Text:
-        return Text("\n".join(wrap(self.entries, options.max_width)))
+        return Text("\n").join(coloured(self.entries, options.max_width))
 
 
 def sheet(rows: Mapping[str, Text | str | list[str] | Entries]) -> Table:

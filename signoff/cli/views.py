@@ -68,7 +68,8 @@ def detail(decision: Decision, view: View | None = None, events: Sequence[Event]
             "Goal": view.goal,
             "Action": Text(view.action, "bold"),
             "Does": view.purpose,
-            "Arguments": Entries([entry.text for entry in view.arguments]),
+            "Arguments": Entries(view.arguments),
+            words.FOLDER: view.folder and words.claimed(view.folder),
             "Note": words.FLOW_NOTE if view.flow else "",
             words.LOOKED_UP: Entries(_looked_up(view)),
             "Changed": Entries([changed, *view.changes]) if view.changes else "",
@@ -113,5 +114,6 @@ def timeline(events: Iterable[Event]) -> Table:
 
 
 def explanation(decision: Decision) -> Table:
-    sections = view_of(decision, explained=True).explanation or {}
-    return sheet({words.heading(key): Entries(lines) for key, lines in sections.items()})
+    view = view_of(decision, explained=True)
+    rows = {words.heading(key): Entries(lines) for key, lines in (view.explanation or {}).items()}
+    return sheet({**rows, words.DIFF: Entries([entry for entry in view.arguments if entry.marks])})

@@ -3,12 +3,14 @@
 import os
 import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TextIO
+
+from rich.console import Console
 
 from signoff.channels import words
 from signoff.channels.view import blocked, brief, grounds, view_of
-from signoff.channels.wrapping import wrap
+from signoff.channels.wrapping import coloured
 from signoff.inline import keyboard
 from signoff.inline.cases import now
 from signoff.machine.edges import begin
@@ -25,7 +27,7 @@ from signoff.schemas.approval import (
 from signoff.schemas.decision import Decision
 from signoff.schemas.parameters import choices, properties
 from signoff.schemas.request import Request
-from signoff.schemas.view import View
+from signoff.schemas.view import Entry, View
 
 _MAX_LISTED = 50
 _INDENT = "  "
@@ -107,11 +109,14 @@ class StdinApprovalChannel:
         for warning in view.warnings:
             self._say(f"Warning: {warning}")
         self._say(f"Proposed action: {view.action}")
-        self._indent(_lines(view) + ([] if long else grounds(view)))
+        self._indent([*view.arguments, *_lines(view), *([] if long else grounds(view))])
 
-    def _indent(self, lines: list[str]) -> None:
-        for line in wrap(lines, self._width() - len(_INDENT)):
-            self._say(_INDENT + line)
+    def _indent(self, entries: Sequence[Entry | str]) -> None:
+        screen = Console(file=self._output or sys.stdout)  # It knows of NO_COLOR and of pipes.
+        colours = screen.color_system and not (screen.no_color or screen.legacy_windows)
+        for line in coloured(entries, self._width() - len(_INDENT)):
+            style = screen.get_style(line.style if colours and line.style else "none")
+            self._say(_INDENT + style.render(line.plain))
 
     def _width(self) -> int:
         try:
@@ -153,7 +158,7 @@ class StdinApprovalChannel:
 
 
 def _lines(view: View) -> list[str]:
-    lines = [entry.text for entry in view.arguments]
+    lines = [f"{words.FOLDER}: {words.claimed(view.folder)}"] if view.folder else []
     if view.description:
         lines.append(f"Does: {view.description}")
     if view.flow:

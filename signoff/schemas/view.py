@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from signoff.schemas.decision import Status
+
+Mark = Literal["", "file", "hunk", "added", "removed"]
+"""What a line is in a diff."""
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,8 @@ class Entry:
     """Masked. Unlike `text`, it may hold characters that do not show."""
     text: str
     """The label and the value, on as many lines as they need, with defaults marked."""
+    marks: tuple[Mark, ...] = ()
+    """One for each line of `text`, if it holds a diff."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,8 @@ class View:
     flow: bool
     enabling_verdicts: str
     arguments: list[Entry]
+    folder: str
+    """Where the agent says that the action runs, in quotes."""
     lookups: Lookups | None
     changed_by: str | None
     changes: list[str]

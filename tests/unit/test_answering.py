@@ -180,7 +180,8 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
     check_message("Why", explanation(second)["blocks"])
     layout = card.lay_out(second)
     if layout.complete(len(layout.parts)):
-        sections = [*blocks.pack(layout.on_card), *(b for part in layout.parts for b in part[1:])]
+        on_card = blocks.pack(entry.text for entry in layout.on_card)
+        sections = [*on_card, *(b for part in layout.parts for b in part[1:])]
         whole = "".join(section["text"]["text"] for section in sections)
         whole = whole.replace("\n", "")
         entries = [entry.text for entry in layout.view.arguments]

@@ -1,4 +1,4 @@
-"""Block Kit's pieces, and its limits. Text that is not ours only ever goes into `plain`."""
+"""Block Kit's pieces, and its limits. Text that is not ours goes only into `plain` or `boxed`."""
 
 import json
 import re
@@ -67,6 +67,19 @@ def heading(title: str) -> Block:
 
 def pack(entries: Iterable[str]) -> list[Block]:
     """Whole lines in as few sections as hold them. Only a line too long for one is split."""
+    return [section(plain(text)) for text in _packed(entries)]
+
+
+def boxed(entries: Iterable[str]) -> list[Block]:
+    """As `pack`, in a box with letters of one width. Slack takes this text literally, unescaped."""
+    boxes = (
+        {"type": "rich_text_preformatted", "elements": [{"type": "text", "text": text}]}
+        for text in _packed(entries)
+    )
+    return [{"type": "rich_text", "elements": [box]} for box in boxes]
+
+
+def _packed(entries: Iterable[str]) -> list[str]:
     texts: list[str] = []
     room = 0
     for line in (line for entry in entries for line in entry.split("\n")):
@@ -79,7 +92,7 @@ def pack(entries: Iterable[str]) -> list[Block]:
             first, *rest = split(line, SECTION - cost(mark))
             texts += [first, *(mark + piece for piece in rest)]
             room = SECTION - cost(texts[-1])
-    return [section(plain(text)) for text in texts]
+    return texts
 
 
 def mention(name: str) -> str:

@@ -7,10 +7,11 @@ from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.view import view_of
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.view import Lookups, Question, View
+from signoff.schemas.view import Entry, Lookups, Question, View
 
 _ARGUMENT_ROOM = 4000
 _NAME_ROOM = 500
+_FOLDER_ROOM = 200
 _SHORTEST_SHARE = 100
 _SECTIONS_A_PART = 3
 _OURS = 2 * lookups.ROOM  # Escaping takes its part.
@@ -42,7 +43,7 @@ class Layout:
     """Where the arguments go. Each is whole on the card, or whole in the thread."""
 
     view: View
-    on_card: list[str]
+    on_card: list[Entry]
     moved: list[str]
     """The labels of the arguments that are not on the card."""
     parts: list[list[Block]]
@@ -56,24 +57,31 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
     view = view_of(decision)
     if brief and view.action:
         return Layout(view, [], ["the arguments"], [])
-    on_card, moved, room = [], {}, _ARGUMENT_ROOM
+    on_card, moved, room = [], [], _ARGUMENT_ROOM
     if b.cost(view.action) > _NAME_ROOM:
-        moved["the action's name"] = f"Action {view.action}"
+        moved.append(Entry("the action's name", view.action, f"Action {view.action}"))
     for entry in view.arguments:
         if len(entry.text) <= room and (spent := b.cost(entry.text) + 2) <= min(room, b.SECTION):
-            on_card.append(entry.text)
+            on_card.append(entry)
             room -= spent
         else:
-            moved[entry.label] = entry.text
+            moved.append(entry)
     groups: list[list[Block]] = []
-    if sum(map(len, moved.values())) <= MAX_PARTS * _SECTIONS_A_PART * b.SECTION:
-        pieces = b.pack(moved.values())
+    if sum(len(entry.text) for entry in moved) <= MAX_PARTS * _SECTIONS_A_PART * b.SECTION:
+        pieces = _arguments(moved)
         groups = [pieces[i : i + _SECTIONS_A_PART] for i in range(0, len(pieces), _SECTIONS_A_PART)]
     parts = [
         [b.heading(f"Arguments in full, part {number} of {len(groups)}"), *group]
         for number, group in enumerate(groups, 1)
     ]
-    return Layout(view, on_card, list(moved), parts if len(parts) <= MAX_PARTS else [])
+    labels = [entry.label for entry in moved]
+    return Layout(view, on_card, labels, parts if len(parts) <= MAX_PARTS else [])
+
+
+def _arguments(entries: list[Entry]) -> list[Block]:
+    """Diffs come last and together, so that any number of them takes few blocks."""
+    others = b.pack(entry.text for entry in entries if not entry.marks)
+    return others + b.boxed(entry.text for entry in entries if entry.marks)
 
 
 def fallback(decision: Decision) -> str:
@@ -140,9 +148,12 @@ def _draw(view: View, layout: Layout, parts_posted: int, room: int, ours: int) -
         blocks.append(b.context(b.markup(f"⚠ {words.FLOW_NOTE}")))
     blocks += titled("Goal", view.goal)
     if layout.on_card or layout.moved:
-        blocks += [b.heading("Arguments"), *b.pack(layout.on_card)]
+        blocks += [b.heading("Arguments"), *_arguments(layout.on_card)]
     if layout.moved:
         blocks += _overflow(view, layout, parts_posted, room)
+    if view.folder:
+        shown = b.plain(view.folder, max(room, _FOLDER_ROOM))
+        blocks += [b.heading(words.claimed(words.FOLDER)), b.section(shown)]
     if view.lookups:
         blocks += _looked_up(view, view.lookups, ours)
     if view.changed_by is not None:

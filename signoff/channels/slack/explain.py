@@ -16,6 +16,7 @@ TITLE = "Why this action"
 
 _MOST_BLOCKS = 50  # In a message. A dialog holds twice that.
 _MOST_SECTIONS = 70  # Of what was looked up. They come to 200 kB, and a dialog holds 250.
+_MOST_BYTES = 230_000
 _SHORTEST = 80
 _ANSWERS = ("approve", "deny")
 
@@ -38,7 +39,22 @@ def explanation(decision: Decision, asked: Sequence[Block] = (), channel: str = 
     reasons, found = _reasons(decision)
     free = 2 * _MOST_BLOCKS - len(reasons) - len(asked) - 2  # A heading, and a note.
     looked_up = _looked_up(decision, found, min(free, _MOST_SECTIONS))
-    return {**modal(TITLE, [*reasons, *looked_up, *asked]), "private_metadata": channel}
+    taken = [*reasons, *looked_up, *asked]
+    change = _diffs(decision, bool(asked), taken)
+    return {**modal(TITLE, [*reasons, *looked_up, *change, *asked]), "private_metadata": channel}
+
+
+def _diffs(decision: Decision, has_card: bool, taken: list[Block]) -> list[Block]:
+    """Those that the card below does not show, in the room that is left."""
+    layout = lay_out(decision)
+    unseen = (one for one in layout.view.arguments if not (has_card and one in layout.on_card))
+    most = min(2 * _MOST_BLOCKS - len(taken), (_MOST_BYTES - b.size(taken)) // b.SECTION) - 2
+    texts = [one.text[: (most + 1) * b.SECTION] for one in unseen if one.marks]
+    if not texts or most < 1:
+        return []
+    boxes = b.boxed(texts)
+    cut = [_shortened(decision)] if len(boxes) > most else []
+    return [b.heading(words.DIFF), *boxes[:most], *cut]
 
 
 def as_messages(decision: Decision, asked: list[Block]) -> list[list[Block]]:

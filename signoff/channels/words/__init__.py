@@ -20,6 +20,8 @@ CONTINUED = "┆ "
 MAX_PATH = 120
 """Each row repeats its path, so what lies under a longer one is not taken apart."""
 FLOW_NOTE = "This is a Tenor flow. Only its first step is described, and it may go on to do more."
+FOLDER = "Working folder"
+DIFF = "The change"
 LOOKED_UP = "Looked up by Signoff"
 SPOT_CHECK = "The rules would approve this without asking. It was sampled, for a person to check."
 
@@ -125,7 +127,11 @@ def withdrawal(decision: Decision) -> str:
 
 def heading(key: str) -> str:
     """Over a part of the explanation. The keys stay as they are, since programs read them."""
-    return f"{key} (the agent's word)" if key in _AGENTS_WORD else key
+    return claimed(key) if key in _AGENTS_WORD else key
+
+
+def claimed(text: str) -> str:
+    return f"{text} (the agent's word)"
 
 
 def rules_heading(waiting: bool) -> str:
