@@ -69,6 +69,9 @@ TEXTS = [
     "Use the API key: «sk-live-123»",
     "Don't share password='«swordfish»' with them",
     f"-----BEGIN PRIVATE KEY-----\n«{PEM}»\n-----END PRIVATE KEY-----",
+    "@@ -0,0 +1,4 @@\n+-----BEGIN PRIVATE KEY-----\n"
+    + "".join(f"+«{line}»\n" for line in PEM.split())
+    + "+-----END PRIVATE KEY-----",
     "lookup --ssn «123-45-6789» --state NY",
     "https://api.example/people?ssn=«123456789»&state=NY",
     "Charge card number: «4111 1111 1111 1111» today",
