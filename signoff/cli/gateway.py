@@ -20,7 +20,7 @@ def mcp(
     policy: Annotated[str, typer.Option(metavar="NAME", help="The policy that governs calls.")],
     command: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[-- COMMAND...]", help="Starts the server.", show_default=False),
+        typer.Argument(metavar="-- COMMAND", help="Starts the server.", show_default=False),
     ] = None,
     upstream: Annotated[
         str | None, typer.Option(metavar="URL", help="A Streamable HTTP server, not a command.")

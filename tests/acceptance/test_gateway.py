@@ -4,7 +4,7 @@ import asyncio
 import json
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 
 import pytest
@@ -17,6 +17,7 @@ from signoff.cli import app
 from signoff.machine import answers
 from signoff.schemas.values import decode, dumps
 from signoff.store.decisions import Store
+from tests.support.loopback import LoopbackServer, Response
 from tests.support.mcp_scripted import SCHEMA
 from tests.support.mcp_wire import NEW_ERA, Wire
 from tests.support.stack import ROOT, SIGNOFF, Process, Stack, clean_environment
@@ -209,13 +210,44 @@ def test_an_http_server_that_dies_in_a_call_leaves_its_outcome_unknown(stack, me
         command = [*GATEWAY, "--upstream", url, "--header-env", "Authorization=SHOP"]
         with Wire(command, stack.folder, "http", env) as wire:
             lost = wire.reply(wire.call("look", {"item": memo, "die": True}, _meta=NEW_ERA))
-            later = wire.result(wire.call("look", {"item": memo}, _meta=NEW_ERA))
+            later = wire.result(wire.call("unlisted", {"item": memo}, _meta=NEW_ERA))
 
     assert "may or may not have run" in lost["error"]["message"]
     assert later["isError"]
     assert "did not run" in text(later)
     assert [one.execution for one in decisions(stack, memo)] == ["unknown"]
     assert "s3cret" not in wire.log_file.read_text()
+
+
+def test_over_http_numbers_are_exact_failures_are_named_and_a_signal_withdraws(stack, memo):
+    bodies, exact = [], "0.12345678901234567890123"
+
+    def respond(verb, path, headers, body):
+        bodies.append(body.decode())
+        asked = json.loads(body)
+        if asked["method"] == "tools/call":
+            return Response(asked["params"]["arguments"]["status"], "")
+        refusal = {"code": -32022 if asked["method"] == "initialize" else -32601, "message": "No."}
+        return Response(400, {"jsonrpc": "2.0", "id": asked["id"], "error": refusal})
+
+    server = LoopbackServer(respond)
+    with ExitStack() as running:
+        running.callback(server.stop)
+        command = [*GATEWAY, "--upstream", server.url]
+        wire = running.enter_context(Wire(command, stack.folder, "bare", stack.env))
+        assert wire.reply(wire.begin("initialize"))["error"]["code"] == -32022
+        wire.write(a_call(f'{{"memo":"{memo}","status":401,"n":{exact}}}'))
+        assert "refused access (HTTP 401)" in wire.reply("x")["error"]["message"]
+        lost = wire.reply(wire.call("look", {"memo": memo, "status": 504}, _meta=NEW_ERA))
+        wire.call("pay", {"memo": memo})
+        waiting(stack, memo)
+        wire.popen.terminate()
+        assert wire.popen.wait(30) == 0
+
+    assert len([body for body in bodies if f'"n":{exact}}}' in body]) == 1
+    assert "HTTP 504. The call may or may not have run." in lost["error"]["message"]
+    found = [one.execution or one.status for one in decisions(stack, memo)]
+    assert found == ["cancelled", "unknown", "failed"]
 
 
 def test_other_messages_pass_unchanged_and_each_direction_has_its_own_ids(gateway, memo):

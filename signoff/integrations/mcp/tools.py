@@ -46,6 +46,8 @@ class Tools:
             return self._known[name]
         if self._fetching is None or self._fetching.done():
             self._fetching = asyncio.create_task(self._fetch(call))
+            # If every caller has left, asyncio would log its failure, with the server's words.
+            self._fetching.add_done_callback(lambda task: task.cancelled() or task.exception())
         fetching = self._fetching
         try:
             return (await asyncio.shield(fetching)).get(name, {})
