@@ -23,6 +23,8 @@ NAMES = (
     "costly",
     "lookups",
     "airline",
+    "hook",
+    "gateway",
 )
 
 if __name__ == "__main__":
