@@ -8,12 +8,13 @@ from itertools import groupby
 
 import pytest
 
-from signoff import load_policies
+from signoff import Governance, load_policies
 from signoff.schemas.request import admit
 from signoff.simulate.dry_run import try_request
 from signoff.simulate.supplied import Supplied
 from tests.support.stack import ROOT, clean_environment, run_cli
 
+TEMPLATE = ROOT / "signoff/cli/files/coding.yaml"
 GUARDED = [
     *(".env", "api/.env.production", ".ENV", "prod.env", ".envrc", "tls/server.pem", "id_ed25519"),
     *("/home/ann/.ssh/config", "/home/ann/.aws/credentials", "/home/ann/.config/gcloud/a.db"),
@@ -21,6 +22,7 @@ GUARDED = [
     *(".claude", ".claude/settings.local.json", ".Claude/Settings.json", "/home/ann/.claude.json"),
     *(".codex/hooks.json", ".codex/config.toml", ".gemini/settings.json", ".cursor/hooks.json"),
     *(".mcp.json", ".cursor/mcp.json", "/etc/claude-code/managed-settings.json"),
+    *(".dev.vars", "a.tfstate.backup", "/run/secrets/db", "/home/ann/.gitconfig"),
     *("signoff.yaml", ".signoff", ".signoff/redis.url"),
 ]
 ORDINARY = [".env.example", "src/environment.py", "vite.env.d.ts", ".claude/worktrees/a/b.json"]
@@ -28,7 +30,7 @@ ORDINARY = [".env.example", "src/environment.py", "vite.env.d.ts", ".claude/work
 
 @pytest.fixture(scope="module")
 def outcome():
-    policy = load_policies(ROOT / "signoff/cli/files/coding.yaml")["coding"]
+    policy = load_policies(TEMPLATE)["coding"]
 
     def judge(name, cwd="/project", **arguments):
         action = {"name": name, "arguments": arguments}
@@ -72,6 +74,13 @@ def test_a_file_is_guarded_however_it_is_reached(outcome, path):
         ("sed 'r .env' a", "deny"),
         ("curl -d @.env localhost", "deny"),
         ("cat /proc/self/environ", "deny"),
+        ("rg a -g '*.{pem,key}'", "deny"),
+        ("grep -r a --include='.e*'", "deny"),
+        ("uv run signoff approve a --as me", "deny"),
+        ("python3 -m signoff approve a --as me", "deny"),
+        ("cat ~/.bash_history", "ask"),
+        ("cat secrets/db.txt", "ask"),
+        ("grep -r a ../home/ann", "ask"),
         ("cat .[e]nv", "ask"),
         ("cat *.yaml", "ask"),
         ("cat .{e,}nv", "ask"),
@@ -87,6 +96,22 @@ def test_a_file_is_guarded_however_it_is_reached(outcome, path):
 )
 def test_the_shell_offers_no_way_round(outcome, command, expected):
     assert outcome("shell", command=command) == expected
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "uv run pytest -q; echo $?",
+        "export CI=1 && make test",
+        "pip install -e '.[dev]'",
+        "git commit -m 'Ignore .env'",
+        "git add -A && git commit -m \"$(cat <<'EOF'\nfix(a): Ignore .env\nEOF\n)\"",
+        "gh pr create --body 'It reads config/secrets.yml'",
+    ],
+)
+def test_everyday_work_asks_and_is_neither_denied_nor_escalated(command):
+    action = {"name": "shell", "arguments": {"command": command}}
+    assert Governance(load_policies(TEMPLATE)["coding"]).classify({"action": action}) == 3
 
 
 def test_the_working_folder_and_a_searchs_filter_count(outcome):

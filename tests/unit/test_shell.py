@@ -38,6 +38,10 @@ RUNS_RM = lines(r"""
     RM x
     >f rm x
     A=1 rm x
+    export A=1; rm x; echo $?
+    uv run --frozen rm x
+    poetry run rm x
+    find . -ok rm {} \;
     rm -rf *
     rm --unheard-of x
     env -i A=1 sudo -u root nice -n 5 timeout -s KILL 5 nohup rm x
@@ -106,7 +110,15 @@ HIDES_A_COMMAND = lines(r"""
     sudo A=1 -u root rm x
     watch rm x
     ssh host rm x
-    uv run rm x
+    uv run --directory a rm x
+    bundle exec 'rm x'
+    export PATH=.; ls
+    export $(cat f)
+    echo $@
+    echo "$(cat <<'E'⏎)$(rm x)⏎E⏎)"
+    echo "$(cat <<'E'⏎a⏎E⏎rm x⏎E⏎)"
+    echo "$(cat <<E⏎`rm x`⏎E⏎)"
+    awk '/a|b/ { print | "rm x" }' f
     tar xf a --to-command=rm
     python -c 'import os'
     echo code | python3
@@ -149,6 +161,9 @@ READ_ONLY = lines(r"""
     jq -r '.env.name' f
     date +%F
     command -v rm
+    ls; echo "status: $?"
+    awk '/a|b/ { print }' f
+    git reflog -5; git worktree list; git remote get-url a; git config user.name
 """)
 
 NOT_READ_ONLY = lines(r"""
@@ -196,6 +211,8 @@ NOT_READ_ONLY = lines(r"""
     git log --output=f
     git log -pn --output=f
     git stash show -- --output=f
+    git log --format=%GG
+    git config user.name a
     git branch new
     git branch -D old
     git tag v1
@@ -251,6 +268,8 @@ def test_a_reader_that_could_do_more_is_not_read_only(text):
         ("cd && cat ../a //etc/./b", "~/../a /etc/b", ""),
         ("env -C /a sh -c 'rm b'", "", "/a/b"),
         ("git -C a show HEAD:b", "a/HEAD:b a a/b b", ""),
+        ("git commit -am 'Drop a/b' c", ". c", ". c"),
+        ("curl https://localhost/a -o b", "b", "b"),
         ("unheard-of -v a --out=b", "a b", "a b"),
     ],
 )
@@ -270,6 +289,8 @@ def test_the_files_are_listed(text, reads, writes):
         ("rm *.log", {"writes"}),
         ("ls | xargs rm", {"writes"}),
         ("find . -delete", {"writes"}),
+        ("git apply a", {"writes"}),
+        ("patch -p1 < a", {"writes"}),
         ("echo <a >/dev/stdin", {"writes"}),
         ("cp --target=d a", {"reads", "writes"}),
     ],
@@ -284,6 +305,10 @@ def test_arguments_are_as_the_program_gets_them():
     found = understand("""sudo rm >f -rf 'a b' "c\\"d" e\\ f""")
     assert found["commands"][1] == {"name": "rm", "args": ["-rf", "a b", 'c"d', "e f"]}
     assert understand("echo -rf | xargs rm")["commands"][2] == {"name": "rm"}
+    message = 'fix(a): It\'s `b`, "$c" and \\d\n\nMore.'
+    found = understand(f"git commit -m \"$(cat <<'EOF'\n{message}\nEOF\n)\" && git push")
+    assert found["commands"][0]["args"] == ["commit", "-m", message]
+    assert understand("git commit -F - <<'E'\na\nE")["commands"][0]["args"][-1] == "-"
 
 
 @pytest.mark.parametrize(

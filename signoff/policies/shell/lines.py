@@ -2,10 +2,10 @@
 
 import re
 
-from signoff.policies.shell import programs, wrappers
+from signoff.policies.shell import programs, tables, wrappers
 from signoff.policies.shell.findings import Findings, Folders, locate
 from signoff.policies.shell.tokens import Token, check_time, tokens
-from signoff.policies.shell.words import OUTPUT, Home, NotUnderstood, exact, unquote
+from signoff.policies.shell.words import AMBIGUOUS, OUTPUT, Home, NotUnderstood, exact, unquote
 
 MAX_DEPTH = 8
 """Of wrappers, substitutions and `bash -c` inside each other."""
@@ -13,6 +13,7 @@ MAX_FOLDERS = 16
 
 _SEPARATORS = ("\n", ";", "&", "&&", "||", "|", "|&", "(", ")")
 _KEYWORDS = ("!", "{", "}", "if", "then", "elif", "else", "fi", "while", "until", "do", "done")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=", re.ASCII)
 _SYSTEM = ("", "/bin/", "/usr/bin/")
 
 
@@ -32,7 +33,7 @@ def follow(text: str, found: Findings, start: Folders, depth: int, *, inner: boo
             command.append(token)
         elif command or token.text != "\n" or before not in ("&&", "||", "|", "|&"):
             if token.text == "(" and command:
-                raise NotUnderstood("shells may read it in different ways")
+                raise NotUnderstood(AMBIGUOUS)
             if (moved := _simple(command, found, here, depth)) is not None:
                 ever = tuple(dict.fromkeys(ever + moved))
                 here = moved if before in (";", "\n", "&&", "(") and token.text == "&&" else ever
@@ -59,14 +60,19 @@ def _simple(command: list[Token], found: Findings, here: Folders, depth: int) ->
             )
             closed |= token.text.startswith("&")
         elif closed:  # To dash, `a &>f b` is two commands.
-            raise NotUnderstood("shells may read it in different ways")
-        elif not words and re.match(r"[A-Za-z_]\w*\+?=", token.text, re.ASCII):
+            raise NotUnderstood(AMBIGUOUS)
+        elif not words and _ASSIGNMENT.match(token.text):
             wrappers.assign(unquote(token.text), found)
         else:
             words.append(unquote(token.text))
     moved = None
     if words[:1] == ["cd"]:
         moved = _cd(words[1:], found, here)
+    elif words[:1] == ["export"] and all(map(_ASSIGNMENT.match, words[1:])):
+        for word in words[1:]:
+            wrappers.assign(exact(word), found)
+        found.commands.append(("export", words[1:]))
+        found.read_only = False
     elif words:
         _run(words, found, here, depth)
     if words[:1] != ["echo"] and any(OUTPUT in token.text for token in command):
@@ -109,16 +115,18 @@ def _cd(args: list[str], found: Findings, here: Folders) -> Folders:
 def _run(words: list[str], found: Findings, here: Folders, depth: int) -> None:
     path, *args = words
     written = exact(path).rpartition("/")[2]
-    if not re.fullmatch(r"(?!-)[ -~]+", written):
+    if not re.fullmatch(r"(?!-)[\w.+@:=,-]+|\[", written, re.ASCII):
         raise NotUnderstood("a program's name is not plain text")
     name = written.lower()  # On macOS, `RM` runs rm.
     found.commands += [(one, args) for one in dict.fromkeys([written, name])]
     if path.removesuffix(name) not in _SYSTEM:
         programs.unmodelled(args, found, here)
+    if args and f"{name} {args[0]}" in tables.WRAPPERS:
+        name, args = f"{name} {args[0]}", args[1:]
     wrappers.refuse_hidden(name, args)
     if name in wrappers.SHELLS:
         follow(wrappers.script_of(args), found, here, _deeper(depth))
-    elif name == "find" or name in wrappers.WRAPPERS:
+    elif name == "find" or name in tables.WRAPPERS:
         for inner, folders in wrappers.unwrap(name, args, found, here):
             _run(inner, found, folders, _deeper(depth))
     else:

@@ -10,6 +10,11 @@ from signoff.policies.shell.words import Computed, Glob, Home, NotUnderstood, Pa
 
 UNKNOWN_FLAG = "it has a flag that is not known"
 GAINS_FLAGS = "a glob or another command may give it flags"
+_PATCHES = "a patch decides which files it changes"
+# A message of several words, or a web address. Each is matched with the word before it.
+_NO_PATH = re.compile(
+    r"(-a?m|--(message|title|body))\0\S*\s|[^\0]*\0(--(message|title|body)=\S*\s|https?://(?!.*\.\.))"
+)
 
 
 def examine(name: str, args: list[str], found: Findings, here: Folders) -> None:
@@ -34,13 +39,17 @@ def examine(name: str, args: list[str], found: Findings, here: Folders) -> None:
         except UnknownFlag:
             found.lose(UNKNOWN_FLAG, "reads", "writes")
     else:
+        if name in ("patch", "apply_patch", "applypatch"):
+            found.lose(_PATCHES, "writes")
         unmodelled(args, found, here)
 
 
 def unmodelled(args: list[str], found: Findings, here: Folders) -> None:
     """It may read or write whatever an argument could name, as in `f`, `-of`, `--out=f` or `@f`."""
     found.read_only = False
-    for word in args:
+    for before, word in zip(["", *args], args, strict=False):
+        if type(word) is str and _NO_PATH.match(f"{before}\0{word}"):
+            continue
         whole = word if isinstance(word, Pattern) or not word.startswith("-") else ""
         attached = word[2:] if re.match(r"-\w.*[./]", word) else ""
         for path in (whole, attached, word.partition("=")[2], word.partition("@")[2]):
@@ -185,9 +194,9 @@ def _git(args: list[str], found: Findings, here: Folders) -> None:
         kind, allowed = tables.GIT[subcommand]
         try:
             given = strictly(args, allowed)
-            # Git parses some arguments twice, and may then take these for flags.
+            # Git parses some arguments twice, and may then take these for flags. %G runs gpg.
             for word in given.operands + [value for _, value in given.values]:
-                if word.startswith("--") or isinstance(word, Glob):
+                if re.search("^--|%[-+ ]?G", word) or isinstance(word, Glob):
                     raise NotUnderstood(UNKNOWN_FLAG)
         except NotUnderstood:
             if not changes:
@@ -198,12 +207,14 @@ def _git(args: list[str], found: Findings, here: Folders) -> None:
                 return
     if not changes or flags.might_gain_flags(args) or _git_runs(subcommand, args):
         raise NotUnderstood("git may run another command")
+    if subcommand in ("am", "apply"):
+        found.lose(_PATCHES, "writes")
     unmodelled([".", *args], found, here)
 
 
 def _git_runs(subcommand: str, args: list[str]) -> bool:
     """By --exec, --upload-pack, --receive-pack, --config or --template, however they are spelt."""
-    letters = {"rebase": "x", "clone": "uc"}.get(subcommand, " ")
+    letters = {"rebase": "x", "clone": "uc"}.get(subcommand, "\0")
     return any(
         re.match(rf"--(ex($|=|e)|upl|rece|conf?($|=|i)|te)|-[a-zA-Z]*[{letters}]|ext::", word)
         for word in args

@@ -37,9 +37,9 @@ def files_of_sed(script: str) -> list[tuple[Use, str]]:
 
 
 def check_awk(program: str) -> None:
-    """Only `print` and `printf` redirect, so a `>` before the first of them is a comparison."""
+    """Only `print` and `printf` redirect, so a `>` or `|` before the first of them does not."""
     risky = re.search(r"system|getline|ARG[VC]|ENVIRON|SYMTAB|@|\\\n", program)
-    if risky or "|" in program.replace("||", "") or ">" in program.partition("print")[2]:
+    if risky or re.search("[|>]", program.partition("print")[2].replace("||", "")):
         raise NotUnderstood("its awk program may run a command or use other files")
 
 

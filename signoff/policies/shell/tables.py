@@ -9,7 +9,8 @@ _GREP = f"""{_DIGITS} -EFGPiyvwxclLoqsbHhnTZzaIrRU -ABCm= -e=e -f=f --regexp=e -
     --exclude= --exclude-dir= --color=? --colour=? --context=? --after-context= --before-context=
     --max-count= --binary-files= --recursive --line-number --ignore-case --invert-match --count
     --word-regexp --fixed-strings --extended-regexp --perl-regexp --only-matching --quiet --null
-    --files-with-matches --files-without-match --no-filename --with-filename --no-messages"""
+    --files-with-matches --files-without-match --no-filename --with-filename --no-messages
+    --line-buffered --line-regexp --text --version"""
 _COPY = "-t=d --target-directory=d -fivnT --force --verbose --no-clobber"
 
 # By name: what its operands are, and its flags. No flag of these programs runs another.
@@ -104,7 +105,8 @@ POTENT = {
         --line-number --no-line-number --ignore-case --smart-case --case-sensitive --fixed-strings
         --word-regexp --invert-match --count --count-matches --files-with-matches --only-matching
         --files-without-match --heading --no-heading --with-filename --no-filename --multiline
-        --pcre2 --column --vimgrep --follow --no-messages --quiet --stats --null --text""",
+        --pcre2 --column --vimgrep --follow --no-messages --quiet --stats --null --text
+        --no-ignore-vcs --max-filesize= --trim --version""",
     ),
     "sed": (
         "sed",
@@ -124,7 +126,8 @@ _DIFF = """-pusbwzR -UMC=? -SG= --patch --no-patch --stat=? --numstat --shortsta
     --find-renames=? --no-renames"""
 _LOG = f"""{_DIFF} {_DIGITS} -i -n= -L=r --oneline --graph --all --decorate=? --no-decorate --follow
     --pretty=? --format=? --abbrev-commit --date= --since= --until= --after= --before= --author=
-    --grep= --max-count= --skip= --reverse --merges --no-merges --first-parent --left-right"""
+    --grep= --max-count= --skip= --reverse --merges --no-merges --first-parent --left-right
+    --branches=? --remotes=? --tags=? --not"""
 _REFS = "--list --sort= --contains=? --merged=? --no-merged=? --points-at= --color=? --no-color"
 GIT_FRONT = "-P -C=d --no-pager --no-optional-locks --version"
 # By subcommand: what its operands are, and its flags. A `list` takes operands only with --list.
@@ -132,15 +135,21 @@ GIT = {
     "blame": ("reads", "-eflnpstw -MC=? -L= --porcelain --line-porcelain --date="),
     "branch": ("list", f"{_REFS} -arv --all --remotes --verbose --show-current"),
     "cat-file": ("reads", "-epst"),
+    "check-ignore": ("text", "-qv"),
+    "config user.email": ("list", ""),
+    "config user.name": ("list", ""),
     "describe": ("text", "--tags --all --always --long --abbrev=?"),
     "diff": ("reads", f"{_DIFF} --cached --staged --no-index --merge-base --quiet --exit-code"),
+    "diff-tree": ("reads", f"{_DIFF} -r --no-commit-id"),
     "grep": ("search", "-EFGPiIvwclLoqhHnpW -ABC= -e=e -f=f --cached --line-number --name-only"),
     "log": ("reads", _LOG),
     "ls-files": ("text", "-cdimostz --cached --modified --others --ignored --exclude-standard"),
     "ls-tree": ("text", "-dlrtz --name-only --full-tree"),
     "merge-base": ("text", "--all --is-ancestor"),
+    "reflog": ("list", f"{_DIGITS} -n= --oneline --date="),
     "reflog show": ("reads", _LOG),
     "remote": ("list", "-v --verbose"),
+    "remote get-url": ("text", "--all --push"),
     "rev-list": ("text", "-n= --count --all --left-right --max-count="),
     "rev-parse": (
         "text",
@@ -153,6 +162,7 @@ GIT = {
     "stash show": ("reads", _DIFF),
     "status": ("text", "-bsz -u=? --short --branch --porcelain=? --untracked-files=? --ignored=?"),
     "tag": ("list", f"{_REFS} -l -n=?"),
+    "worktree list": ("text", "-v --porcelain"),
 }
 GIT_CHANGES = """add am apply branch checkout cherry-pick clean clone commit fetch init merge mv
     pull push rebase reflog remote reset restore revert rm stash switch tag worktree"""
@@ -161,6 +171,7 @@ GIT_CHANGES = """add am apply branch checkout cherry-pick clean clone commit fet
 # By name: its flags, and how many operands stand before the command that it runs.
 WRAPPERS = {
     "builtin": ("", 0),
+    "bundle exec": ("", 0),
     "busybox": ("", 0),
     "command": ("-pvV", 0),
     "doas": ("-n -u=", 0),
@@ -169,11 +180,18 @@ WRAPPERS = {
     "ionice": ("-t -cn=", 0),
     "nice": (f"{_DIGITS} -n= --adjustment=", 0),
     "nohup": ("", 0),
+    "pnpm exec": ("", 0),
+    "poetry run": ("", 0),
     "setsid": ("-fw", 0),
     "stdbuf": ("-ioe=", 0),
     "sudo": ("-EHnkS -ug= -D=d --user= --group= --chdir=d --preserve-env=? --non-interactive", 0),
     "time": ("-pv -f= -o=w --output=w", 0),
     "timeout": ("-v -ks= --kill-after= --signal= --foreground --preserve-status", 1),
+    "uv run": (
+        "-q --frozen --locked --no-sync --all-extras --extra= --group= --with= --python=",
+        0,
+    ),
+    "uvx": ("-q --from= --with= --python=", 0),
     "xargs": ("-0rtx -dLnPs= -I=e -a=r --null --no-run-if-empty --max-args= --delimiter=", 0),
 }
 READ_ONLY_WRAPPERS = "builtin command env nice stdbuf time timeout xargs"
@@ -181,7 +199,7 @@ READ_ONLY_WRAPPERS = "builtin command env nice stdbuf time timeout xargs"
 SHELL_STATE = """. alias autoload bind case cd chdir compgen complete coproc declare do done elif
     else emulate enable eval export fc fi for foreach function getopts hash history if jobs let
     local mapfile nocorrect noglob popd print pushd read readarray readonly repeat select setopt
-    shopt source then trap typeset unalias unset until while zmodload ! { } [["""
+    shopt source then trap typeset unalias unset until while zmodload"""
 """These run text, or change what later words mean."""
 LAUNCHERS = """arch ash at batch bwrap caffeinate chroot chrt chronic csh daemonize entr expect
     fakeroot faketime fd fdfind firejail fish flock gdb gfind gnice gsed gtime gtimeout gxargs

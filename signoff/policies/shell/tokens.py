@@ -12,7 +12,7 @@ from functools import cache
 from time import thread_time
 from typing import TYPE_CHECKING, Literal
 
-from signoff.policies.shell.words import OUTPUT, NotUnderstood
+from signoff.policies.shell.words import AMBIGUOUS, OUTPUT, NotUnderstood
 
 if TYPE_CHECKING:
     from tree_sitter import Language, Node
@@ -22,9 +22,9 @@ MAX_BARS = 500
 MAX_HERE_DOCUMENTS = 50
 
 _BRANCHES = re.compile(
-    r"program|list|pipeline|subshell|(negated_|test_)?command|command_name|concatenation|string"
+    r"program|list|pipeline|subshell|(negated_|test_|declaration_)?command|command_name|concatenation"
     r"|(redirected|compound|if|while)_statement|(elif|else)_clause|do_group|variable_assignments?"
-    r"|(file|heredoc|herestring)_redirect|(unary|binary)_expression"
+    r"|(file|heredoc|herestring)_redirect|(unary|binary)_expression|string"
 )
 _LEAVES = re.compile(
     r"word|number|raw_string|string_content|variable_name|test_operator|file_descriptor|comment"
@@ -33,7 +33,7 @@ _LEAVES = re.compile(
 _EXPANSIONS = re.compile(r".*expansion|ansi_c_string|translated_string")
 _OPERATOR = re.compile(r"[;&|()]|&&|\|\||\|&|&?>>?|>\||>&-?|<|<<[-<]?")
 _DELIMITER = re.compile(r"""(['"]?)([\w.-]+)\1|\\([\w.-]+)""")
-_AMBIGUOUS = "shells may read it in different ways"
+_PROSE = re.compile(r"(\s*)\$\(cat <<[ ]?'(\w+)'\n(.*)\n\2\n[ \t]*\)", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -76,7 +76,7 @@ def _leaves(root: "Node") -> Iterator[tuple["Node", bool]]:
     stack = [(root, False)]
     while stack:
         node, inside = stack.pop()
-        if not node.is_named or _LEAVES.fullmatch(node.type):
+        if not node.is_named or _LEAVES.fullmatch(node.type) or _is_special(node):
             yield node, inside
         elif _BRANCHES.fullmatch(node.type):
             quoted = node.type == "string"
@@ -85,6 +85,11 @@ def _leaves(root: "Node") -> Iterator[tuple["Node", bool]]:
             raise NotUnderstood("it has a variable or another expansion")
         elif node.type != "heredoc_body":  # That is checked at its end.
             raise NotUnderstood(f"it has a {node.type.replace('_', ' ')}")
+
+
+def _is_special(node: "Node") -> bool:
+    """Such as `$?`. The others are refused when their word is unquoted."""
+    return node.type == "simple_expansion" and node.children[-1].type == "special_variable_name"
 
 
 def tokens(text: str, deadline: float, *, substituted: bool) -> list[Token]:
@@ -99,7 +104,7 @@ def tokens(text: str, deadline: float, *, substituted: bool) -> list[Token]:
         check_time(deadline)
         gap, own = source[at : node.start_byte].decode(), source[node.start_byte : node.end_byte]
         if node.start_byte < at or (substituted and node.type in ("comment", "heredoc_start")):
-            raise NotUnderstood(_AMBIGUOUS)
+            raise NotUnderstood(AMBIGUOUS)
         written, at = own.decode(), node.end_byte
         last = found[-1] if found else Token("operator", "\n")
         if node.type == "heredoc_end" and opened:
@@ -108,9 +113,12 @@ def tokens(text: str, deadline: float, *, substituted: bool) -> list[Token]:
             continue
         if inside:
             gap, written = "", gap + written
+        elif re.fullmatch(" +- +", gap) and written == "<<":  # The tree drops that word.
+            found.append(last := Token("word", "-"))
+            gap = " "
         spaces = gap.replace("\\\n", "")
         if spaces.strip(" \t\n") or (opened and "\n" in spaces):
-            raise NotUnderstood(_AMBIGUOUS)
+            raise NotUnderstood(AMBIGUOUS)
         if gap and not spaces and found:
             raise NotUnderstood("a backslash joins two lines without a space")
         if "\n" in spaces:
@@ -118,52 +126,70 @@ def tokens(text: str, deadline: float, *, substituted: bool) -> list[Token]:
         touches = bool(found) and not gap
         if node.type == "comment":
             if (touches and last.text != ";") or source[at : at + 1] not in b"\n":
-                raise NotUnderstood(_AMBIGUOUS)
+                raise NotUnderstood(AMBIGUOUS)
         elif not inside and _OPERATOR.fullmatch(written):
             if touches and written[0] in "<>" and re.fullmatch(r"[0-9]+|\{.*\}", last.text):
                 written = found.pop().text + written
             elif touches and last.kind == "operator" and ")" not in (last.text, written):
-                raise NotUnderstood(_AMBIGUOUS)
+                raise NotUnderstood(AMBIGUOUS)
             found.append(Token("operator", written))
         else:
             if (node.type == "heredoc_start") != last.text.endswith(("<<", "<<-")):
                 if not last.text.endswith("<<<"):
-                    raise NotUnderstood(_AMBIGUOUS)
+                    raise NotUnderstood(AMBIGUOUS)
             elif node.type == "heredoc_start":
                 if opened or source[at : at + 1] not in b" \t\n":
-                    raise NotUnderstood(_AMBIGUOUS)
+                    raise NotUnderstood(AMBIGUOUS)
                 opened = last.text, written
-            word = _word(node.type, written)
+            word = _word(node.type, written, inside and not substituted, source[at:])
             if touches and last.kind == "word":
                 last.text += word.text
                 last.scripts += word.scripts
             elif (touches and last.text.endswith((")", ">&-"))) or word.text.startswith("#"):
-                raise NotUnderstood(_AMBIGUOUS)
+                raise NotUnderstood(AMBIGUOUS)
             else:
                 found.append(word)
     if opened or source[at:].strip(b" \t\n"):
-        raise NotUnderstood(_AMBIGUOUS)
+        raise NotUnderstood(AMBIGUOUS)
     return found
 
 
-def _word(kind: str, written: str) -> Token:
+def _word(kind: str, written: str, quoted: bool, following: bytes) -> Token:
+    if kind == "simple_expansion" and written.endswith("$?") and following[:1] != b"[":
+        return Token("word", written.removesuffix("$?") + OUTPUT)
     if not kind.endswith("_substitution"):
         return Token("word", written)
+    if quoted and b")" not in following and (prose := _prose(written)):
+        return Token("word", prose, ("cat",))
     parts = re.fullmatch(r"(\s*)(?:[$<>]\((?!\()(.*)\)|`([^`\\]*)`)", written, re.DOTALL)
     if not parts:
-        raise NotUnderstood(_AMBIGUOUS)
+        raise NotUnderstood(AMBIGUOUS)
     stand_in = OUTPUT if kind == "command_substitution" else "/dev/fd/63"
     return Token("word", parts[1] + stand_in, (parts[2] or parts[3] or "",))
+
+
+def _prose(written: str) -> str | None:
+    """What `$(cat <<'E' … E)` stands for in double quotes, as agents write a commit's message.
+
+    Old versions of Bash end a substitution by counting brackets, also those in a here-document.
+    """
+    if not (parts := _PROSE.fullmatch(written)):
+        return None
+    space, end, text = parts.groups()
+    unpaired = re.sub(r"""(?<!\\)\([^()'"`\\#\n]*\)""", "", text)
+    if re.search(f"[()]|^{end}", unpaired, re.MULTILINE):
+        return None
+    return space + re.sub(r'[$`"\\]', r"\\\g<0>", text.rstrip("\n"))
 
 
 def _check_here_document(operator: str, start: str, rest: str, following: bytes) -> None:
     """That it is plain text, and ends where the tree says. `rest` begins on the command's line."""
     if not (delimiter := _DELIMITER.fullmatch(start)):
-        raise NotUnderstood(_AMBIGUOUS)
+        raise NotUnderstood(AMBIGUOUS)
     end = delimiter[2] or delimiter[3]
     first, *lines = rest.split("\n")
     lines = [line.lstrip("\t") for line in lines] if operator.endswith("-") else lines
     if first.strip(" \t") or lines[-1:] != [end] or end in lines[:-1] or following not in b"\n":
-        raise NotUnderstood(_AMBIGUOUS)
+        raise NotUnderstood(AMBIGUOUS)
     if start == end and re.search(r"[$`]|\\\n", rest):
         raise NotUnderstood("it has an expansion in a here-document")

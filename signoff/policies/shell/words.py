@@ -24,7 +24,8 @@ class Computed(Glob):
 
 
 OUTPUT = "\0"
-"""Holds the place of a command substitution."""
+"""Holds the place of a command substitution, or of `$?`."""
+AMBIGUOUS = "shells may read it in different ways"
 
 _PIECE = re.compile(
     r"""'(?P<single>[^'\0]*)'
@@ -42,7 +43,7 @@ def unquote(written: str) -> str:
         if not (piece := _PIECE.match(written, at)):
             if "$" in written[at:]:
                 raise NotUnderstood("it has a variable or another expansion")
-            raise NotUnderstood("it has a word that shells may read in different ways")
+            raise NotUnderstood(AMBIGUOUS)
         kind, at = str(piece.lastgroup), piece.end()
         value = _ESCAPE.sub(r"\1", piece[kind]) if kind == "double" else piece[kind]
         text += value

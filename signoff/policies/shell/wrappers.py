@@ -7,10 +7,7 @@ from itertools import takewhile
 from signoff.policies.shell import tables
 from signoff.policies.shell.findings import Findings, Folders, locate
 from signoff.policies.shell.programs import GAINS_FLAGS, UNKNOWN_FLAG, listed, strictly
-from signoff.policies.shell.tables import WRAPPERS
 from signoff.policies.shell.words import Computed, Glob, NotUnderstood, Pattern, exact
-
-__all__ = ["SHELLS", "WRAPPERS", "assign", "refuse_hidden", "script_of", "unwrap"]
 
 SHELLS = ("bash", "dash", "sh", "zsh")
 
@@ -52,7 +49,7 @@ def assign(word: str, found: Findings) -> None:
 
 def refuse_hidden(name: str, args: list[str]) -> None:
     """Raises NotUnderstood if the text holds code or a command that cannot be followed."""
-    if name in _STATE or "[" in name[1:]:
+    if name in _STATE:
         raise NotUnderstood("it runs text, or changes what later words mean")
     hands_on = name in _HANDING_ON and any(
         isinstance(word, Glob) or re.match(_HANDING_ON[name], word) for word in args
@@ -62,7 +59,8 @@ def refuse_hidden(name: str, args: list[str]) -> None:
     if _INTERPRETER.fullmatch(name):
         # Only a script's or a module's name shows that the code is not in the text or piped in.
         first = next((word for word in args if not re.fullmatch("-[uBOw]+", word)), "-")
-        if not re.match(r"-m$|--version$|-V$|(?!-|/dev/|/proc/)", exact(first)):
+        own = {"py": "-m|", "no": "-v$|--test$|"}.get(name[:2], "")
+        if not re.match(rf"{own}--version$|-V$|(?!-|/dev/|/proc/)", exact(first)):
             raise NotUnderstood("it holds code in another language")
 
 
@@ -83,7 +81,7 @@ def unwrap(name: str, args: list[str], found: Findings, here: Folders) -> Inner:
     if name == "find":
         yield from _find(args, found, here)
         return
-    allowed, skipped = WRAPPERS[name]
+    allowed, skipped = tables.WRAPPERS[name]
     given = strictly(args, allowed, in_front=True)
     found.read_only &= name in tables.READ_ONLY_WRAPPERS.split()
     for path in given.of("r"):
@@ -126,10 +124,11 @@ def _find(args: list[str], found: Findings, here: Folders) -> Inner:
             found.add("writes", next(rest, ""), here)
             if word == "-fprintf":
                 next(rest, None)
-        elif word in ("-exec", "-execdir"):
+        elif word in ("-exec", "-execdir", "-ok", "-okdir"):
+            found.read_only &= word.startswith("-exec")
             words: list[str] = []
             for one in rest:
-                if one == ";" or (one == "+" and words[-1:] == ["{}"]):
+                if one == ";" or (one == "+" and words[-1:] == ["{}"] and "exec" in word):
                     break
                 words.append(Pattern(one) if "{}" in one else one)
             if not words or any(re.match(r"-.*\{\}", one, re.DOTALL) for one in words):
