@@ -84,9 +84,9 @@ class Steps:
         _insisting(partial(self.backend.claim, decision.id, self.claim_body(body)))
         return decision.action
 
-    def report(self, decision_id: str, failure: str | None) -> None:
+    def report(self, decision_id: str, failure: str | None, caveat: str = "") -> None:
         """It has run, so a report that fails must not look like a call that failed."""
-        body = self.outcome_body({"success": failure is None, "detail": failure or ""})
+        body = self.outcome_body({"success": failure is None, "detail": failure or caveat})
         try:
             _insisting(partial(self.backend.outcome, decision_id, body))
         except SignoffError as error:

@@ -159,8 +159,9 @@ def test_one_policy_passes_and_denies_for_every_agent(talk, agent):
         assert not talk.hook(agent, talk.payload(agent, "ls", after=True, tool_response=response))
     assert "Not that." in denial(agent, talk.hook(agent, talk.payload(agent, "never")))
 
-    assert talk.executions == ["unknown" if agent == "codex" else "succeeded", None]
+    assert talk.executions == ["succeeded", None]
     first = talk.decisions[0]
+    assert ("no exit code" in first.outcome.detail) == (agent == "codex")
     assert (first.agent, first.request.metadata["cwd"]) == (agent, str(talk.folder))
 
 

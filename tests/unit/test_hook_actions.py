@@ -6,7 +6,7 @@ import os
 import pytest
 
 from signoff.errors import InvalidRequest
-from signoff.integrations.hooks.actions import action_of
+from signoff.integrations.hooks.actions import action_of, edited_input
 from signoff.integrations.hooks.agents import AGENTS
 from signoff.integrations.hooks.outcomes import outcome_of
 from signoff.integrations.hooks.payloads import Payload, parse
@@ -207,12 +207,31 @@ def test_a_patch_is_judged_by_every_file_that_it_touches(tool, command, work):
     )
 
 
+def test_a_space_before_a_patchs_path_is_part_of_it(work):
+    patch = "*** Begin Patch\n*** Add File:  /x\n+hello\n*** End Patch"
+
+    found = arguments("write", "codex", "apply_patch", {"command": patch})
+
+    assert found["paths"] == [f"{work}/ /x", "/x"]
+
+
+@pytest.mark.parametrize("change", [{"command": f"apply_patch '{PATCH}'"}, {"workdir": "keys"}])
+def test_an_edit_that_rules_did_not_see_for_what_it_is_is_not_applied(change):
+    call = payload("codex", "Bash", {"command": "ls", "workdir": "src"})
+    asked = action_of(call)
+
+    assert edited_input(call, asked, asked | {"arguments": asked["arguments"] | change}) is None
+
+
 @pytest.mark.parametrize(
     ("tool", "given", "cause"),
     [
         ("Bash", {"command": f"apply_patch <<'EOF'\n{PATCH}\nEOF\ntouch x"}, "send it alone"),
         ("Bash", {"command": f"apply_patch <<'E'\n{PATCH}\nE\ntouch x\nE"}, "send it alone"),
         ("Bash", {"command": f"apply_patch <<E\n{PATCH.replace('hello', '$(id)')}\nE"}, "alone"),
+        ("Bash", {"command": f"apply_patch <<'id'\r\n<<x\n{PATCH}\nid\r\nid"}, "send it alone"),
+        ("Bash", {"command": f"cd keys/.. && apply_patch '{PATCH}'"}, "two ways"),
+        ("Bash", {"command": "ls", "workdir": "keys/.."}, "two ways"),
         ("apply_patch", {"command": PATCH.replace("Delete File", "Copy File")}, "line 9"),
         ("apply_patch", {"command": "*** Begin Patch\n*** End Patch"}, "names no file"),
         ("Bash", {"command": ["ls"]}, "command must be text"),
@@ -246,16 +265,26 @@ def said(text):
     ("agent", "action", "rest", "outcome"),
     [
         ("claude-code", "shell", {"tool_response": {"stdout": "Exit Code: 1"}}, "succeeded"),
-        ("claude-code", "shell", {"tool_response": {"backgroundTaskId": "b4"}}, "unknown"),
+        (
+            "claude-code",
+            "shell",
+            {"tool_response": {"backgroundTaskId": "b4"}},
+            "succeeded, background",
+        ),
         ("claude-code", "shell", {"hook_event_name": "PostToolUseFailure"}, "failed"),
         ("claude-code", "shell", {"is_interrupt": True}, "unknown"),
-        ("codex", "shell", {"tool_response": "Exit code: 0\n"}, "unknown"),
+        ("codex", "shell", {"tool_response": "Exit code: 0\n"}, "succeeded, no exit code"),
+        ("codex", "shell", {}, "succeeded, no exit code"),
+        ("codex", "shell", {"tool_response": "Process exited with code 3\n"}, "failed"),
+        ("codex", "shell", {"tool_response": {"exit_code": 3}}, "failed"),
+        ("codex", "mcp__a__b", {"tool_response": "Done."}, "succeeded"),
         ("codex", "write", {"tool_response": "Exit code: 0\nOutput:\nSuccess."}, "succeeded"),
         ("codex", "write", {"tool_response": "Exit code: 1\n"}, "failed"),
         ("codex", "mcp__a__b", {"tool_response": {"content": [], "isError": True}}, "failed"),
         ("gemini", "shell", said("Output: (empty)"), "succeeded"),
         ("gemini", "shell", said("Output: hi\nExit Code: 3"), "failed"),
         ("gemini", "shell", said("Command was cancelled by user"), "unknown"),
+        ("gemini", "shell", said("Command moved to background"), "succeeded, background"),
         ("gemini", "read", {"tool_response": {"error": {"type": "file_not_found"}}}, "failed"),
         ("cursor", "shell", {"tool_output": '{"exitCode": 2}'}, "failed"),
     ],
@@ -264,6 +293,8 @@ def test_an_outcome_is_only_what_the_agent_reports(agent, action, rest, outcome)
     after = {"hook_event_name": AGENTS[agent].after[0], **rest}
     tool = "apply_patch" if action == "write" else "Bash"
 
-    known, failure = outcome_of(payload(agent, tool, {}, **after), action)
+    found = outcome_of(payload(agent, tool, {}, **after), action)
 
-    assert ("unknown" if not known else "failed" if failure else "succeeded") == outcome
+    caveats = [word for word in ("background", "no exit code") if found and word in found.caveat]
+    ending = "unknown" if found is None else "failed" if found.failure else "succeeded"
+    assert ", ".join([ending, *caveats]) == outcome

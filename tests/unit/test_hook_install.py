@@ -11,6 +11,8 @@ from typer.testing import CliRunner
 from signoff.cli import app
 from signoff.errors import ConfigError
 from signoff.integrations.hooks.agents import AGENTS
+from signoff.integrations.hooks.payloads import Payload
+from signoff.integrations.hooks.settings_files import has_other_hook
 
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo signoff hook"}]}
 
@@ -85,6 +87,35 @@ def test_installing_twice_and_uninstalling_leaves_every_byte(agent, content):
     hook("uninstall", agent)
     assert file.read_bytes() == content.encode()
     assert file.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        ("./mine && python -m signoff hook codex --policy a", True),
+        ("signoff hook codex --policy a && ./mine", True),
+        ("signoff hook codex --policy a || ./mine", True),
+        ("signoff hook codex --policy 'a&b' || { echo failed >&2; exit 2; }", False),
+    ],
+)
+def test_a_hook_that_runs_more_than_signoff_is_kept(command, kept):
+    theirs = {"hooks": [{"type": "command", "command": command}]}
+    file = settings("codex", json.dumps({"hooks": {"PreToolUse": [theirs]}}))
+
+    hook("install", "codex", "--policy", "coding")
+
+    assert (theirs in json.loads(file.read_text())["hooks"]["PreToolUse"]) == kept
+
+
+@pytest.mark.parametrize(("agent", "second"), [("codex", "codex"), ("cursor", "claude-code")])
+def test_an_edit_does_not_get_past_a_second_signoff_hook(agent, second):
+    call = Payload(AGENTS[agent], {"hook_event_name": "PreToolUse", "tool_name": "Shell"})
+    hook("install", agent, "--policy", "coding")
+    assert not has_other_hook(call)
+
+    hook("install", second, "--policy", "strict", "--scope", "user")
+
+    assert has_other_hook(call)
 
 
 def test_the_users_own_file_stays_a_link(tmp_path):

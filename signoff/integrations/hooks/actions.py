@@ -7,7 +7,7 @@ from pathlib import Path
 
 from signoff.errors import InvalidRequest
 from signoff.integrations.hooks.agents import CODEX, GEMINI, Json
-from signoff.integrations.hooks.paths import ending_in, meanings, reach
+from signoff.integrations.hooks.paths import ending_in, folder, meanings, reach
 from signoff.integrations.hooks.payloads import Payload, optional, required
 
 # In lower case. A tool that is itself named shell, read or write is held to that action's shape.
@@ -54,7 +54,10 @@ def edited_input(payload: Payload, asked: Json, approved: Json) -> Json | None:
     # Gemini merges the new input into the old, and Cursor takes none for an MCP tool.
     if payload.event == "beforeMCPExecution" or (payload.agent is GEMINI and {*before} - {*after}):
         return None
-    return {**{name: v for name, v in payload.tool_input.items() if name not in before}, **after}
+    given = {name: v for name, v in payload.tool_input.items() if name not in before} | after
+    # Rules judged the edit as it was typed: not as a patch, nor with its folder resolved.
+    becomes = action_of(Payload(payload.agent, payload.data | {"tool_input": given}))
+    return given if becomes == approved else None
 
 
 def _shell(payload: Payload) -> Json:
@@ -64,11 +67,11 @@ def _shell(payload: Payload) -> Json:
         from signoff.integrations.hooks.patches import in_command
 
         if found := in_command(command):
-            return _patch(found[0], meanings(found[1], payload.cwd, CODEX)[0], payload)
+            return _patch(found[0], folder(found[1], payload.cwd, CODEX), payload)
     arguments = {name: value for name, value in given.items() if name != "description"}
     for name in _FOLDERS:
-        if folder := optional(given, name, str):
-            arguments[name] = str(meanings(folder, payload.cwd, payload.agent)[0])
+        if text := optional(given, name, str):
+            arguments[name] = str(folder(text, payload.cwd, payload.agent))
     return {"name": "shell", "arguments": arguments}
 
 

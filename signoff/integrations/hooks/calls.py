@@ -79,9 +79,8 @@ class Call:
         if claim["edited"]:
             note = f"An approver edited this call. It ran with {_text(payload.tool_input)}."
             reply(payload.agent.tell(payload.event, note))
-        known, failure = outcome_of(payload, claim["name"])
-        if known:
-            self._steps().report(claim["decision"], failure)
+        if (outcome := outcome_of(payload, claim["name"])) is not None:
+            self._steps().report(claim["decision"], outcome.failure, outcome.caveat)
 
     def _request(self, action: Json) -> Json:
         payload = self._payload

@@ -10,12 +10,14 @@ from signoff.integrations.hooks.diffs import File, header
 from signoff.integrations.hooks.paths import meanings
 
 _BEGIN, _END = "*** Begin Patch", "*** End Patch"
-_HEADER = re.compile(r"\*\*\* (Add File|Delete File|Update File|Move to):\s*(.*)")
+# Codex takes a second space for the start of the name, which makes `/x` a relative path.
+_HEADER = re.compile(r"\*\*\* (Add File|Delete File|Update File|Move to): ?(.*)")
 _FOLDER = r"""[\w./@+-]+|'[^']*'|"[^"$`\\]*\""""
 _WRAPPED = r"""(?:/bin/)?(?:ba|z)?sh +-l?c +((?:'[^']*'|"[^"$`\\]*"|\\')+)"""
+# No CR after the delimiter: a shell takes it for a part of it, and ends the text on another line.
 _THROUGH_SHELL = (
     rf"(?:cd[ \t]+(?!-)(?P<folder>{_FOLDER})[ \t]*&&\s*)?apply_?patch(?:"
-    r"""[ \t]*<<[ \t]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)[ \t]*\r?\n(?P<body>.*)\n(?P=end)"""
+    r"""[ \t]*<<[ \t]*(?P<quote>['"]?)(?P<end>\w+)(?P=quote)[ \t]*\n(?P<body>.*)\n(?P=end)"""
     r"""|[ \t]+(?:'(?P<single>[^']*)'|"(?P<double>[^"$`\\]*)"))"""
 )
 

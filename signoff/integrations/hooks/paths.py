@@ -37,6 +37,14 @@ def meanings(text: str, base: Path, agent: Agent) -> list[Path]:
     return list(dict.fromkeys(Path(os.path.realpath(path)) for path in joined))
 
 
+def folder(text: str, base: Path, agent: Agent) -> Path:
+    """Where a command runs. An approver is shown one place, so there must be no other."""
+    first, *others = meanings(text, base, agent)
+    if others:
+        raise InvalidRequest("its folder can be read in two ways; give a plain, absolute path")
+    return first
+
+
 def reach(glob: str, base: Path, agent: Agent) -> list[Path]:
     """The files and folders under which all of a glob's matches lie."""
     globs = list(islice(_without_braces(glob), _MOST_GLOBS + 1))

@@ -87,7 +87,7 @@ class _Work(threading.Thread):
         self.is_after = payload.event in payload.agent.after
         flags = _flags(self._arguments)
         seconds(flags.get("--timeout", "1"))
-        if "--skip-mcp" in flags and payload.event == "preToolUse" and payload.mcp_name:
+        if "--skip-mcp" in flags and payload.event == "preToolUse" and payload.tool[:4] == "MCP:":
             self.reply = CURSOR.no_opinion()  # It comes again, with the name of its server.
             return
         from signoff.integrations.hooks.calls import Call

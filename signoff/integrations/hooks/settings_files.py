@@ -16,6 +16,8 @@ from signoff.integrations.hooks.payloads import Payload, parse
 _BOM = "\N{BYTE ORDER MARK}"
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\]|\\.)*")|//[^\r\n]*|/\*.*?\*/', re.DOTALL)
 _BETWEEN = re.compile(r"[\s,:]*")
+_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+_FALLBACK = re.compile(r"\|\| *(true|exit \d|\{ echo [^;]*; exit \d; \})$")
 _HOMES = {CLAUDE_CODE: "CLAUDE_CONFIG_DIR", CODEX: "CODEX_HOME"}
 
 
@@ -117,35 +119,41 @@ class SettingsFile:
         return ConfigError(f"{self.path} was left as it is: {why}")
 
 
-def is_ours(hook: object) -> bool:
-    """Whether its command starts by running `signoff hook`."""
+def is_ours(hook: Any) -> bool:
+    """Whether its command runs `signoff hook`, and nothing that would be lost with it."""
     try:
-        words = shlex.split(hook["command"])  # type: ignore[index]
+        command = _FALLBACK.sub("", hook["command"].strip())
+        words = shlex.split(command)
         at = words.index("hook")
     except (ValueError, LookupError, TypeError, AttributeError):
+        return False
+    if re.search(r"[;&|\n]", _QUOTED.sub("", command)):
         return False
     return at > 0 and Path(words[at - 1]).name == "signoff" and (at == 1 or words[at - 2] == "-m")
 
 
 def has_other_hook(payload: Payload) -> bool:
-    """Whether one may judge this tool too. Settings that cannot be understood count as yes."""
-    agent = payload.agent
-    project = Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".").absolute()
-    folders = {project, payload.cwd, *payload.cwd.parents}
-    names = [agent.file, *([".claude/settings.local.json"] if agent is CLAUDE_CODE else [])]
-    paths = {user_file(agent), *(folder / name for folder in folders for name in names)}
-    events = [payload.event, *(["beforeShellExecution"] if payload.tool == "Shell" else [])]
+    """Whether one may judge this tool too, be it Signoff's with another policy.
+
+    Settings that cannot be understood count as yes.
+    """
     try:
-        return any(
-            _matches(entry.get("matcher") or "", payload.tool) or event != payload.event
-            for path in paths
-            for event in events
-            for entry in SettingsFile(path, agent).hooks.get(event, ())
-            if not all(map(is_ours, entry.get("hooks", [entry])))
-        )
+        hooks = list(_hooks(payload.agent, payload.event, payload.cwd, payload.tool))
+        if payload.agent is CURSOR:  # It runs these too, whose matchers do not name its tools.
+            hooks += _hooks(CLAUDE_CODE, "PreToolUse", payload.cwd)
+            if payload.tool == "Shell":
+                hooks += _hooks(CURSOR, "beforeShellExecution", payload.cwd)
     except (ConfigError, OSError, AttributeError, TypeError, re.error):
         return True
+    return not all(map(is_ours, hooks)) or len({hook["command"] for hook in hooks}) > 1
 
 
-def _matches(matcher: str, tool: str) -> bool:
-    return matcher == "*" or bool(re.search(re.sub(" *, *", "|", matcher), tool))
+def _hooks(agent: Agent, event: str, cwd: Path, tool: str = "") -> Iterator[Any]:
+    """Those for that tool, or for any, in the user's settings and the project's."""
+    folders = {Path(os.environ.get("CLAUDE_PROJECT_DIR") or ".").absolute(), cwd, *cwd.parents}
+    names = [agent.file, *([".claude/settings.local.json"] if agent is CLAUDE_CODE else [])]
+    for path in {user_file(agent), *(folder / name for folder in folders for name in names)}:
+        for entry in SettingsFile(path, agent).hooks.get(event, ()):
+            matcher = re.sub(" *, *", "|", entry.get("matcher") or "")
+            if not tool or matcher == "*" or re.search(matcher, tool):
+                yield from entry.get("hooks", [entry])
