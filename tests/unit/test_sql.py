@@ -29,6 +29,15 @@ def statements(text, dialect=PG):
         (PG, "EXPLAIN (ANALYZE, FORMAT JSON) SELECT 1"),
         (PG, "SELECT $x$; DROP TABLE t$x$, E'a\\'; DROP TABLE t; --'"),
         (PG, "SHOW search_path"),
+        (PG, "SELECT corr(a, b), make_interval(days => 1), quick FROM t TABLESAMPLE SYSTEM (1)"),
+        (
+            PG,
+            "SELECT pg_catalog.abs(1) FROM t WHERE a <> ALL(ARRAY[1]) ORDER BY e <-> f",
+        ),
+        (PG, "SELECT d.d, u.n FROM generate_series(1, 3) d, unnest(a) WITH ORDINALITY u(v, n)"),
+        (PG, "SELECT t.a, r.b FROM t, LATERAL unnest(c) z, jsonb_to_recordset(j) r(b int)"),
+        (MY, "SELECT yearweek(a), j->'$[*]' FROM t USE INDEX (i) WHERE MATCH(b) AGAINST ('x')"),
+        (LITE, "SELECT * FROM pragma_table_info('t')"),
         (MY, "SELECT 'a\\'; DROP TABLE t; --'"),
         (MY, "SHOW TABLES; DESCRIBE t; SELECT ifnull(`a`, 1) FROM t # ; DROP TABLE t"),
         (LITE, "EXPLAIN QUERY PLAN SELECT strftime('%Y', [at]) FROM t"),
@@ -80,6 +89,18 @@ def test_policy_check_knows_every_kind():
         (PG, 'SELECT "lower"(hello)', "function"),
         (PG, "SELECT * FROM hello.lower('a')", "not known"),
         (PG, "SELECT x.nextval FROM unnest(ARRAY['hello'::regclass]) x", "function"),
+        (PG, "SELECT int4.pg_advisory_lock FROM cast(1 AS int)", "function"),
+        (PG, 'SELECT x.pg_advisory_lock FROM abs(1) x("PG_ADVISORY_LOCK")', "function"),
+        (PG, "SELECT lo_import.lo_import FROM json_array_elements_text(j) lo_import", "function"),
+        (PG, "SELECT x.pg_advisory_lock FROM ROWS FROM (abs(1)) x", "not known"),
+        (PG, "SELECT x.nextval FROM (unnest(a) x CROSS JOIN hello)", "function"),
+        (PG, "SELECT x.pg_read_file FROM hello, LATERAL user x", "function"),
+        (PG, "SELECT x.pg_read_file FROM current_user x", "not known"),
+        (PG, f"SELECT {'x' * 64}.pg_advisory_lock FROM abs(1) {'x' * 63}", "not known"),
+        (PG, "SELECT pg_catalog.nextval('hello')", "not known"),
+        (MY, "CREATE OR REPLACE TABLE hello (a int)", "not known"),
+        (LITE, "UPDATE OR REPLACE hello SET a = 1 WHERE id = 1", "not known"),
+        (LITE, "SELECT * FROM pragma_optimize", "not known"),
         (PG, "SELECT 1 {# ; DROP TABLE hello #}", "not plain SQL"),
         (PG, 'SELECT * FROM U&"h\\0065llo"', "not plain SQL"),
         (PG, "SELECT 1 -- a\r; DROP TABLE hello", "comment"),
@@ -116,13 +137,20 @@ WHERES = {
     True: [
         *("id = 1", "3 > id", "id = 1 OR id = 2", "id IN (1, 2) AND 1 = 1", "name IS NULL"),
         *("lower(name) LIKE 'a%'", "name <> 'ann'", "id BETWEEN 1 AND 2", "id = 1 OR name = 'bo'"),
+        *("id > 100", "(id, name) = (1, 'ann')", "name IS NULL OR name < 'b'", '"id" = 1'),
+        *("id = 1 OR 1 = 0", "FALSE", "id IN (SELECT id FROM t WHERE name = 'bo')"),
     ],
-    False: ["1 = 1", "id = 1 OR TRUE", "id = id", "'a' = 'a' AND (id >= id)", "NOT 1 = 2"],
+    False: [
+        *("1 = 1", "id = 1 OR TRUE", "id = id", "'a' = 'a' AND (id >= id)", "NOT 1 = 2"),
+        *("t.id = id", "(ID) = id"),
+    ],
     None: [
         *("id < 5 OR id >= 5", "id = 1 OR id <> 1", "id IS NOT NULL", "name LIKE '%'", "id"),
-        *("id - id = 0", "t.id = id", "id IN (SELECT id FROM t)", "EXISTS (SELECT 1 FROM t)"),
+        *("id - id = 0", "id > 1 - 1", "id IN (SELECT id FROM t)", "EXISTS (SELECT 1 FROM t)"),
         *("id > 0", "id <> -1", "0 < id", "\"nothing\" = 'nothing'", "id NOT IN ()"),
         *("NOT (id = 1 AND id = 2)", "id = 1 < 2 OR id > 1", "coalesce(1, id) = 1"),
+        *("name > '-5'", "id > CAST(0 AS int)", "id IN (SELECT 1 UNION SELECT 2 UNION SELECT 9)"),
+        "id IN (SELECT id FROM sqlite_master WHERE type = 'table')",
     ],
 }
 
@@ -135,6 +163,18 @@ def test_a_delete_is_filtered_only_if_the_database_spares_a_row(where, told):
         database.execute("CREATE TABLE t (id, name)")
         database.execute("INSERT INTO t VALUES (1, 'ann'), (2, 'bo'), (9, 'cy')")
         assert (database.execute(text).rowcount < 3) is bool(told)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        *("at < '2020-01-01'", "at > now() - interval '1 day'", "at::date = $1", "id > $1"),
+        *("extract(year FROM at) = 2020", "current_status = 'x'", r"name LIKE 'test\_%'"),
+        "id IN (SELECT user_id FROM bans WHERE reason = 'spam')",
+    ],
+)
+def test_an_everyday_delete_is_filtered(where):
+    assert statements(f"DELETE FROM t WHERE {where}")[0]["filtered"]
 
 
 def test_a_where_in_a_comment_or_about_another_table_filters_nothing():

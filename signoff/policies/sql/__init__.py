@@ -12,6 +12,7 @@ from sqlglot.tokenizer_core import Token
 
 from signoff.policies.sql.allowed import UNKNOWN_PART, check
 from signoff.policies.sql.filters import filtered
+from signoff.policies.sql.functions import FUNCTIONS
 from signoff.policies.sql.lexing import TOO_DEEP, NotUnderstood, split
 
 __all__ = ["understand"]
@@ -40,6 +41,9 @@ _EXPLAIN = re.compile(
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 _SETTING = re.compile(r"show +[\w.]+", re.IGNORECASE | re.ASCII)
+_BUILT_IN = re.compile(
+    rf"(?<![^ (,])pg_catalog\.(?=(?:{'|'.join(FUNCTIONS['postgres'])})\()", re.IGNORECASE | re.ASCII
+)
 _MAX_STEPS = 15_000
 _steps: ContextVar[int | None] = ContextVar("steps", default=None)
 """How many more the parser may take on the text in hand."""
@@ -69,8 +73,10 @@ def understand(text: str, dialect: str) -> dict[str, Any]:
 
 
 def _parse(statement: str, dialect: str) -> tuple[exp.Expr, list[Token]]:
-    if dialect == "postgres" and _SETTING.fullmatch(statement):
-        return exp.Show(), []
+    if dialect == "postgres":
+        if _SETTING.fullmatch(statement):
+            return exp.Show(), []
+        statement = _BUILT_IN.sub("", statement)
     if explain := _EXPLAIN.match(statement):
         statement = statement[explain.end() :]
     reader = Dialect.get_or_raise(dialect)

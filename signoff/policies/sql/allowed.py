@@ -1,8 +1,9 @@
-"""The nodes and functions that do no more than they say. Any other is not understood."""
+"""The nodes and calls that do no more than they say. Any other is not understood."""
 
 from sqlglot import exp
 from sqlglot.tokenizer_core import Token, TokenType
 
+from signoff.policies.sql.functions import BARE, FUNCTIONS
 from signoff.policies.sql.lexing import NotUnderstood
 
 UNKNOWN_PART = "it has a statement or a clause that is not known"
@@ -19,64 +20,25 @@ _READING = _words("""
     Ordered Limit LimitOptions Offset Fetch Distinct Window WindowSpec Filter WithinGroup Rollup
     Cube GroupingSets Values Table TableAlias Alias Column Identifier Star Literal Boolean Null
     National HexString BitString Placeholder Parameter Var Tuple Paren Bracket Slice Interval
-    DataType DataTypeParam ObjectIdentifier AtTimeZone Collate Escape Any All Exists
+    ColumnDef DataType DataTypeParam ObjectIdentifier AtTimeZone Collate Escape Any All Exists
     And Or Xor Not Neg In Is Between
     EQ NEQ GT GTE LT LTE NullSafeEQ NullSafeNEQ Like ILike SimilarTo Glob RegexpLike RegexpILike
     Add Sub Mul Div IntDiv Mod Pow DPipe BitwiseAnd BitwiseOr BitwiseXor BitwiseNot
     BitwiseLeftShift BitwiseRightShift Case If Cast Array ArrayContainsAll ArrayContainedBy
     ArrayOverlaps Unnest CurrentDate CurrentTime CurrentTimestamp CurrentUser CurrentSchema
     Localtime Localtimestamp JSONPath JSONPathRoot JSONPathKey JSONPathSubscript JSONKeyValue
-    Describe Show
+    JSONPathWildcard Kwarg Overlaps Distance TableSample IndexTableHint Partition Describe Show
 """)
 _OTHERS = _words("""
     Insert Update Delete Into Lock Returning OnConflict Schema TruncateTable Create Alter Drop
     Grant Revoke GrantPrivilege GrantPrincipal Transaction Commit Rollback
-    ColumnDef ColumnConstraint Constraint PrimaryKey ForeignKey Reference Index IndexParameters
+    ColumnConstraint Constraint PrimaryKey ForeignKey Reference Index IndexParameters
     AlterColumn AlterRename RenameColumn AddConstraint ModifyColumn ColumnPosition Properties
     TemporaryProperty EngineProperty CharacterSetProperty CollateProperty
     NotNullColumnConstraint PrimaryKeyColumnConstraint UniqueColumnConstraint CheckColumnConstraint
     DefaultColumnConstraint AutoIncrementColumnConstraint GeneratedAsIdentityColumnConstraint
     CollateColumnConstraint CommentColumnConstraint IndexColumnConstraint
 """)
-_EVERYWHERE = _words("""
-    count sum avg min max row_number rank dense_rank percent_rank cume_dist ntile lag lead
-    first_value last_value nth_value coalesce nullif cast abs round ceil ceiling floor sign mod
-    power pow sqrt exp ln log log10 lower upper length trim ltrim rtrim substr substring replace
-    concat concat_ws date time json_array json_object
-""")
-_ON_SERVERS = _words("""
-    greatest least extract position char_length character_length octet_length left right lpad rpad
-    reverse md5 now regexp_replace stddev stddev_pop stddev_samp variance var_pop var_samp version
-    current_timestamp grouping row
-""")
-_FUNCTIONS = {
-    "postgres": _EVERYWHERE
-    | _ON_SERVERS
-    | _words("""
-        string_agg array_agg bool_and bool_or every percentile_cont percentile_disc mode trunc
-        random date_trunc date_part age make_date to_char to_date to_timestamp to_number initcap
-        split_part strpos btrim starts_with format array array_length array_to_string
-        string_to_array cardinality unnest generate_series to_json to_jsonb row_to_json json_agg
-        jsonb_agg json_build_object jsonb_build_object json_array_length jsonb_array_length
-        jsonb_array_elements jsonb_array_elements_text jsonb_each jsonb_object_keys jsonb_typeof
-        current_database current_schema pg_typeof pg_size_pretty pg_relation_size
-        pg_total_relation_size pg_database_size gen_random_uuid
-    """),
-    "mysql": _EVERYWHERE
-    | _ON_SERVERS
-    | _words("""
-        group_concat if ifnull isnull convert truncate rand format instr locate substring_index hex
-        curdate curtime year month day hour minute second week quarter dayofweek date_add date_sub
-        datediff timestampdiff date_format str_to_date unix_timestamp from_unixtime json_extract
-        json_unquote json_length json_contains json_arrayagg database uuid values
-    """),
-    "sqlite": _EVERYWHERE
-    | _words("""
-        group_concat string_agg total iif ifnull typeof random instr printf format hex quote
-        datetime julianday strftime unixepoch json json_extract json_array_length json_type
-        json_group_array json_group_object json_each sqlite_version
-    """),
-}
 # Before a bracket, these are syntax. Each is reserved, so that no function can have its name.
 _SYNTAX = _words("""
     select distinct all any some exists in not and or as from on using where having limit union
@@ -90,10 +52,16 @@ _SYNTAX_AFTER = {
     "materialized": "as not",
     "conflict": "on",
     "key": "primary foreign unique",
+    "index": "use force ignore",
+    "against": ")",
+    "overlaps": ")",
+    "system": "tablesample",
+    "bernoulli": "tablesample",
 }
 _OPERATORS = _words("join like ilike between offset rollup cube")
 # sqlglot reads `UPDATE LOW_PRIORITY users` as a table and its alias.
-_NO_NAMES = _words("table only low_priority high_priority delayed quick ignore")
+_MODIFIERS = _words("low_priority high_priority delayed quick ignore")
+_LONGEST_NAME = 63  # PostgreSQL cuts a longer one short, and so makes it another.
 _CREATED = _words("TABLE VIEW INDEX SCHEMA DATABASE")
 
 
@@ -104,26 +72,41 @@ def check(tree: exp.Expr, tokens: list[Token], dialect: str) -> bool:
         # What sqlglot makes of a function says little, so that is judged by its name as written.
         if not (type(node).__name__ in _READING | _OTHERS or isinstance(node, exp.Func)):
             raise NotUnderstood(UNKNOWN_PART)
-        if _is_more_than_it_seems(node):
+        if _is_more_than_it_seems(node, dialect):
             raise NotUnderstood(UNKNOWN_PART)
     if _calls_unknown(nodes, tokens, dialect) or (dialect == "postgres" and _calls_by_dot(nodes)):
         raise NotUnderstood(_UNKNOWN_FUNCTION)
     return not any(type(node).__name__ in _OTHERS for node in nodes)
 
 
-def _is_more_than_it_seems(node: exp.Expr) -> bool:
+def _is_more_than_it_seems(node: exp.Expr, dialect: str) -> bool:
     if isinstance(node, exp.Identifier):
-        return not node.quoted and node.name.lower() in _NO_NAMES
+        return _is_no_plain_name(node, dialect)
     if isinstance(node, exp.In):  # In SQLite, `x IN users` reads that table.
         return bool(node.args.get("field"))
-    if isinstance(node, exp.Insert):  # OR REPLACE deletes.
+    if isinstance(node, exp.Insert | exp.Update):  # OR REPLACE deletes.
         return str(node.args.get("alternative")).upper() == "REPLACE"
     if isinstance(node, exp.Create):  # A function, a trigger or an extension holds code.
-        return node.kind not in _CREATED
+        drops = node.kind != "VIEW" and bool(node.args.get("replace"))
+        return drops or node.kind not in _CREATED
     if isinstance(node, exp.Table):  # Such as a qualified function, or a name of many parts.
+        if node.args.get("rows_from") or node.name.lower() == "pragma_optimize":  # It writes.
+            return True
         named = isinstance(node.this, exp.Identifier | None)
         return not named and (bool(node.db) or not isinstance(node.this, exp.Func))
     return isinstance(node, exp.NextValueFor)
+
+
+def _is_no_plain_name(node: exp.Identifier, dialect: str) -> bool:
+    word, parent = "" if node.quoted else node.name.lower(), node.parent
+    if isinstance(parent, exp.Alias | exp.Column) and node.arg_key != "table":
+        return word == "table"
+    if dialect == "postgres":
+        if len(node.name.encode()) > _LONGEST_NAME:
+            return True
+        if word in BARE and isinstance(parent, exp.Table) and not parent.db:
+            return True
+    return word in ("table", "only") or (dialect == "mysql" and word in _MODIFIERS)
 
 
 def _calls_unknown(nodes: list[exp.Expr], tokens: list[Token], dialect: str) -> bool:
@@ -142,28 +125,51 @@ def _calls_unknown(nodes: list[exp.Expr], tokens: list[Token], dialect: str) -> 
         if word.token_type is TokenType.IDENTIFIER or before.token_type is TokenType.DOT:
             return True  # Quoted or qualified, it may be somebody's own.
         is_call = name.replace("$", "_").isidentifier()
-        known = name in _FUNCTIONS[dialect] or name in _SYNTAX or name in _OPERATORS
+        known = name in FUNCTIONS[dialect] or name in _SYNTAX or name in _OPERATORS
         in_place = before.text.lower() in _SYNTAX_AFTER.get(name, "").split()
         if is_call and not (known or in_place or word.token_type.name in sized):
             return True
-    return any(
-        isinstance(node, exp.Anonymous) and node.name.lower() not in _FUNCTIONS[dialect]
-        for node in nodes
-    )
+    unparsed = {node.name.lower() for node in nodes if isinstance(node, exp.Anonymous)}
+    return bool(unparsed - FUNCTIONS[dialect] - {"all", "some"})
 
 
 def _calls_by_dot(nodes: list[exp.Expr]) -> bool:
     """Where `x` is a function's value, PostgreSQL reads `x.nextval` as `nextval(x)`."""
-    declared: dict[str, set[str]] = {}
-    for node in nodes:
-        is_source = isinstance(node, exp.Table | exp.Lateral) and isinstance(node.this, exp.Func)
-        if is_source or isinstance(node, exp.Unnest):
-            own = {name.lower() for name in node.alias_column_names}
-            # Without an alias, it goes by the function's name.
-            for name in [node.alias.lower()] if node.alias else _FUNCTIONS["postgres"]:
-                declared[name] = declared.get(name, own) & own
-    return any(
-        node.name.lower() not in {*declared[node.table.lower()], "*", "key", "value"}
+    used = {
+        (node.table.lower(), _folded(node.this))
         for node in nodes
-        if isinstance(node, exp.Column) and node.table.lower() in declared
-    )
+        if isinstance(node, exp.Column) and node.table and not node.is_star
+    }
+    for node in nodes:
+        if (function := _function_of(node)) is None:
+            continue
+        own = {"key", "value", "ordinality", *map(_folded, _columns_of(node, function))}
+        # Without an alias, it goes by a name that PostgreSQL makes up.
+        if any(node.alias.lower() in ("", table) and name not in own for table, name in used):
+            return True
+    return False
+
+
+def _function_of(source: exp.Expr) -> exp.Expr | None:
+    """If it stands in FROM for a function's value."""
+    if isinstance(source, exp.Unnest):
+        return None if isinstance(source.parent, exp.Lateral) else source
+    if isinstance(source, exp.Lateral | exp.Table):
+        plain = exp.Subquery if isinstance(source, exp.Lateral) else exp.Identifier
+        return None if isinstance(source.this, plain) else source.this
+    return None
+
+
+def _columns_of(source: exp.Expr, function: exp.Expr) -> list[exp.Expr]:
+    if not (alias := source.args.get("alias")):
+        return []
+    counter = function.args.get("offset")  # WITH ORDINALITY.
+    if named := [*alias.columns, *([counter] if isinstance(counter, exp.Identifier) else [])]:
+        return named
+    return [alias.this] if isinstance(function, exp.Unnest | exp.GenerateSeries) else []
+
+
+def _folded(name: exp.Expr) -> str:
+    """As PostgreSQL keeps it, which lowers only ASCII."""
+    name = name.this if isinstance(name, exp.ColumnDef) else name
+    return name.name if name.args.get("quoted") else name.name.encode().lower().decode()

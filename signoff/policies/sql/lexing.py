@@ -89,6 +89,6 @@ def split(text: str, dialect: str) -> list[str]:
 
 def _harmless(string: str, tag: str | None) -> str:
     content = string[len(tag) : -len(tag)] if tag else string.lstrip("eE")[1:-1]
-    if string[0] in "eE" or "\\" in content:  # An escape may spell anything, such as LIKE's %.
-        content = "%"
+    if "\\" in content:  # An escape may spell anything, such as LIKE's %.
+        content = content.partition("\\")[0] + "%"
     return "'" + _UNSAFE_IN_A_STRING.sub("_", content) + "'"
