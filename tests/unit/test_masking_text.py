@@ -72,6 +72,12 @@ TEXTS = [
     "@@ -0,0 +1,4 @@\n+-----BEGIN PRIVATE KEY-----\n"
     + "".join(f"+«{line}»\n" for line in PEM.split())
     + "+-----END PRIVATE KEY-----",
+    "@@ -0,0 +1,3 @@\n+  -----BEGIN PRIVATE KEY-----\n"
+    + "".join(f"+  «{line}»\n" for line in PEM.split()),
+    "@@ -1,2 +1,2 @@\n db:\n-  password: «swordfish»\n+  password: «tigerlily»\n",
+    "@@ -1,2 +1,2 @@\n - name: API_KEY\n-  value: «hunter22»\n+  value: «hunter33»\n",
+    "@@ -1 +1,3 @@\r\n api_keys:\r\n+  - «sk-abc12345678»\r\n+  - «sk-def12345678»\r\n",
+    "@@ -0,0 +1,2 @@\n+password: |\n+  python3 wipe.py\n",
     "lookup --ssn «123-45-6789» --state NY",
     "https://api.example/people?ssn=«123456789»&state=NY",
     "Charge card number: «4111 1111 1111 1111» today",

@@ -56,9 +56,6 @@ _PAIRS = (
 )
 _ELEMENT = re.compile(r"<(?P<name>[\w.:-]++)>(?P<value>[^\s<>\"'`]++)</(?P=name)>")
 _PEM = re.compile(r"PRIVATE KEY-----(?:\s|\\n)++((?:[A-Za-z\d+/=]{4,}+(?:\s|\\n)++)++)-----END")
-# Each line of a diff keeps its sign, and a hunk may end before the key does.
-_PEM_IN_DIFF = re.compile(r"PRIVATE KEY-----\r?\n((?:[-+ ][A-Za-z\d+/=]{4,}+\r?\n)++)")
-_SIGNED = re.compile(r"[-+ ](\S++)\r?\n")
 _NAMELESS = re.compile(r"://|[Bb]earer |Basic |(?i:identified by)|curl|mysql|mariadb|login|redis-")
 
 
@@ -276,10 +273,6 @@ class _Search:
             body = key[1].replace("\\n", "  ").rstrip()
             if all(map(shapes.may_be_credential, body.split()[:-1] or [""])):
                 yield key.start(1), key.start(1) + len(body)
-        for key in _PEM_IN_DIFF.finditer(text):
-            lines = [*_SIGNED.finditer(text, *key.span(1))]
-            if all(shapes.may_be_credential(line[1]) for line in lines[:-1] or lines):
-                yield from (line.span(1) for line in lines)
 
     def _userinfo(self, url: re.Match[str]) -> Iterator[Span]:
         user, at, _ = url["user"].partition("@")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from signoff.policies.masking import in_text, shapes, shell
+from signoff.policies.masking import in_diffs, in_text, shapes, shell
 from signoff.policies.masking.names import Names, Path, fold
 from signoff.policies.masking.shapes import MASKED, Span
 from signoff.schemas.values import MAX_DEPTH, STRICT, is_number
@@ -143,6 +143,9 @@ class Marker:
         if text.lstrip()[:1] in '{["':
             with suppress(ValueError, RecursionError):
                 return list(self._in_json(text, STRICT.decode(text)))
+        return [*self._in_text(text), *in_diffs.find(text, self._in_text)]
+
+    def _in_text(self, text: str) -> list[Span]:
         return [*in_text.find(text, self.names), *self._in_quoted_json(text)]
 
     def _in_quoted_json(self, text: str) -> Iterator[Span]:
