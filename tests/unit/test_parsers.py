@@ -96,6 +96,31 @@ def test_a_misuse_cannot_be_evaluated(source, text, why):
         holds(source, text)
 
 
+@pytest.mark.parametrize("text", ["rm -rf *", "ls | xargs rm", "find . -exec rm {} +"])
+def test_commands_are_known_where_only_the_files_are_not(text):
+    assert holds(SHELL + '.commands.exists(c, c.name == "rm")', text)
+    for source in (f"has({SHELL}.writes)", f'"writes" in {SHELL}'):
+        with pytest.raises(Broken, match="not wholly understood"):
+            holds(source, text)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        '"-f" in c.args',
+        'has(c.args) && "-f" in c.args',
+        '"-f" in c.?args.orValue([])',
+        '"args" in c',
+        'c == {"name": "rm", "args": ["-f"]}',
+    ],
+)
+def test_arguments_that_are_made_at_run_time_cannot_be_evaluated(test):
+    source = f'{SHELL}.commands.exists(c, c.name == "rm" && {test})'
+    assert holds(source, "rm -f")
+    with pytest.raises(Broken):
+        holds(source, "echo -f | xargs rm")
+
+
 def test_the_rules_of_one_decision_parse_a_text_once_and_keep_nothing(monkeypatch):
     rules = [WIPES, SQL + ".read_only", f'["a", "b"].exists(t, t in {SQL}.statements[0].tables)']
     policy = Policy(rules=[{"name": f"r{n}", "when": w, "tier": 2} for n, w in enumerate(rules)])

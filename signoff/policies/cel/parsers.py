@@ -1,10 +1,11 @@
-"""`shell()` and `sql()`, whose results have only `read_only` unless the text is wholly understood.
+"""`shell()` and `sql()`, whose results have only the fields that are known in full.
 
 A CEL map cannot hold an error, and a key that is left out would be a quiet false under has(). So
 each use of a result becomes a call of its own, which names the field that it is about to read.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cache
 from hashlib import sha256
 from importlib import import_module
@@ -70,7 +71,20 @@ def _understand(name: str, *given: str) -> dict[str, Any]:
     return found
 
 
-def by_field(node: Node, bound: Mapping[str, str] = {}) -> Node:
+def by_field(tree: Node) -> Node:
+    """Reading `args` fails by itself where a command has none. Testing for them would not."""
+    tests_args = any(n.name == "args" and (n.is_has or n.kind == "literal") for n in tree.walk())
+    marked = _by_field(tree, {})
+    return _needing_args(marked) if tests_args else marked
+
+
+def _needing_args(node: Node) -> Node:
+    if (node.kind, node.name) == ("call", "_parsed"):
+        node = replace(node, name="_parsed_with_args")
+    return node.having(*map(_needing_args, node.parts))
+
+
+def _by_field(node: Node, bound: Mapping[str, str]) -> Node:
     """`bound` has the parser for each variable of a `cel.bind` that stands for a result."""
     if source := _source(node, bound):
         return _reading(*source, "")
@@ -81,12 +95,12 @@ def by_field(node: Node, bound: Mapping[str, str] = {}) -> Node:
             # The variable holds the operands, and each use of it is a call.
             parser, start = source
             inner |= dict.fromkeys(node.binds, parser)
-            return node.having(items, start, *node.parts[2:4], by_field(node.parts[4], inner))
-        rest = (by_field(part, inner) for part in node.parts[2:])
-        return node.having(by_field(items, bound), by_field(start, bound), *rest)
+            return node.having(items, start, *node.parts[2:4], _by_field(node.parts[4], inner))
+        rest = (_by_field(part, inner) for part in node.parts[2:])
+        return node.having(_by_field(items, bound), _by_field(start, bound), *rest)
     if (field := _field_of(node)) and (source := _source(node.parts[0], bound)):
         return node.having(_reading(*source, field), *node.parts[1:])
-    return node.having(*(by_field(part, bound) for part in node.parts))
+    return node.having(*(_by_field(part, bound) for part in node.parts))
 
 
 def _field_of(node: Node) -> str | None:
@@ -101,7 +115,7 @@ def _source(node: Node, bound: Mapping[str, str]) -> tuple[str, Node] | None:
         return bound[str(node.name)], node
     if node.kind != "call" or node.name not in FIELDS:
         return None
-    operands = () if node.is_method else tuple(by_field(part, bound) for part in node.parts)
+    operands = () if node.is_method else tuple(_by_field(part, bound) for part in node.parts)
     return str(node.name), Node("list", None, operands, (1,) * len(operands))
 
 
@@ -128,10 +142,18 @@ def _parsed(name: str, operands: list[Any], field: str) -> dict[str, Any]:
     if dialect and not (dialect := [*filter(None, map(_dialect, dialect))]):
         raise Refusal(f"sql() has no such dialect; known: {', '.join(DIALECTS)}")
     found = _once(name, text, *dialect)
-    if "why" in found and field != "read_only":
+    if "why" in found and field not in found:
         what = "the command" if name == "shell" else "the SQL"
         raise Refusal(f"{what} is not wholly understood: {found['why']}")
     return readings({key: found[key] for key in ([field] if field else FIELDS[name])})[0]
+
+
+@engine.function("_parsed_with_args(string,list<dyn>,string)")
+def _parsed_with_args(name: str, operands: list[Any], field: str) -> dict[str, Any]:
+    found: dict[str, Any] = _parsed(name, operands, field)
+    if any("args" not in command for command in found.get("commands", ())):
+        raise Refusal("the command is not wholly understood: its arguments are made at run time")
+    return found
 
 
 def _once(name: str, text: str, *dialect: str) -> dict[str, Any]:
