@@ -36,7 +36,9 @@ class Text(str):
 
 def public_names() -> list[str]:
     found = pkgutil.iter_modules(signoff.integrations.__path__, "signoff.integrations.")
-    modules = ["signoff", "signoff.testing", *(one.name for one in found if "._" not in one.name)]
+    # The packages there are the gateway and the hooks, which are commands.
+    adapters = (one.name for one in found if "._" not in one.name and not one.ispkg)
+    modules = ["signoff", "signoff.testing", *adapters]
     return sorted(f"{m}.{name}" for m in modules for name in importlib.import_module(m).__all__)
 
 
