@@ -2,11 +2,15 @@
 
 import asyncio
 import json
+import re
 import subprocess
 import sys
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+import claude_agent_sdk
 import pytest
 from mcp import Client, StdioServerParameters
 from typer.testing import CliRunner
@@ -17,6 +21,7 @@ from signoff.cli import app
 from signoff.machine import answers
 from signoff.schemas.values import decode, dumps
 from signoff.store.decisions import Store
+from tests.frameworks import messages_api
 from tests.support.loopback import LoopbackServer, Response
 from tests.support.mcp_scripted import SCHEMA
 from tests.support.mcp_wire import NEW_ERA, Wire
@@ -35,6 +40,7 @@ policies:
       - {name: no-reset, when: 'action.name == "git_reset"', deny: Nothing is unstaged here.}
 """
 GATEWAY = [*SIGNOFF, "mcp", "--policy", "tools"]
+CLAUDE = Path(claude_agent_sdk.__file__).parent / "_bundled/claude"
 ERAS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
 
 
@@ -119,14 +125,19 @@ def real_client(stack, mode, *arguments, **environment):
     return Client(StdioServerParameters(command=command, args=flags, env=env), mode=mode)
 
 
+def repository(folder):
+    """The command for git in a new repository, and the command for its server."""
+    git = ["git", "-C", folder, "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-qm", "First", "--allow-empty"], check=True)
+    return git, [sys.executable, "-m", "mcp_server_git", "--repository", str(folder)]
+
+
 @pytest.mark.parametrize("mode", ERAS)
 def test_the_git_server_runs_what_is_allowed_and_the_edit_that_is_approved(
     stack, tmp_path, mode, memo
 ):
-    git = ["git", "-C", tmp_path, "-c", "user.name=A", "-c", "user.email=a@example.com"]
-    subprocess.run([*git, "init", "-q"], check=True)
-    subprocess.run([*git, "commit", "-qm", "First", "--allow-empty"], check=True)
-    server = [sys.executable, "-m", "mcp_server_git", "--repository", tmp_path]
+    git, server = repository(tmp_path)
     repo = {"repo_path": str(tmp_path)}
 
     async def use():
@@ -155,6 +166,67 @@ def test_the_git_server_runs_what_is_allowed_and_the_edit_that_is_approved(
     assert len({one.request.run for one in made} - {None}) == 1
     [option], tool = made[0].request.options, listed["git_create_branch"]
     assert (option.description, option.parameters) == (tool.description, tool.input_schema)
+
+
+class Model:
+    """Makes these calls in turn, and repeats one when it is told that nothing ran."""
+
+    def __init__(self, *calls):
+        self.calls, self.heard = calls, []
+
+    def respond(self, verb, path, headers, raw):
+        body = json.loads(raw or "{}")
+        turns = [one["content"] for one in body.get("messages", ())]
+        blocks = [block for turn in turns if isinstance(turn, list) for block in turn]
+        heard = [json.dumps(one["content"]) for one in blocks if one["type"] == "tool_result"]
+        self.heard = heard or self.heard
+        left = self.calls[sum("Nothing ran" not in one for one in heard) :]
+        body["messages"] = [{"role": "user", "content": left and messages_api.prompt(*left[0])}]
+        reply = messages_api.respond(verb, path, headers, json.dumps(body))
+        return replace(reply, body=re.sub(r"(toolu|msg)_\d", rf"\1_{len(heard)}", str(reply.body)))
+
+
+def test_the_real_claude_code_is_allowed_denied_and_made_to_repeat(stack, tmp_path, memo):
+    (work := tmp_path / "work").mkdir()
+    (git, server), repo = repository(work), {"repo_path": str(work)}
+    (work / "a").write_text("New.")
+    subprocess.run([*git, "add", "a"], check=True)
+    command, *flags = [*GATEWAY, "--hold", "1s", "--", *server]
+    entry = {"command": command, "args": flags, "env": {"SIGNOFF_REDIS_URL": stack.url}}
+    model = Model(
+        ("mcp__git__git_status", repo),
+        ("mcp__git__git_reset", repo),
+        ("mcp__git__git_commit", {**repo, "message": memo}),
+    )
+    log = partial(subprocess.check_output, [*git, "log", "--format=%s", "--name-only"], text=True)
+
+    with ExitStack() as running:
+        running.callback((api := LoopbackServer(model.respond)).stop)
+        env = clean_environment(
+            HOME=tmp_path,
+            XDG_CONFIG_HOME=None,
+            XDG_STATE_HOME=None,
+            ANTHROPIC_BASE_URL=api.url,
+            ANTHROPIC_API_KEY="sk-ant-dummy",
+            CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1,
+            DISABLE_TELEMETRY=1,
+            DISABLE_AUTOUPDATER=1,
+        )
+        settings = ["--mcp-config", json.dumps({"mcpServers": {"git": entry}})]
+        asking = [CLAUDE, "-p", "Commit.", *settings, "--allowedTools", "mcp__git"]
+        running.callback((claude := Process(asking, work, "../claude", env).start()).kill)
+        until(lambda: "Nothing ran" in "".join(model.heard[2:]), 60, what=lambda: model.heard)
+        assert log() == "First\n"
+        answer(stack, waiting(stack, memo))
+        assert claude.popen.wait(60) == 0
+
+    status, reset, commit = (one for one in model.heard if "Nothing ran" not in one)
+    assert "new file:" in status
+    assert "Nothing is unstaged here." in reset
+    assert "committed successfully" in commit
+    assert log().split() == [memo, "a", "First"]
+    made = decisions(stack, str(work))
+    assert [one.execution or one.status for one in made] == ["succeeded", "denied", "succeeded"]
 
 
 @contextmanager
