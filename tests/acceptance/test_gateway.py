@@ -5,12 +5,15 @@ import json
 import re
 import subprocess
 import sys
+import threading
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
 import claude_agent_sdk
+import httpx2
 import pytest
 from mcp import Client, StdioServerParameters
 from typer.testing import CliRunner
@@ -38,6 +41,10 @@ policies:
     rules:
       - {name: reads, when: 'action.name in ["look", "unlisted", "git_status"]', tier: 1}
       - {name: no-reset, when: 'action.name == "git_reset"', deny: Nothing is unstaged here.}
+  hasty:
+    default_tier: 3
+    approval: {role: owners}
+    claim_within: 0.2s
 """
 GATEWAY = [*SIGNOFF, "mcp", "--policy", "tools"]
 CLAUDE = Path(claude_agent_sdk.__file__).parent / "_bundled/claude"
@@ -291,6 +298,26 @@ def test_an_http_server_that_dies_in_a_call_leaves_its_outcome_unknown(stack, me
     assert "s3cret" not in wire.log_file.read_text()
 
 
+def test_an_http_server_that_forgets_its_session_ends_the_gateway(stack, memo):
+    def respond(verb, path, headers, body):
+        if headers["Mcp-Session-Id"]:
+            return Response(404, "")
+        result = {"protocolVersion": ERAS["legacy"]}
+        reply = {"jsonrpc": "2.0", "id": json.loads(body)["id"], "result": result}
+        return Response(200, reply, {"Mcp-Session-Id": "forgotten"})
+
+    with ExitStack() as running:
+        running.callback((server := LoopbackServer(respond)).stop)
+        command = [*GATEWAY, "--upstream", server.url]
+        wire = running.enter_context(Wire(command, stack.folder, "forgetful", stack.env))
+        wire.ask("initialize")
+
+        assert "did not run" in json.dumps(wire.reply(wire.call("look", {"memo": memo})))
+        assert wire.popen.wait(30) == 1
+
+    assert decisions(stack, memo) == []
+
+
 def test_over_http_numbers_are_exact_failures_are_named_and_a_signal_withdraws(stack, memo):
     bodies, exact = [], "0.12345678901234567890123"
 
@@ -298,7 +325,8 @@ def test_over_http_numbers_are_exact_failures_are_named_and_a_signal_withdraws(s
         bodies.append(body.decode())
         asked = json.loads(body)
         if asked["method"] == "tools/call":
-            return Response(asked["params"]["arguments"]["status"], "")
+            arguments = asked["params"]["arguments"]
+            return Response(arguments["status"], arguments.get("body", ""))
         refusal = {"code": -32022 if asked["method"] == "initialize" else -32601, "message": "No."}
         return Response(400, {"jsonrpc": "2.0", "id": asked["id"], "error": refusal})
 
@@ -310,16 +338,19 @@ def test_over_http_numbers_are_exact_failures_are_named_and_a_signal_withdraws(s
         assert wire.reply(wire.begin("initialize"))["error"]["code"] == -32022
         wire.write(a_call(f'{{"memo":"{memo}","status":401,"n":{exact}}}'))
         assert "refused access (HTTP 401)" in wire.reply("x")["error"]["message"]
-        lost = wire.reply(wire.call("look", {"memo": memo, "status": 504}, _meta=NEW_ERA))
+        anothers = {"jsonrpc": "2.0", "id": "another", "result": {}}
+        for status, body in [(504, ""), (202, ""), (200, "Sign in."), (200, anothers)]:
+            call = wire.call("look", {"memo": memo, "status": status, "body": body}, _meta=NEW_ERA)
+            said = wire.reply(call)["error"]["message"]
+            assert f"HTTP {status}. The call may or may not have run." in said
         wire.call("pay", {"memo": memo})
         waiting(stack, memo)
         wire.popen.terminate()
         assert wire.popen.wait(30) == 0
 
     assert len([body for body in bodies if f'"n":{exact}}}' in body]) == 1
-    assert "HTTP 504. The call may or may not have run." in lost["error"]["message"]
     found = [one.execution or one.status for one in decisions(stack, memo)]
-    assert found == ["cancelled", "unknown", "failed"]
+    assert found == ["cancelled", *["unknown"] * 4, "failed"]
 
 
 def test_other_messages_pass_unchanged_and_each_direction_has_its_own_ids(gateway, memo):
@@ -386,6 +417,63 @@ def test_a_repeat_after_the_hold_joins_the_decision_which_never_runs_by_itself(s
     assert text(third).startswith("Nothing ran")
     assert [one["_meta"] for one in brief.ran(memo)] == [{"progressToken": 9}]
     assert [one.execution for one in decisions(stack, memo)] == [None, "succeeded"]
+
+
+def test_a_denial_between_repeats_is_heard_and_a_late_repeat_must_ask_again(stack, memo):
+    with Scripted(stack, "late", "--hold", "0.1s", "--policy", "hasty") as gateway:
+        for act, why in (answers.deny, "denied by ann"), (answers.approve, "too old"):
+            arguments = {"memo": f"{memo} {why}"}
+            gateway.result(gateway.call("pay", arguments))
+            answer(stack, decision := waiting(stack, memo), act)
+            lapses = stack.ended(decision).ended_at + decision.terms.claim_within
+            until(lambda lapses=lapses: datetime.now(UTC) > lapses)
+            assert why in text(gateway.result(gateway.call("pay", arguments)))
+
+        assert text(gateway.result(gateway.call("pay", arguments))).startswith("Nothing ran")
+        assert waiting(stack, memo).id != decision.id
+        assert gateway.heard("tools/call") == []
+
+
+def test_an_outage_loses_neither_a_waiting_decision_nor_a_cancel(stack, memo):
+    hanging, failing, released = threading.Event(), threading.Event(), threading.Event()
+
+    def forward(verb, path, headers, body):
+        if hanging.is_set():
+            released.wait(60)
+        elif not failing.is_set():
+            sent = {name: headers[name] for name in ("authorization", "content-type")}
+            reply = httpx2.request(verb, stack.http + path, headers=sent, content=body)
+            return Response(reply.status_code, reply.json())
+        return None
+
+    def failures():
+        return gateway.log_file.read_text().count("tool call not run")
+
+    with ExitStack() as running:
+        running.callback((proxy := LoopbackServer(forward)).stop)
+        access = {"SIGNOFF_URL": proxy.url, "SIGNOFF_TOKEN": stack.token("outage", "tools")}
+        gateway = running.enter_context(Scripted(stack, "outage", "--hold", "0.1s", **access))
+        pay = partial(gateway.call, "pay")
+        gateway.result(pay({"memo": f"{memo} kept"}))
+        gateway.result(pay({"memo": f"{memo} cancelled"}))
+
+        hanging.set()
+        assert "did not answer in time" in text(gateway.result(pay({"memo": f"{memo} new"})))
+        cancelled = pay({"memo": f"{memo} cancelled"})
+        gateway.ask("ping")
+        gateway.send(method="notifications/cancelled", params={"requestId": cancelled})
+        failing.set()
+        hanging.clear()
+        released.set()
+        until(lambda: failures() >= 2)
+        assert gateway.result(pay({"memo": f"{memo} kept"}))["isError"]
+        failing.clear()
+
+        assert text(gateway.result(pay({"memo": f"{memo} new"}))).startswith("Nothing ran")
+        assert stack.ended(decisions(stack, f"{memo} cancelled")[0]).status == "cancelled"
+        answer(stack, waiting(stack, f"{memo} kept"))
+        assert text(gateway.result(pay({"memo": f"{memo} kept"}))) == "done"
+        assert len(gateway.heard("tools/call")) == 1
 
 
 def test_equal_calls_in_flight_share_one_approval_which_runs_once(stack, gateway, memo):
@@ -539,6 +627,11 @@ def test_the_server_is_told_when_the_answer_that_it_awaits_is_malformed(brief):
     [line] = brief.heard("theirs")
 
     assert "NaN" in json.loads(line)["error"]["message"]
+
+
+@pytest.mark.parametrize("garbled", [{"result": None}, {"jsonrpc": "1.0", "error": {}}])
+def test_a_request_whose_answer_cannot_be_read_gets_an_error(brief, garbled):
+    assert "cannot be read" in brief.reply(brief.begin("garble", **garbled))["error"]["message"]
 
 
 def test_the_server_gets_the_environment_without_signoffs_part(brief):

@@ -62,6 +62,8 @@ def answer(method, params):
             return done("fail" in params["taskId"])
         case "environment":
             return {"result": {"names": sorted(os.environ)}}
+        case "garble":
+            return params
         case "ask/back":
             print("not a message", flush=True)
             send(id=params["id"], method="roots/list")

@@ -20,6 +20,7 @@ Spawn = Callable[[Coroutine[Any, Any, Any]], asyncio.Task[Any]]
 _LEAST_WAIT = 0.5  # Time for rules to answer, however much of the hold a slow server has used.
 _QUICK = 0.05  # Rules mostly answer within this, and waiting on the same thread costs least.
 _OVERTIME = 5.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 30.0
 
 
 def overtime(until: float) -> asyncio.Timeout:
@@ -51,12 +52,7 @@ class Decisions:
         """The claimed approval of this call, or Refused. `find` gives the tool as it is now."""
         key, tool = digest(name, arguments), await find()
         while True:
-            if key not in self._shared:
-                asking = asyncio.to_thread(
-                    self._gate.ask, self._call(name, arguments, tool), _QUICK
-                )
-                self._shared[key] = _Shared(self._spawn(asking))
-            shared = self._shared[key]
+            shared = self._shared.get(key) or self._ask(key, self._call(name, arguments, tool))
             permit = await self._wait(key, shared, until)
             decision = permit.decision
             routine = not decision.decided_by and decision.tier in (1, 2)
@@ -84,6 +80,17 @@ class Decisions:
             (), name, arguments, description, tool.get("inputSchema"), self._run, parsed=False
         )
 
+    def _ask(self, key: bytes, call: Call) -> _Shared:
+        async def ask() -> Permit:
+            try:
+                return await asyncio.to_thread(self._gate.ask, call, _QUICK)
+            except Exception:
+                self._take(key, shared)  # Its callers may have left, and a repeat must try again.
+                raise
+
+        shared = self._shared[key] = _Shared(self._spawn(ask()))
+        return shared
+
     async def _wait(self, key: bytes, shared: _Shared, until: float) -> Permit:
         """A permit of this call's own, for a decision that has ended."""
         shared.calls += 1
@@ -98,8 +105,7 @@ class Decisions:
                 self._withdraw(key, shared)
             raise
         except Exception as error:
-            # After an outage, a repeat finds the decision again.
-            if shared.asked.exception() or not isinstance(error.__context__, Unavailable):
+            if not _outage(error):  # After one, a repeat finds the decision again.
                 self._withdraw(key, shared)
             raise
         finally:
@@ -118,9 +124,22 @@ class Decisions:
         return self._shared.get(key) is shared and self._shared.pop(key) is shared
 
     def _withdraw(self, key: bytes, shared: _Shared) -> None:
-        async def withdraw() -> None:
-            with suppress(Refused):
-                await asyncio.to_thread(self._gate.withdraw, await shared.asked)
-
         if self._take(key, shared):
-            self._spawn(withdraw())
+            self._spawn(self._withdraw_when_up(shared.asked))
+
+    async def _withdraw_when_up(self, asked: Awaitable[Permit]) -> None:
+        """It sits out an outage, or a person would be left with a question that nobody asks."""
+        with suppress(Refused):
+            permit, pause = await asked, _FIRST_PAUSE
+            while True:
+                try:
+                    return await asyncio.to_thread(self._gate.withdraw, permit)
+                except Refused as error:
+                    if not _outage(error):
+                        raise
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _outage(error: Exception) -> bool:
+    return isinstance(error.__context__, Unavailable)

@@ -70,6 +70,22 @@ def too_long(ends: bytes) -> Malformed:
     return Malformed(ends, INVALID_REQUEST, f"it is too large: the limit is {MAX_BYTES:,} bytes")
 
 
+def unreadable(problem: Exception) -> Json | None:
+    """An error in place of the server's answer that the package could not read, if it was one."""
+    for fault in problem.errors() if isinstance(problem, ValidationError) else ():
+        # Only these two quote the whole message. Every answer lacks the method of a request.
+        if fault["type"] == "json_invalid":
+            line, why = fault["input"], fault["msg"]
+        elif fault["type"] == "missing" and fault["loc"][-1] == "method":
+            line, why = json.dumps(fault["input"]), "it is not valid JSON-RPC"
+        else:
+            continue
+        found, answering = _origin(line.encode())
+        if answering:
+            return error(found, PARSE_ERROR, f"The MCP server's answer cannot be read: {why}")
+    return None
+
+
 def kind(message: Json) -> type[JSONRPCMessage]:
     """By its keys. The package's own union takes a request with a bad id for a notification."""
     if "method" in message:
@@ -81,6 +97,10 @@ def kind(message: Json) -> type[JSONRPCMessage]:
 
 def is_id(value: object) -> bool:
     return type(value) in (int, str)
+
+
+def is_answer(line: bytes, request_id: Id) -> bool:
+    return _origin(line) == (request_id, True)
 
 
 def _origin(line: bytes) -> tuple[Id | None, bool]:

@@ -16,14 +16,18 @@ from mcp_types import (
     INVALID_REQUEST,
     JSONRPCError,
     JSONRPCMessage,
+    JSONRPCRequest,
 )
 from pydantic import BaseModel
 
 from signoff.errors import ConfigError
-from signoff.integrations.mcp.messages import CALL, Json, error, kind, member, version
+from signoff.integrations.mcp.messages import CALL, Json, error, is_answer, kind, member, version
 from signoff.schemas.values import dumps, encode
 
 Transport = AbstractAsyncContextManager[Any]
+
+_ASKED = "signoff.request_id"
+_NO_ACCESS = (401, 403)
 
 
 @asynccontextmanager
@@ -89,23 +93,35 @@ class _Http(httpx2.AsyncClient):
     def build_request(self, *where: Any, json: Any = None, **rest: Any) -> httpx2.Request:
         if json is not None:
             rest["content"] = encode(json)
+            if kind(json) is JSONRPCRequest:
+                rest["extensions"] = {**(rest.get("extensions") or {}), _ASKED: json["id"]}
         return super().build_request(*where, **rest)
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        """Names the failures that the package words alike. Only after a 5xx may a tool have run."""
+        """Names the failures that the package words alike. With -32000, a tool may have run."""
         try:
             response = await super().send(request, **options)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as problem:
             why = f"The MCP server cannot be reached ({type(problem).__name__})"
             return httpx2.Response(503, json=error(None, INTERNAL_ERROR, why), request=request)
-        status = response.status_code
-        if request.method != "POST" or (status < 500 and status not in (401, 403)):
+        if _ASKED not in request.extensions or await _understood(response, request):
             return response
         with suppress(ValueError):
             JSONRPCError.model_validate_json(await response.aread())
             return response
-        said = error(None, CONNECTION_CLOSED, f"The MCP server answered HTTP {status}")
-        if status < 500:
+        status = response.status_code
+        if status in _NO_ACCESS:
             why = f"The MCP server refused access (HTTP {status}); see `signoff mcp --header-env`"
-            said = error(None, INVALID_REQUEST, why)
-        return httpx2.Response(status, json=said, request=request)
+            return httpx2.Response(status, json=error(None, INVALID_REQUEST, why), request=request)
+        why = f"The MCP server gave no answer, only HTTP {status}"
+        return httpx2.Response(502, json=error(None, CONNECTION_CLOSED, why), request=request)
+
+
+async def _understood(response: httpx2.Response, request: httpx2.Request) -> bool:
+    """If not, the package would wait for ever, hide the cause, or say that the tool has failed."""
+    if not response.is_success:
+        return response.status_code < 500 and response.status_code not in _NO_ACCESS
+    media = response.headers.get("content-type", "").lower()
+    if response.status_code != 202 and media.startswith("application/json"):
+        return is_answer(await response.aread(), request.extensions[_ASKED])
+    return response.status_code != 202 and media.startswith("text/event-stream")

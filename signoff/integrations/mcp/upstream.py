@@ -12,7 +12,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.message import SessionMessage
 from mcp_types import CONNECTION_CLOSED
 
-from signoff.integrations.mcp.messages import Id, Json, error, member
+from signoff.integrations.mcp.messages import Id, Json, error, member, unreadable
 from signoff.integrations.mcp.transports import outgoing
 
 
@@ -23,9 +23,7 @@ class Upstream:
         # A queue, so that a server that has stopped reading cannot hold up the client's cancels.
         self._outbox = asyncio.Queue[SessionMessage]()
         self._agreed: object = None
-        secret = (
-            uuid.uuid4().hex
-        )  # The client never sees it, so none of its ids can be one of ours.
+        secret = uuid.uuid4().hex  # The client never sees it, so it cannot use one of these ids.
         self._ids = (f"signoff-{secret}-{number}" for number in itertools.count())
 
     def send(self, message: Json, schema: Json | None = None) -> None:
@@ -63,6 +61,8 @@ class Upstream:
         with suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             async for item in stream:
                 if isinstance(item, Exception):  # The package has logged it.
+                    if (reply := unreadable(item)) and (then := self.open.pop(reply["id"], None)):
+                        then(reply)
                     continue
                 message = item.message.model_dump(exclude_unset=True)
                 if "method" in message or message["id"] is None:
