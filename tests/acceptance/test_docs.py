@@ -107,7 +107,9 @@ def test_the_commands_and_flags_in_the_examples_exist():
         for kind in ("sh", "bash", "console")
         for text in examples(page, kind)
     )
-    calls = re.findall(r"^(?:\$ )?(signoff(?: (?:audit|policy|token|hook))? \w+)([^#|\n]*)", shown, re.M)
+    calls = re.findall(
+        r"^(?:\$ )?(signoff(?: (?:audit|policy|token|hook))? \w+)([^#|\n]*)", shown, re.M
+    )
 
     assert len(calls) > 20
     for command, rest in calls:
