@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -31,6 +31,9 @@ class Settings(BaseSettings):
     max_open: PositiveInt = 1000
     max_stored: Annotated[ByteSize, Field(gt=0)] | None = None
     audit_key: SecretStr | None = None
+    old_audit_keys: SecretStr | None = None
+    database_url: SecretStr | None = None
+    archive_after: Duration = timedelta(hours=1)
     retention: DurationOrOff = timedelta(days=90)
     step_timeout: Duration = timedelta(minutes=2)
     lease: Duration = timedelta(seconds=8)
@@ -57,6 +60,20 @@ class Settings(BaseSettings):
     def local_url_file(self) -> Path:
         """Where `signoff up` leaves the address of the Redis that it started."""
         return self.data_dir / "redis.url"
+
+    @property
+    def old_keys(self) -> list[str]:
+        """Separated by commas or white space."""
+        return (reveal(self.old_audit_keys) or "").replace(",", " ").split()
+
+    @property
+    def for_store(self) -> dict[str, Any]:
+        """The options of a process that is trusted with the keys and the database."""
+        keys = {"audit_key": reveal(self.audit_key) or None, "old_keys": self.old_keys}
+        return {**keys, "database_url": self.find_database()}
+
+    def find_database(self) -> str | None:
+        return reveal(self.database_url)
 
     def find_redis(self) -> str:
         if url := reveal(self.redis_url):

@@ -9,7 +9,7 @@ from importlib.metadata import version
 import uvicorn
 from fastapi import FastAPI
 
-from signoff.api import agents, approvers, errors, monitoring
+from signoff.api import agents, approvers, errors, history, monitoring
 from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route
 from signoff.api.socket_mode import SocketMode
@@ -25,7 +25,7 @@ from signoff.store.status import Tally
 
 
 def create_app(settings: Settings) -> FastAPI:
-    store = ServerStore(settings.find_redis(), audit_key=reveal(settings.audit_key))
+    store = ServerStore(settings.find_redis(), **settings.for_store)
     tally = Tally(store)
     # Slack allows three seconds for a click.
     slack = Slack.configured(settings, timeout=2, count=tally.add)
@@ -44,6 +44,7 @@ def create_app(settings: Settings) -> FastAPI:
     describe_inputs(app)
     app.include_router(agents.routes(settings.max_open, settings.max_stored))
     app.include_router(approvers.router)
+    app.include_router(history.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
     app.include_router(monitoring.routes(store, tally))
     return app

@@ -18,6 +18,7 @@ from signoff.audit.formats import HEADER, Format
 from signoff.audit.resume import Place, rewind
 from signoff.audit.verify import DECISION_ID, Problem, Tally, Verifier
 from signoff.channels import words
+from signoff.cli.audit_search import search
 from signoff.cli.audit_show import show
 from signoff.cli.connect import audit_key, open_store
 from signoff.cli.history import OfAgent, OfPolicy, Since, Until, WithStatus, walk
@@ -32,6 +33,7 @@ _LINE_EVERY = 50_000
 
 
 app.command()(show)
+app.command()(search)
 
 
 @app.command()

@@ -34,7 +34,8 @@ def audit_key() -> str | None:
 
 
 def open_store() -> Store:
-    return Store(load_settings().find_redis(), audit_key=audit_key())
+    settings = load_settings()
+    return Store(settings.find_redis(), **settings.for_store)
 
 
 def open_desk(store: Store) -> "Desk":

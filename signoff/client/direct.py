@@ -5,6 +5,7 @@ import threading
 import time
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from signoff.schemas.decision import Decision
 from signoff.store.decisions import Store
@@ -12,8 +13,8 @@ from signoff.store.wakeups import Wakeups
 
 
 class Direct(Store):
-    def __init__(self, url: str, *, audit_key: str | None = None) -> None:
-        super().__init__(url, audit_key=audit_key)
+    def __init__(self, url: str, **options: Any) -> None:
+        super().__init__(url, **options)
         self._wakeups = Wakeups(self)
 
     def poll(self, decision_id: str, seconds: float) -> Decision:

@@ -73,6 +73,8 @@ class Record(Model):
     notify: Job | None = None
     posting: dict[str, Any] = Field(default_factory=dict)
     chain: Chain = Chain()
+    trace: str = ""
+    """The `traceparent` under which it was submitted."""
     outlets: dict[str, Lane] = Field(default_factory=dict, exclude=True)
     """Stored beside the record, since a released client drops from it what it does not know."""
     foreign: bool = Field(default=False, exclude=True)

@@ -8,6 +8,7 @@ from functools import partial
 from time import time_ns
 from typing import Any
 
+from signoff import tracing
 from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
 from signoff.logs import log
 from signoff.machine import execution, steps
@@ -15,16 +16,17 @@ from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event, Status
-from signoff.schemas.record import FIRST_OUTLET, FORMAT, Chain, Record
+from signoff.schemas.record import FIRST_OUTLET, FORMAT, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import decode, encode, same
-from signoff.store import chain, keys, precedents, runs, shares
+from signoff.store import chain, keys, operations, precedents, runs, shares
 from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.consequences import consequences
 from signoff.store.jobs import answers, entries, follow, issue
 from signoff.store.pauses_and_limits import read_shared
 from signoff.store.rechecks import NotRechecked, Wait
+from signoff.store.sealing import Sealer
 from signoff.store.shares import Share
 
 _DENIAL_WAITS = 1.0
@@ -64,15 +66,16 @@ class Store(Connection):
         url: str,
         *,
         audit_key: str | None = None,
+        old_keys: Sequence[str] = (),
+        database_url: str | None = None,
         worker: bool = False,
         outlets: Sequence[str] = (),
     ) -> None:
         """A worker names its `outlets` after the first, and all that it saves is then theirs."""
         super().__init__(url)
         self.outlets = outlets
-        self._audit_key = audit_key
-        self._key_id = chain.seal(audit_key, "", ["key id"])[:8] if audit_key else ""
-        self._worker = worker
+        self.database_url = database_url
+        self.sealer = Sealer(audit_key, old_keys, worker=worker)
 
     def submit(
         self, request: Request, *, max_open: int | None = None, max_stored: int | None = None
@@ -103,7 +106,7 @@ class Store(Connection):
                 )
             now = clock(time)
             first = steps.submit(request, now)
-            blank = Record(format=1, version=0, decision=first.decision)
+            blank = Record(format=1, version=0, decision=first.decision, trace=tracing.parent())
             write = Write(
                 follow(blank, first.decision, now, stepped=True),
                 first.events,
@@ -254,6 +257,7 @@ class Store(Connection):
                     f"{decision.id} is {decision.status}, and has no denial by a person that is "
                     "still being repeated"
                 )
+            commands.append(operations.entry("lifted", by, decision=decision.id))
             return Write(record, steps.lift(decision, now, by, reason).events, commands=commands)
 
         first = self.get(decision_id).repeats or decision_id
@@ -281,7 +285,7 @@ class Store(Connection):
             return old
         record = write.record.followed_by(self.outlets)
         lines, hashes = chain.extend(record.chain, record.decision, write.events)
-        trail = self._sealed(record, hashes)
+        trail = self.sealer.sealed(self, record, hashes)
         updates: dict[str, Any] = {
             "version": old.version + 1 if old else 1,
             "nonce": f"-{time_ns() % 2**48:012x}",  # Random bytes would give up the GIL.
@@ -307,7 +311,11 @@ class Store(Connection):
         commands += consequences(old, new)
         unchanged = (old.revision if old else "", ("HGET", key, "version"))
         self._about_to_save(new, len(stored))
-        return new if self.commit([unchanged, *write.guards, *room], commands) else None
+        if not self.commit([unchanged, *write.guards, *room], commands):
+            return None
+        if new.trace:
+            tracing.saved(old, new, write.events)
+        return new
 
     def _only_fills_the_trail(self, old: Record, write: Write) -> bool:
         """Whether it is one refused claim or outcome too many, and changes nothing else."""
@@ -319,25 +327,6 @@ class Store(Connection):
         agent, trail = old.decision.agent, keys.audit(old.decision.id)
         stored, last = self.batch(Share.asking(agent), ("LINDEX", trail, -1))
         return Share.read(agent, stored).spent and b'"kind":"refused"' in (last or b"")
-
-    def _sealed(self, record: Record, hashes: list[str]) -> Chain:
-        """The chain with these hashes added and, given the key, with all of it sealed."""
-        old = record.chain
-        length = old.length + len(hashes)
-        updates: dict[str, Any] = {"length": length, "head": hashes[-1] if hashes else old.head}
-        # Workers say which key a chain has, so that an operator's wrong one cannot spoil it.
-        ours = old.key_id == self._key_id if old.key_id else self._worker
-        if self._audit_key and ours:
-            pending = [old.head] if old.sealed < old.length else []
-            if old.length - old.sealed > 1:
-                span = (keys.audit(record.decision.id), old.sealed, old.length - 1)
-                pending = [chain.hash_in(line) for line in self.call("LRANGE", *span)]
-            updates["seal"] = chain.seal(self._audit_key, old.seal, pending + hashes)
-            updates |= {"sealed": length, "key_id": self._key_id, "wants_seal": True}
-        elif self._worker and not old.seal:
-            # A released client tells workers of every write only if it thinks a seal is wanted.
-            updates["wants_seal"] = bool(record.outlets)
-        return old.model_copy(update=updates)
 
     def purge(self, decision_id: str) -> bool:
         """Remove every trace of an ended decision, unless one of our outlets is still owed it."""

@@ -73,7 +73,9 @@ def run_worker(
     with suppress(Unavailable):  # What it read before a reload must not come into force after it.
         configuration.reload_if_asked()
     policies = parts.stages.policies
-    sweeper = Sweeper(leases, configuration, settings.retention, settings.max_stored)
+    sweeper = Sweeper(
+        leases, configuration, settings.retention, settings.max_stored, settings.archive_after
+    )
     sweeper.start()
     chooses = any(policy.chooser == "llm" for policy in policies.values())
     if "llm" in queues and (chooses or settings.model_provider != "anthropic"):

@@ -8,7 +8,7 @@ from signoff import logs
 from signoff.errors import Unavailable
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
-from signoff.settings import Settings, reveal
+from signoff.settings import Settings
 from signoff.store.jobs import Ticket
 from signoff.workers.leases import Leases
 from signoff.workers.quarantine import Quarantine
@@ -24,8 +24,7 @@ Load = Callable[[], Mapping[str, Policy]]
 class Assembly:
     def __init__(self, settings: Settings, load: Load, outlets: Sequence[str], slots: int) -> None:
         policies = load()
-        key = reveal(settings.audit_key)
-        self.store = WorkerStore(settings.find_redis(), key, outlets, slots)
+        self.store = WorkerStore(settings, outlets, slots)
         self.leases = Leases(self.store, settings.lease)
         self.watchdog = Watchdog(self.leases, settings.step_timeout, settings.model_timeout)
         self.claude = cache(partial(_claude, settings))

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
 from signoff.schemas.record import Record
+from signoff.settings import Settings
 from signoff.store.decisions import Store
 from signoff.workers.handover import Handover
 from signoff.workers.slots import COMPUTING
@@ -37,8 +38,8 @@ def leave_turn() -> bool:
 
 
 class WorkerStore(Store):
-    def __init__(self, url: str, audit_key: str | None, outlets: Sequence[str], slots: int) -> None:
-        super().__init__(url, audit_key=audit_key, worker=True, outlets=outlets)
+    def __init__(self, settings: Settings, outlets: Sequence[str], slots: int) -> None:
+        super().__init__(settings.find_redis(), worker=True, outlets=outlets, **settings.for_store)
         self.handover = Handover(self, most=min(slots, _MOST_KEPT))
 
     def _about_to_read(self, size: int) -> None:

@@ -15,7 +15,7 @@ from signoff.logs import log
 from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
-from signoff.store import health, keys, rechecks, shares
+from signoff.store import health, keys, operations, rechecks, shares
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
@@ -41,9 +41,11 @@ class Sweeper:
         configuration: Configuration,
         retention: timedelta | None,
         max_stored: int | None,
+        archive_after: timedelta,
     ) -> None:
         self._cap = [shares.cap(max_stored, _FORGET_POLICIES_AFTER)] if max_stored else []
         self._retention = retention
+        self._archive_after = archive_after
         self._leases = leases
         self._store = leases.store
         self._configuration = configuration
@@ -68,6 +70,7 @@ class Sweeper:
             self._sweep: _EVERY,
             self._reload: _EVERY,
             self._purge: 2,
+            partial(operations.settle, self._store): 1,
             self._leases.tally.flush: 1,
         }
         if self._store.outlets:

@@ -1,0 +1,5 @@
+"""`signoff audit search`."""
+
+
+def search() -> None:
+    """Find decisions."""
