@@ -1,8 +1,9 @@
 """Gathers, for each thing that a rule could approve, the answers that speak for or against it."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 from signoff.report.evidence import Allowance, Case, Evidence
@@ -40,6 +41,14 @@ class Candidate:
     left_out: Counter[LeftOut] = field(default_factory=Counter)
 
 
+class Bearing(NamedTuple):
+    """What each decision with some story tells of one subject."""
+
+    subject: Subject
+    left_out: LeftOut | None
+    answered: bool
+
+
 class Candidates(Crowd[Subject, Candidate]):
     def __init__(self, versions: Versions, allowance: Allowance) -> None:
         super().__init__(
@@ -49,34 +58,43 @@ class Candidates(Crowd[Subject, Candidate]):
         )
         self._versions, self._allowance = versions, allowance
 
-    def add(self, story: Story, case: Case | None) -> None:
-        """For a decision that asked. `case` is given if people answered."""
-        assert story.action is not None
-        policy, action, first = story.decision.policy, story.action.name, story.rounds[0]
-        if sampled := first.named_by(Cause.SAMPLE):
-            if story.answer in ("denied", "edited"):
-                self._start_again(policy, action, sampled)
-            return
+    def hearing(self, story: Story) -> Callable[[Case | None], None] | None:
+        """What to call for each decision with this story, in order, if it matters here.
+
+        The case is given if people answered.
+        """
+        if not story.answer or story.action is None:
+            return None
+        if sampled := story.rounds[0].named_by(Cause.SAMPLE):
+            if story.answer not in ("denied", "edited"):
+                return None
+            return lambda _: self._start_again(story.policy, story.action, sampled)
+        return partial(self._hear, list(self._bearings(story)), story.answer != "approved")
+
+    def _hear(self, bearings: list[Bearing], objected: bool, case: Case | None) -> None:
+        for subject, left_out, answered in bearings:
+            one = self.named(subject)
+            one.answered += answered
+            if left_out:
+                one.left_out[left_out] += 1
+            elif case:
+                one.evidence.add(case, objected)
+
+    def _bearings(self, story: Story) -> Iterator[Bearing]:
+        policy, action, first = story.policy, story.action, story.rounds[0]
         asked_by = tuple(first.named_by(Cause.RULE))
         if not asked_by and None not in first.rules:
             return  # The rules approve it already.
-        barred = self._barred(story, asked_by)
+        by_people = story.answer in BY_PEOPLE
+        barred = self._barred(story, asked_by) if by_people else "no_answer"
         subjects = [Subject(policy, action, None, asked_by)]
         subjects += (Subject(policy, None, name, asked_by) for name in self._approving(story))
         for subject in subjects:
-            one = self.named(subject)
-            alike = self._versions.alike(policy, story.decision.fingerprint, action, subject.shadow)
-            if story.rechecked or not alike:
-                one.left_out["outdated"] += 1
-            elif case is None:
-                one.left_out["no_answer"] += 1
-            elif barred:
-                one.left_out[barred] += 1
-            else:
-                one.evidence.add(case, story.answer != "approved")
-            one.answered += alike and story.answer in BY_PEOPLE
+            alike = self._versions.alike(policy, story.fingerprint, action, subject.shadow)
+            outdated = story.rechecked or not alike
+            yield Bearing(subject, "outdated" if outdated else barred, alike and by_people)
 
-    def _start_again(self, policy: str, action: str, rules: list[str]) -> None:
+    def _start_again(self, policy: str, action: str | None, rules: list[str]) -> None:
         """Or withdrawing a rule whose sample was denied would bring its suggestion back."""
         for one in self.members.values():
             subject = one.subject
@@ -86,26 +104,22 @@ class Candidates(Crowd[Subject, Candidate]):
 
     def _approving(self, story: Story) -> Iterator[str]:
         for name, shadow in story.shadows.items():
-            rule = rule_in(self._versions.now(story.decision.policy), name)
+            rule = rule_in(self._versions.now(story.policy), name)
             approves = shadow.would == "approve" or (rule is not None and rule.floor < 3)
             if approves and shadow.as_proposed and not shadow.broken:
                 yield name
 
     def _barred(self, story: Story, asked_by: tuple[str, ...]) -> LeftOut | None:
-        decision, first = story.decision, story.rounds[0]
+        first, last = story.rounds[0], story.rounds[-1]
         if first.tier == 4:
             return "tier_4"
         # Only the last round's needs are kept. An edit that raised them is still an objection.
-        needs = decision.requirements.needs if decision.requirements else ()
-        last = story.rounds[-1]
-        same_needs = (first.tier, first.rules) == (last.tier, last.rules)
-        if same_needs and sum(need.quorum for need in needs) > 1:
+        if story.several_people and (first.tier, first.rules) == (last.tier, last.rules):
             return "several_people"
-        spec = self._versions.then(decision.policy, decision.fingerprint)
+        spec = self._versions.then(story.policy, story.fingerprint)
         risks = [rule.risk for name in asked_by if (rule := rule_in(spec, name))]
-        risks.append(decision.rationale.risk if decision.rationale else None)
-        if any(risk and risk.sensitivity != "none" for risk in risks):
+        if story.sensitive or any(risk and risk.sensitivity != "none" for risk in risks):
             return "sensitive"
         if set(first.causes) - {Cause.DEFAULT, *map(Cause.RULE.of, asked_by)}:
             return "trouble"
-        return "revoked" if story.revocation and story.answer == "approved" else None
+        return "revoked" if story.revoked and story.answer == "approved" else None

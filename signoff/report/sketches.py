@@ -1,10 +1,11 @@
 """Summaries of a stream whose size does not depend on the stream's length."""
 
 import math
-from bisect import bisect_right
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 BANDS = {"10s": 10, "30s": 30, "1m": 60, "2m": 120, "5m": 300, "15m": 900, "1h": 3600, "4h": 14400}
@@ -22,19 +23,23 @@ V = TypeVar("V")
 class Durations:
     """Buckets that each span 1% and remember their longest member. A century needs 2,900."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.bands = [0] * (len(_BOUNDS) + 1)
-        self._buckets: Counter[int] = Counter()
-        self._longest: dict[int, float] = {}
+    def __init__(self, seconds: Iterable[float] = ()) -> None:
+        rising = sorted(seconds)
+        too_short = bisect_left(rising, _SHORTEST)  # Redis's clock can be set back.
+        rising[:too_short] = [_SHORTEST] * too_short
+        buckets = [math.floor(math.log(one, _RATIO)) for one in rising]
+        edges = [0, *(bisect_left(rising, bound) for bound in _BOUNDS), len(rising)]
+        self.count = len(rising)
+        self.bands = [high - low for low, high in pairwise(edges)]
+        self._buckets = Counter(buckets)
+        self._longest = dict(zip(buckets, rising, strict=True))
 
-    def add(self, seconds: float) -> None:
-        seconds = max(seconds, _SHORTEST)  # Redis's clock can be set back.
-        self.count += 1
-        self.bands[bisect_right(_BOUNDS, seconds)] += 1
-        bucket = math.floor(math.log(seconds, _RATIO))
-        self._buckets[bucket] += 1
-        self._longest[bucket] = max(self._longest.get(bucket, 0), seconds)
+    def merge(self, other: "Durations") -> None:
+        self.count += other.count
+        self.bands = [ours + theirs for ours, theirs in zip(self.bands, other.bands, strict=True)]
+        self._buckets.update(other._buckets)
+        for bucket, seconds in other._longest.items():
+            self._longest[bucket] = max(self._longest.get(bucket, 0), seconds)
 
     def percentile(self, percent: int) -> float | None:
         """By nearest rank: the shortest duration that so many percent do not exceed."""
@@ -70,6 +75,11 @@ class Crowd(Generic[K, V]):
                 self.exact = False
             self.members[name] = self._new(name)
         return self.members[name]
+
+    def has_room(self, names: Iterable[K]) -> bool:
+        """Whether all of them can be named without any being forgotten."""
+        new = {name for name in names if name not in self.members}
+        return len(self.members) + len(new) <= 2 * self._kept
 
     def ranked(self) -> list[tuple[K, V]]:
         return sorted(self.members.items(), key=lambda pair: self._rank(pair[1]))

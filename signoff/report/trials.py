@@ -4,7 +4,7 @@ from collections import Counter
 
 from signoff.report.bounds import upper_bound
 from signoff.report.evidence import Allowance, Case, Evidence
-from signoff.report.rounds import BY_PEOPLE, Answer, Shadow, Story
+from signoff.report.rounds import BY_PEOPLE, Answer, Shadow
 
 WOULD = ("approve", "ask", "deny")
 
@@ -46,14 +46,15 @@ class ShadowTrial(Trial):
         self.matched = self.broken = self.agreed = self.disagreed = 0
         self.would: Counter[str] = Counter()
 
-    def add(self, shadow: Shadow, story: Story, case: Case | None) -> None:
-        self.broken += shadow.broken
-        self.matched += not shadow.broken
-        self.would[shadow.would] += 1
-        if story.answer and shadow.as_proposed:
-            self.answers[story.answer] += 1
+    def add(self, shadow: Shadow, answer: Answer | None, case: Case | None, times: int) -> None:
+        """Only decisions that asked nobody come several at a time."""
+        self.broken += times * shadow.broken
+        self.matched += times * (not shadow.broken)
+        self.would[shadow.would] += times
+        if answer and shadow.as_proposed:
+            self.answers[answer] += 1
             if case and shadow.would != "ask":  # No answer says whether asking was right.
-                agrees = (story.answer == "approved") == (shadow.would == "approve")
+                agrees = (answer == "approved") == (shadow.would == "approve")
                 self.agreed += agrees
                 self.disagreed += not agrees
                 self.evidence.add(case, not agrees)

@@ -9,7 +9,7 @@ from signoff.policies.expressions import Broken
 from signoff.policies.known import NOTHING
 from signoff.policies.scope import Scope
 from signoff.report.rounds import RuleName, Story
-from signoff.report.versions import Versions, rule_in
+from signoff.report.versions import Versions, by_name_alone, rule_in
 from signoff.schemas.decision import Decision, Event
 
 
@@ -30,16 +30,30 @@ class Matches:
         self._decisions: Counter[str] = Counter()
         self._seen: set[RuleName] = set()
 
-    def add(self, story: Story) -> None:
-        decision = story.decision
-        if decision.fingerprint:
-            self._decisions[decision.fingerprint] += 1
+    def add(self, story: Story, times: int) -> None:
+        if story.fingerprint:
+            self._decisions[story.fingerprint] += times
         self._seen.update(story.shadows, *(round.rules for round in story.rounds))
-        # Only a sentence says which rule blocked or revoked, so the rules are tried again.
+
+    def suspects(self, story: Story) -> set[str]:
+        """The rules that may have blocked one of its options."""
+        spec = self._versions.then(self._policy, story.fingerprint) if story.blocked else None
+        return {
+            rule.name
+            for rule in (spec.rules if spec else ())
+            if rule.deny and not rule.shadow
+            if any(by_name_alone(rule, name) is not False for name in story.blocked)
+        }
+
+    def seen(self, rules: set[str]) -> bool:
+        return rules <= self._seen
+
+    def try_again(self, decision: Decision, revocation: Event | None) -> None:
+        """Only a sentence says which rule blocked or revoked, so the rules are tried again."""
         if decision.blocked:
             self._seen.update(self._blockers(decision))
-        if story.revocation and decision.revoked:
-            self._seen.update(self._revokers(decision, story.revocation))
+        if revocation and decision.revoked:
+            self._seen.update(self._revokers(decision, revocation))
 
     def _blockers(self, decision: Decision) -> Iterator[str]:
         spec = self._versions.then(self._policy, decision.fingerprint)

@@ -311,8 +311,8 @@ def test_a_page_with_nowhere_to_go_is_refused(store, tmp_path):
 def test_percentiles_are_within_one_percent():
     dice, waits = random.Random(0), Durations()
     exact = sorted(dice.lognormvariate(5, 2) for _ in range(5000))
-    for seconds in exact:
-        waits.add(seconds)
+    for part in range(3):
+        waits.merge(Durations(exact[part::3]))
     for percent in (1, 50, 90, 100):
         wanted = exact[math.ceil(len(exact) * percent / 100) - 1]
         assert waits.percentile(percent) == pytest.approx(wanted, rel=0.01)
