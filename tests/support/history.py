@@ -2,18 +2,22 @@
 
 import random
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from signoff import Action, Request, load_policies
 from signoff.machine import answers, steps
 from signoff.machine.clock import tick
+from signoff.machine.recheck import recheck
 from signoff.machine.selection import select
 from signoff.policies.known import NOTHING
 from signoff.policies.limits import ALONE
 from signoff.policies.people import Person
+from signoff.policies.texts import text_of
 from signoff.schemas.decision import Usage
-from signoff.schemas.llm import Reply
+from signoff.schemas.llm import CacheUse, Reply
 from signoff.schemas.record import FORMAT, Record
+from signoff.store import versions
 from signoff.store.decisions import Store, Write
 from signoff.store.jobs import follow
 
@@ -49,6 +53,7 @@ def play(
     shared=ALONE,
     known=NOTHING,
     then=None,
+    cache=CacheUse(),  # noqa: B008
 ):
     """Store one decision that was submitted `at`, and return it.
 
@@ -60,7 +65,7 @@ def play(
     done = done.then(steps.propose(done.decision, policy, at))
     if done.decision.status == "selecting":
         text = f'{{"action": {pick.to_json()}, "reasoning": "It fits."}}'
-        reply = Reply(text, Usage(calls=1, input_tokens=900, output_tokens=120))
+        reply = Reply(text, Usage(calls=1, input_tokens=900, output_tokens=120), cache=cache)
         done = done.then(select(done.decision, policy, at, model="claude-sonnet-5-6", reply=reply))
     if done.decision.status == "reviewing":
         done = done.then(steps.approve(done.decision, policy, at, shared, known))
@@ -106,3 +111,77 @@ def seed(url, config_file, count, *, audit_key=None, days=30, seed=0):
             request |= {"options": [{"name": name}]} if chosen else {"action": action}
             policy = policies["deploys" if name == "deploy" else "refunds"]
             play(store, policy, request, at, answer, action, after=dice.uniform(5, 280))
+
+
+VARIED = """
+roles: {ops: [olga, omar]}
+policies:
+  shop:
+    chooser: llm
+    approval: {role: ops}
+    rules:
+      - {name: reads, when: 'action.name == "get"', tier: 1}
+      - {name: sampled, when: 'action.name == "label"', tier: 1, sample: 0.5}
+      - {name: pays, when: 'action.name == "pay"', tier: 3}
+      - {name: grave, when: 'action.name == "wipe"', tier: 4}
+      - {name: pair, when: 'action.name == "move"', quorum: 2}
+      - {name: vip, when: 'action.name == "gift" && facts.vip', tier: 3}
+      - {name: no-purge, when: 'action.name == "purge"', deny: Never.}
+      - {name: closed, when: 'action.name == "ship" && facts.closed', deny: It is closed.}
+      - {name: frozen, when: 'action.name == "ship" && facts.frozen', deny: It is frozen.}
+      - {name: small, when: 'action.arguments.id % 3 == 0', tier: 1, shadow: true}
+"""
+_TIGHTER = """\
+      - {name: no-gets, when: 'action.name == "get" && agent == "late"', deny: No more.}
+      - {name: no-pays, when: 'action.name == "pay" && agent == "late"', deny: No more.}
+      - {name: graver, when: 'action.name == "tag" && agent == "late"', tier: 4}
+"""
+_OTHER = "  other: {default_tier: 1, approval: {role: ops}}\n"
+
+
+def seed_varied(store, config_file, count, start, step=timedelta(minutes=47)):
+    """Decisions with every turn that the report tells apart, under two versions of a policy.
+
+    Each has a password, `hunter2`. Some are still open.
+    """
+    dice, loaded = random.Random(0), []
+    for text in (VARIED + _OTHER, VARIED + _TIGHTER + _OTHER):
+        config_file.write_text(text)
+        loaded.append(policies := load_policies(config_file))
+        versions.keep_texts(store, {one.fingerprint: text_of(one) for one in policies.values()})
+    versions.vouch(store, {name: one.fingerprint for name, one in policies.items()}, 0, newest=True)
+    old, new = (policies["shop"] for policies in loaded)
+    names = {"get": 25, "tag": 25, "label": 8, "pay": 12, "it's 支払い\\%": 2}
+    names |= dict.fromkeys(("wipe", "move", "gift", "purge"), 2)
+
+    def rechecked(decision):
+        return recheck(decision, new, decision.created_at, NOTHING, new_policy=True)
+
+    made = []
+    for number in range(count):
+        [name] = dice.choices(list(names), list(names.values()))
+        arguments = {"id": dice.randrange(4 * count), "password": "hunter2"}
+        action = Action(name=name, arguments=arguments)
+        edit = Action(name=name, arguments={**arguments, "id": -1})
+        answer = dice.choices(["approve", "deny", "expire", edit, None], [12, 2, 2, 2, 1])[0]
+        request = {"agent": dice.choice(["bot", "bot", "Bot", "ci", "é😀"]), "action": action}
+        request["run"] = dice.choice([None, f"run-{number // 9}"])
+        request["snapshot"] = {"facts": {"closed": number == count * 3 // 4, "frozen": False}}
+        more = {"after": dice.lognormvariate(3, 1), "known": replace(NOTHING, key=b"fixed")}
+        policy = policies["other"] if number % 11 == 10 else old if number < count // 2 else new
+        if number % 25 == 7 and policy is not policies["other"]:
+            late = Action(name=("get", "pay", "tag")[number // 25 % 3], arguments=arguments)
+            request |= {"agent": "late", "action": late}
+            policy, answer, more["then"] = old, None, rechecked
+        elif name in ("tag", "wipe"):
+            answer = "approve"
+        elif number % 13 == 0:
+            request["rationale"] = {"risk": {"sensitivity": "pii"}}
+        if number == count * 3 // 4 or (name == "get" and number % 2 and "then" not in more):
+            free = {"type": "object"}
+            options = [{"name": one, "parameters": free} for one in ("get", "purge", "ship")]
+            request |= {"action": None, "rationale": None, "options": options}
+            policy, more["cache"] = new, CacheUse(dice.randrange(800), 50)
+            action = Action(name="get", arguments=arguments)
+        made.append(play(store, policy, request, start + number * step, answer, action, **more))
+    return made
