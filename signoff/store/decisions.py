@@ -4,21 +4,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from time import time_ns
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from signoff import tracing
-from signoff.errors import Conflict, InvalidRequest, NotFound, SignoffError, TooManyOpen
+from signoff.errors import Conflict, InvalidRequest, NotFound, TooManyOpen
 from signoff.logs import log
 from signoff.machine import execution, steps
 from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event, Status
-from signoff.schemas.record import FIRST_OUTLET, FORMAT, Record
+from signoff.schemas.record import FIRST_OUTLET, Record
 from signoff.schemas.request import Request
-from signoff.schemas.values import decode, encode, same
+from signoff.schemas.values import decode, same
 from signoff.store import chain, keys, operations, precedents, runs, shares
 from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, Guard, clock
@@ -28,6 +28,12 @@ from signoff.store.pauses_and_limits import read_shared
 from signoff.store.rechecks import NotRechecked, Wait
 from signoff.store.sealing import Sealer
 from signoff.store.shares import Share
+from signoff.store.stored import Unreadable as Unreadable
+from signoff.store.stored import parse_record as parse_record
+from signoff.store.stored import stored_outlets
+
+if TYPE_CHECKING:
+    from signoff.store.archive.database import Archive
 
 _DENIAL_WAITS = 1.0
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
@@ -41,23 +47,6 @@ class Write:
     commands: Sequence[Command] = ()
     share: Share | None = None
     """What a new record must fit into."""
-
-
-class Unreadable(SignoffError):
-    """A stored record is damaged, or was written by a later version."""
-
-
-def parse_record(decision_id: str, raw: bytes, outlets: bytes | None = None) -> Record:
-    try:
-        data = decode(raw)
-        if data["format"] > FORMAT:
-            raise Unreadable(
-                f"decision {decision_id} is stored in format {data['format']}, and this version "
-                f"reads up to {FORMAT}; upgrade Signoff"
-            )
-        return Record.read(data | {"outlets": decode(outlets)} if outlets else data)
-    except (ValueError, KeyError, TypeError):
-        raise Unreadable(f"the stored record of decision {decision_id} is damaged") from None
 
 
 class Store(Connection):
@@ -76,6 +65,20 @@ class Store(Connection):
         self.outlets = outlets
         self.database_url = database_url
         self.sealer = Sealer(audit_key, old_keys, worker=worker)
+
+    @cached_property
+    def archive(self) -> "Archive | None":
+        """None without a database. It connects only when it is used."""
+        if not self.database_url:
+            return None
+        from signoff.store.archive.database import Archive
+
+        return Archive(self.database_url)
+
+    def close(self) -> None:
+        super().close()
+        if archive := vars(self).get("archive"):
+            archive.close()
 
     def submit(
         self, request: Request, *, max_open: int | None = None, max_stored: int | None = None
@@ -301,10 +304,7 @@ class Store(Connection):
         room = write.share.admit(stored) if write.share else []
         commands = [("HSET", key, "version", new.revision, "record", stored), *write.commands]
         if new.outlets and new.outlets != (old and old.outlets):
-            lanes = {
-                name: one.model_dump(exclude_defaults=True) for name, one in new.outlets.items()
-            }
-            commands.append(("HSET", key, "outlets", encode(lanes)))
+            commands.append(("HSET", key, "outlets", stored_outlets(new)))
         if lines:
             commands.append(("RPUSH", keys.audit(new.decision.id), *lines))
             commands.append(shares.count(new.decision, stored, lines))

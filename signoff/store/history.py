@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from signoff.machine.edges import id_prefix
 from signoff.schemas.decision import Status
@@ -11,7 +11,8 @@ from signoff.schemas.record import Record
 from signoff.store import keys
 from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, clock
-from signoff.store.decisions import Unreadable, parse_record
+from signoff.store.stored import Stored as Stored
+from signoff.store.stored import Unreadable, parse_record
 
 _PAGE = 100
 _EVENTS_AT_ONCE = 2000
@@ -41,15 +42,6 @@ class Filter:
     def admits(self, record: Record) -> bool:
         decision = record.decision
         return self.policy in (None, decision.policy) and self.status in (None, decision.status)
-
-
-class Stored(NamedTuple):
-    id: str
-    record: Record | Unreadable
-    events: list[bytes]
-    """The lines as they are stored, read at the same instant as the record."""
-    at: datetime
-    """That instant, by Redis's clock."""
 
 
 def count(redis: Connection, wanted: Filter) -> int:
