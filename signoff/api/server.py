@@ -8,7 +8,10 @@ from importlib.metadata import version
 
 import uvicorn
 from fastapi import FastAPI
+from fastapi.telemetry import TelemetryConfig
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from signoff import tracing
 from signoff.api import agents, approvers, errors, history, monitoring
 from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route
@@ -22,6 +25,24 @@ from signoff.logs import log
 from signoff.settings import Settings, reveal
 from signoff.store import health
 from signoff.store.status import Tally
+
+# FastAPI's own spans hold the query, and its logs the text of errors.
+_NO_TELEMETRY = TelemetryConfig(tracing=False, logs=False, metrics=False, auto_configure=False)
+
+
+def _under_the_callers_span(app: ASGIApp) -> ASGIApp:
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        given = [value for name, value in scope.get("headers", ()) if name == b"traceparent"]
+        with tracing.called(given[0].decode("latin-1") if len(given) == 1 else ""):
+            await app(scope, receive, send)
+
+    return handle
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().shutdown(sockets)
+        tracing.flush()  # It is about to raise its signal again, which skips `atexit`.
 
 
 def create_app(settings: Settings) -> FastAPI:
@@ -38,7 +59,14 @@ def create_app(settings: Settings) -> FastAPI:
     elif bolt and not settings.slack_signing_secret:
         log.warning("no click can arrive: set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET")
 
-    app = FastAPI(title="Signoff", version=version("signoff"), redoc_url=None, lifespan=lifespan)
+    app = FastAPI(
+        title="Signoff",
+        version=version("signoff"),
+        redoc_url=None,
+        lifespan=lifespan,
+        telemetry=_NO_TELEMETRY,
+    )
+    app.add_middleware(_under_the_callers_span)
     app.state.store, app.state.desk, app.state.turns = store, desk, Turns()
     errors.install(app)
     describe_inputs(app)
@@ -59,6 +87,7 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
     sys.setswitchinterval(0.001)
     app = create_app(settings)
     health.refuse_unsupported(app.state.store)
+    tracing.start()
     config = uvicorn.Config(
         app,
         log_config=None,
@@ -67,4 +96,4 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
         timeout_keep_alive=75,
     )
     log.info("serving", host=host, port=listener.getsockname()[1])
-    uvicorn.Server(config).run([listener])
+    _Server(config).run([listener])

@@ -2,7 +2,7 @@
 
 import os
 import re
-from typing import Annotated
+from typing import Annotated, NoReturn
 from urllib.parse import urlsplit
 
 import typer
@@ -58,11 +58,16 @@ def mcp(
     with for_good():
         import asyncio
 
+        from signoff import tracing
         from signoff.integrations.mcp.serving import serve
         from signoff.integrations.mcp.transports import child, remote
 
+    def leave(code: int) -> NoReturn:
+        tracing.flush()
+        os._exit(code)
+
     transport = child(command, os.environ) if command else remote(url, headers)
-    asyncio.run(serve(transport, policy, fields, seconds, os._exit))
+    asyncio.run(serve(transport, policy, fields, seconds, leave))
 
 
 def _name(flag: str, given: str) -> str:

@@ -7,7 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from signoff import tracing
+from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision
+from signoff.schemas.request import Request
 from signoff.store.decisions import Store
 from signoff.store.wakeups import Wakeups
 
@@ -16,6 +19,17 @@ class Direct(Store):
     def __init__(self, url: str, **options: Any) -> None:
         super().__init__(url, **options)
         self._wakeups = Wakeups(self)
+
+    def submit(self, request: Request, **limits: int | None) -> Decision:
+        return tracing.submission(partial(super().submit, request, **limits))
+
+    def claim(self, decision_id: str, body: ClaimBody) -> Decision:
+        with tracing.called():
+            return super().claim(decision_id, body)
+
+    def outcome(self, decision_id: str, body: OutcomeBody, by: str | None = None) -> Decision:
+        with tracing.called():
+            return super().outcome(decision_id, body, by)
 
     def poll(self, decision_id: str, seconds: float) -> Decision:
         """The decision once it has ended, or as it is after so long."""

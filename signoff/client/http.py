@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx2
 
+from signoff import tracing
 from signoff.client import routes
 from signoff.errors import ConfigError
 from signoff.schemas.base import Model
@@ -63,7 +64,8 @@ class Http:
     def _post(self, path: str, body: Model) -> Decision:
         with self._reachable():
             content = encode(body.model_dump(exclude_defaults=True))
-            return _read(self._http.post(path, content=content))
+            headers = {"traceparent": span} if (span := tracing.parent()) else None
+            return _read(self._http.post(path, content=content, headers=headers))
 
     @contextmanager
     def _reachable(self) -> Iterator[None]:

@@ -31,8 +31,13 @@ def connect(provider: Provider, key: str | None, base_url: str | None) -> Sdk:
         raise ConfigError(f"provider must be one of {', '.join(_CLASSES)}")
     given: dict[str, Any] = {"access_token" if provider == "vertex" else "api_key": key}
     try:
+        # The SDK's own spans can hold the prompt, and so an agent's facts.
         sdk = _CLASSES[provider](
-            **given, base_url=base_url, max_retries=0, http_client=Connections()
+            **given,
+            base_url=base_url,
+            max_retries=0,
+            http_client=Connections(),
+            open_telemetry=False,
         )
     except Exception as error:  # Each cloud's library has its own kinds.
         raise ConfigError(f"cannot use {provider}: {error}") from None

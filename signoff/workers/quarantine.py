@@ -20,6 +20,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from threading import Thread
 
+from signoff import tracing
 from signoff.logs import log
 from signoff.schemas.record import Job
 from signoff.store.decisions import Write
@@ -160,4 +161,5 @@ def _serve(pipe: Connection, stacks: int) -> None:
 if __name__ == "__main__":
     with suppress(EOFError, ConnectionError):
         _serve(Connection(int(sys.argv[1])), int(sys.argv[2]))
+    tracing.flush()
     os._exit(0)  # Without waiting for any thread that a user's code has started.

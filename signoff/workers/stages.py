@@ -7,6 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 
+from signoff import tracing
 from signoff.errors import Unavailable
 from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
@@ -96,7 +97,8 @@ class Stages:
         if (leased := self._gate.take(ticket, loaded)) is None:
             return None
         prompt = build_prompt(leased.decision, policy, self._model)
-        reply = ask(policy._client or self._claude(), prompt, self._model_timeout)
+        call = partial(ask, policy._client or self._claude(), prompt, self._model_timeout)
+        reply = tracing.model_call(prompt.model, call)
         self._leases.tally.add("model_tokens", "input", by=reply.usage.input_tokens)
         self._leases.tally.add("model_tokens", "output", by=reply.usage.output_tokens)
         for use, tokens in reply.cache.details.get("cache", {}).items():

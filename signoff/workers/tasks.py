@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from signoff import tracing
 from signoff.errors import NotFound, Unavailable
 from signoff.logs import about, log
 from signoff.schemas.record import Record, lane_of
@@ -30,6 +31,8 @@ def task_for(
     watchdog: Watchdog,
     quarantine: Quarantine | None,
 ) -> Task:
+    tracing.start()
+
     def perform(ticket: Ticket, message: str) -> None:
         started = time.perf_counter()
         loaded = handover.load(ticket.decision_id, message)
@@ -39,7 +42,9 @@ def task_for(
         if quarantine and job.losses and ticket.lane == "step":
             watchdog.allow_for_a_freeze()
             quarantine.run(ticket, job, loaded)
-        elif saved := run(queue, ticket, loaded):
+        elif saved := tracing.stage(
+            queue, loaded[0], lambda it: run(queue, ticket, (it, loaded[1]))
+        ):
             leases.tally.timed(queue, time.perf_counter() - started)
             log.info("done", round=saved.decision.round, status=saved.decision.status.value)
 

@@ -213,6 +213,16 @@ def test_it_reaches_signoff_as_a_client_does(talk, up):
     assert seen == [("claude-code", "succeeded"), ("laptop", "unknown")]
 
 
+def test_it_loads_no_tracer_though_its_agent_sends_telemetry(talk, up):
+    env = talk.env | {"SIGNOFF_REDIS_URL": up.url, "PYTHONPROFILEIMPORTTIME": "1"}
+    env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{free_port()}"
+    options = {"env": env, "cwd": talk.folder, "input": json.dumps(talk.payload("codex", "ls"))}
+    done = run_cli("hook", "codex", "--policy", "coding", **options)
+    assert not done.stdout
+    assert "signoff.client.direct" in done.stderr
+    assert "opentelemetry.exporter" not in done.stderr
+
+
 def test_its_own_token_is_private_made_again_if_lost_and_needs_no_library(talk, up):
     payload = talk.payload("codex", "ls")
     talk.hook("codex", payload)

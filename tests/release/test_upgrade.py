@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from signoff import Action, Client, Conflict, Decision, InvalidRequest
+from signoff import Action, Client, Conflict, Decision, InvalidRequest, tracing
 from signoff.store import keys
 from tests.support.stack import ROOT, Process, Stack
 from tests.support.waiting import until
@@ -64,6 +64,23 @@ def test_the_released_client_works_against_todays_workers_and_server(stack, rele
 
     assert agent.popen.wait(timeout=60) == 0, agent.log
     assert decision.evaluation.warnings
+
+
+def test_the_released_client_reads_and_claims_a_record_that_has_a_trace(stack, released):
+    traceparent = f"00-{'a' * 32}-{'b' * 16}-01"
+    with tracing.called(traceparent):
+        decision = stack.ended(stack.submit("refunds", "refund", {"amount": 2}))
+    assert stored(stack, decision)["trace"] == traceparent
+    program = (
+        "import sys, signoff; assert signoff.__file__.startswith(sys.argv[2]); "
+        "client, id = signoff.Client(), sys.argv[1]; "
+        "client.claim(id, client.get(id).action); client.outcome(id, True)"
+    )
+    command = [sys.executable, "-c", program, decision.id, released]
+    agent = Process(command, stack.folder, "traced", {**stack.env, "PYTHONPATH": str(released)})
+
+    assert agent.start().popen.wait(timeout=60) == 0, agent.log
+    assert stack.client.get(decision.id).execution == "succeeded"
 
 
 def test_the_release_refuses_just_the_records_that_it_would_spoil(stack, released):

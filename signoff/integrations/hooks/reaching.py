@@ -35,8 +35,11 @@ def steps_for(agent: str, policy: str, data_dir: str | None) -> Steps:
 
 def _with_models(url: str) -> Steps:
     """Through Redis or a proxy, which need the whole client."""
+    from signoff import tracing
     from signoff.client.backend import connect, steps_on
     from signoff.schemas.request import admit
+
+    tracing.keep_quiet()
 
     class Admitting(Steps):
         def ask(self, request: Any) -> Any:
