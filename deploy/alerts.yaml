@@ -86,6 +86,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Slack answered {{ $labels.method }} with {{ $labels.error }}; a card may be missing.
+      - alert: SignoffWebhookFailing
+        expr: max by (webhook) (signoff_webhook_failing_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: Calls to {{ $labels.webhook }} keep failing. `signoff status` says why.
+      - alert: SignoffWebhookBacklog
+        expr: max by (webhook) (signoff_webhook_owed) > 1000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Decisions stay in Redis until {{ $labels.webhook }} has taken their events.
+      - alert: SignoffWebhookGivenUp
+        expr: max by (webhook) (increase(signoff_webhook_given_up_total[1h])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Events for {{ $labels.webhook }} were given up. `signoff audit export` has them.
       - alert: SignoffJobsLost
         expr: max by (queue) (increase(signoff_jobs_lost_total[15m])) > 3
         labels: {severity: warning}

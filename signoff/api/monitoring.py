@@ -14,10 +14,10 @@ from prometheus_client.metrics_core import Metric
 from signoff.channels.slack.sockets import sockets
 from signoff.errors import ConfigError, Unavailable
 from signoff.schemas.record import QUEUES
-from signoff.store import health, versions
+from signoff.store import health, versions, webhooks
 from signoff.store.claims import oldest_unknown
 from signoff.store.connection import Connection
-from signoff.store.status import STAGE_BUCKETS, Tally, counters, overview
+from signoff.store.status import STAGE_BUCKETS, Overview, Tally, counters, overview
 
 _COUNTERS = {
     "endings": ("Decisions that have ended.", ["status", "tier"]),
@@ -25,6 +25,8 @@ _COUNTERS = {
     "model_cache_tokens": ("Input tokens read from the prompt cache, or written to it.", ["use"]),
     "model_errors": ("Model calls that failed, or gave an invalid reply.", ["kind"]),
     "slack_errors": ("Slack calls that failed.", ["method", "error"]),
+    "webhook_errors": ("Calls to a webhook that failed.", ["webhook"]),
+    "webhook_given_up": ("Events that a webhook will never be sent.", ["webhook"]),
     "jobs_lost": ("Jobs that crashed or vanished.", ["queue"]),
 }
 # Prometheus sees no increase in a series' first sample, so those worth an alert start at zero.
@@ -45,15 +47,16 @@ class _Collector:
     def collect(self) -> Iterator[Metric]:
         found: list[Metric] = []
         with suppress(Unavailable, ConfigError):
-            found = [*self._gauges(), *self._counters()]
+            now = overview(self._redis)
+            receivers = webhooks.survey(self._redis, now.workers)
+            found = [*self._gauges(now), *_of_webhooks(receivers), *self._counters(receivers)]
         yield GaugeMetricFamily("signoff_redis_up", "Whether Redis answers.", bool(found))
         if found:
             writable = not health.trouble(self._confirming)
             yield GaugeMetricFamily("signoff_redis_writable", "Whether it saves.", writable)
         yield from found
 
-    def _gauges(self) -> Iterator[Metric]:
-        now = overview(self._redis)
+    def _gauges(self, now: Overview) -> Iterator[Metric]:
         servers = sockets(self._redis, now.now)
         for name, meaning, value in (
             ("waiting", "Decisions that wait for a person.", now.open["waiting"]),
@@ -105,8 +108,11 @@ class _Collector:
                 family.add_metric([queue], getattr(state, name))
             yield family
 
-    def _counters(self) -> Iterator[Metric]:
+    def _counters(self, receivers: list[webhooks.Standing]) -> Iterator[Metric]:
         counted = _ZEROS | counters(self._redis)
+        for one in receivers:
+            counted.setdefault(("webhook_errors", one.name), 0)
+            counted.setdefault(("webhook_given_up", one.name), 0)
         for name, (meaning, labels) in _COUNTERS.items():
             family = CounterMetricFamily(f"signoff_{name}", meaning, labels=labels)
             for key, value in sorted(counted.items()):
@@ -120,6 +126,18 @@ class _Collector:
             buckets = list(zip(edges, totals, strict=True))
             times.add_metric([stage], buckets, counted.get(("stage_seconds", stage), 0))
         yield times
+
+
+def _of_webhooks(receivers: list[webhooks.Standing]) -> Iterator[Metric]:
+    for name, meaning in (
+        ("owed", "Decisions with an event to deliver."),
+        ("failing_seconds", "For how long some delivery has kept failing."),
+        ("senders", "Workers that can call it."),
+    ):
+        family = GaugeMetricFamily(f"signoff_webhook_{name}", meaning, labels=["webhook"])
+        for one in receivers:
+            family.add_metric([one.name], getattr(one, name))
+        yield family
 
 
 def routes(redis: Connection, tally: Tally) -> APIRouter:

@@ -16,13 +16,14 @@ from signoff.channels.words import prose
 from signoff.cli import differences
 from signoff.cli.output import AsJson, emit, out, table
 from signoff.errors import LlmError, SignoffError, Unavailable
-from signoff.policies.config import load_policies
+from signoff.policies import config_webhooks
+from signoff.policies.config import load_policies, read_spec
 from signoff.policies.lint import lint
 from signoff.policies.lookups import unset_variables
 from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
-from signoff.store import health, keys, versions
+from signoff.store import health, keys, versions, webhooks
 from signoff.store.connection import Connection
 from signoff.store.status import SILENT_FOR, live_workers, memory
 
@@ -39,13 +40,14 @@ _DURABLE = {
 
 
 def doctor(json: AsJson = False) -> None:
-    """Check the configuration, Redis, workers, Slack and the model. Exit 1 if one cannot work."""
+    """Check the configuration, both stores, workers, Slack and the model. Exit 1 if one fails."""
     settings = load_settings()
     policies: dict[str, Policy] = {}
     checks: dict[str, Callable[[], Findings]] = {
         "configuration": partial(_configuration, settings, policies),
         "redis": partial(_redis, settings),
         "workers": partial(_workers, settings, policies),
+        "webhooks": partial(_webhooks, settings, policies),
         "slack": partial(_slack, settings, policies),
         "model": partial(_model, settings, policies),
     }
@@ -101,6 +103,29 @@ def _workers(settings: Settings, policies: dict[str, Policy]) -> Findings:
             f"{settings.config} differs from what workers run, in {', '.join(names)}; "
             "`signoff reload` has them read their file again",
         )
+
+
+def _webhooks(settings: Settings, policies: dict[str, Policy]) -> Findings:
+    """It calls no receiver, which would take any call for an event."""
+    running: dict[str, webhooks.Standing] = {}
+    with suppress(SignoffError):  # Redis has rows of its own.
+        redis = Connection(settings.find_redis()).unconfirmed()
+        running = {one.name: one for one in webhooks.survey(redis, live_workers(redis))}
+    listed = read_spec(settings.config).webhooks if policies else ()
+    problems = [*config_webhooks.unset(listed), *config_webhooks.mistakes(listed, environment=True)]
+    for index, webhook in enumerate(listed):
+        name = config_webhooks.label_of(webhook)
+        ours = f"webhooks[{index}], which is {name},"
+        if name in running and running[name].senders:  # Whatever this environment lacks.
+            if not running[name].warning:
+                yield "ok", f"{ours} has no call that keeps failing"
+        elif wrong := [problem for place, problem in problems if place[1] == index]:
+            yield "error", f"{ours} cannot be called from here: {'; '.join(wrong)}"
+        elif name not in running:
+            yield "warning", f"{ours} is new; start the workers, or run `signoff reload`"
+    for one in running.values():
+        if one.warning:
+            yield "error" if one.problem else "warning", one.warning
 
 
 def _redis(settings: Settings) -> Findings:

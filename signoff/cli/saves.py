@@ -3,7 +3,7 @@
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,8 +12,7 @@ from signoff.cli.hangups import hangups
 from signoff.cli.output import err
 from signoff.cli.reload import TIMEOUT, reload_workers
 from signoff.errors import SignoffError, Unavailable
-from signoff.policies.config import loader
-from signoff.policies.policy import Policy
+from signoff.policies.config import Load, loader
 from signoff.store.connection import Connection
 
 _STILL_FOR = 1.0
@@ -40,7 +39,7 @@ def _once_still(path: Path) -> _Stamp:
             return stamp
 
 
-def read_once_still(path: Path) -> Callable[[], dict[str, Policy]]:
+def read_once_still(path: Path) -> Load:
     """Half of a file can be valid, and lack the rule that denies."""
     while True:
         stamp = _once_still(path)
@@ -64,6 +63,7 @@ class WatchedFile:
         self._path = path
         self._seen = _stamp(path)
         self._load = loader(path)
+        self._load.check_environment()
         self.names = list(self._load())
         """Of the policies that it began with."""
 
@@ -103,4 +103,5 @@ class WatchedFile:
         with suppress(Exception, SystemExit):  # The workers will say what is wrong with it.
             load = read_once_still(self._path)
             load()
+            load.check_environment()
             self._load = load

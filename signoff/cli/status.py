@@ -13,7 +13,7 @@ from signoff.cli.connect import open_store
 from signoff.cli.output import AsJson, complain, emit, local, out, table
 from signoff.schemas.decision import Decision, Status
 from signoff.settings import load_settings
-from signoff.store import health, keys, versions
+from signoff.store import health, keys, versions, webhooks
 from signoff.store.pauses_and_limits import pauses
 from signoff.store.shares import megabytes
 from signoff.store.status import Overview, overview
@@ -38,8 +38,9 @@ def status(
         return
     paused, servers, trouble = pauses(store), sockets(store, found.now), health.trouble(confirming)
     policies = versions.survey(store, found.workers)
+    receivers = webhooks.survey(store, found.workers)
     if json:
-        lists = {"sockets": servers, "pauses": paused, "policies": policies}
+        lists = {"sockets": servers, "pauses": paused, "policies": policies, "webhooks": receivers}
         dumped = {name: [one.model_dump() for one in items] for name, items in lists.items()}
         differ = [policy.name for policy in policies if policy.differs]
         emit(found.model_dump() | dumped | {"policies_differ": differ, "redis_trouble": trouble})
@@ -49,6 +50,9 @@ def status(
     _print(found, [decision for decision in newest if decision.status is Status.WAITING])
     if in_force := differences.in_force(policies):
         out.print(words.prose(f"In force: {in_force}"))
+    for one in receivers:
+        lost = f", and {one.given_up} events were given up" if one.given_up else ""
+        out.print(words.prose(f"Webhook {one.name}: {one.owed} decisions owed{lost}."))
     for state in servers:
         out.print(words.prose(f"{state.summary}."), style="" if state.connected else "yellow")
     notes = [
@@ -60,6 +64,7 @@ def status(
         notes.append("No server holds a Socket Mode connection, so no click in Slack can arrive.")
     notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
     notes += [f"{count} in line for {limit}." for limit, count in found.paced.items() if count]
+    notes += [one.warning for one in receivers if one.warning]
     if found.memory.warning:
         notes.append(f"{found.memory.warning}.")
     if found.unknown:

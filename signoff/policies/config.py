@@ -2,9 +2,8 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,9 +16,10 @@ from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.tokens import TagToken
 
 from signoff.errors import ConfigError
+from signoff.policies import config_webhooks
 from signoff.policies.policy import Policy
 from signoff.schemas.base import dotted, locate
-from signoff.schemas.config import ConfigSpec, without_extensions
+from signoff.schemas.config import ConfigSpec, quotable, without_extensions
 from signoff.schemas.inheritance import Lineage, resolve
 from signoff.schemas.inheritance import Place as Place
 from signoff.schemas.inheritance import Problem as Problem
@@ -66,9 +66,27 @@ def load_policies(path: str | Path = "signoff.yaml") -> dict[str, Policy]:
     return policies_in(Path(path), read_spec(Path(path)))
 
 
-def loader(path: Path) -> Callable[[], dict[str, Policy]]:
-    """Reads the file now. What it returns pickles, and builds those policies in any process."""
-    return partial(policies_in, path, read_spec(path))
+@dataclass(frozen=True)
+class Load:
+    """A file as it was read. It pickles, and a call builds its policies in any process."""
+
+    path: Path
+    spec: ConfigSpec
+
+    def __call__(self) -> dict[str, Policy]:
+        return policies_in(self.path, self.spec)
+
+    def check_environment(self) -> None:
+        """Raises BadFile unless this process could call every webhook."""
+        webhooks = self.spec.webhooks
+        problems = [*config_webhooks.unset(webhooks)]
+        problems += config_webhooks.mistakes(webhooks, environment=True)
+        if problems:
+            raise BadFile(*point_at(self.path, problems))
+
+
+def loader(path: Path) -> Load:
+    return Load(path, read_spec(path))
 
 
 def policies_in(path: Path, spec: ConfigSpec) -> dict[str, Policy]:
@@ -86,12 +104,13 @@ def read_spec(path: Path) -> ConfigSpec:
     # Taken as left out, an unfinished `deny:` or `role:` would quietly loosen its rule.
     blank = "has no value; give it one or remove it (a value that starts with # needs quotes)"
     data = without_extensions(data) if isinstance(data, dict) else data
-    problems = dict.fromkeys(_blanks(data), blank)
+    problems = dict.fromkeys(filter(quotable, _blanks(data)), blank)
     lineage, wrong = Lineage(), list[Problem]()
     if isinstance(data, dict) and isinstance(data.get("policies"), dict):
         data["policies"], lineage, wrong = resolve(data["policies"])
     try:
         spec = ConfigSpec.model_validate(data)
+        wrong += config_webhooks.mistakes(spec.webhooks, environment=False)
     except ValidationError as error:
         wrong += lineage.as_written(problems_in(error))
     for place, problem in wrong:

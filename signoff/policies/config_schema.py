@@ -16,6 +16,15 @@ _HELP = {
         "roles": "Who may answer: Slack member ids (U…), user groups (S…), or names for --as.",
         "people": "Each person's other names and Slack id, so that nobody counts twice.",
         "policies": "By the name that a request gives.",
+        "webhooks": "Other systems that are sent decisions' audit events, signed and masked.",
+    },
+    "Webhook": {
+        "url": "Where to post. ${NAME} is the worker's environment.",
+        "secret": "Write ${NAME}. It holds whsec_ and base64, or two such with a space between.",
+        "events": "Kinds of audit event; all, if left out. An ending covers every way to reach it.",
+        "name": "Shown in status. With one, what is owed outlasts a change of url.",
+        "timeout": "For one call, at most 30s.",
+        "give_up_after": "An event is dropped once it is this old and has failed for this long.",
     },
     "PolicySpec": {
         "extend": "Another policy in this file. Its rules and lists are added to, its values kept.",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from signoff.errors import InvalidRequest
+from signoff.policies import config_webhooks
 from signoff.policies.cel.review import mistakes
 from signoff.policies.config import (
     BadFile,
@@ -51,6 +52,9 @@ def lint(path: Path, tools: Sequence[Option] = (), only: Collection[str] = ()) -
             raise InvalidRequest(f"no policy {name!r} in {path}; {suggest(name, spec.policies)}")
     policies, errors = build_policies(path, spec)
     warnings = [*_unused_roles(spec), *_unknown_to_slack(spec)]
+    errors += config_webhooks.mistakes(spec.webhooks, environment=True)
+    # Only a warning, since a file is often checked where the secrets are not.
+    warnings += [*config_webhooks.unset(spec.webhooks), *config_webhooks.doubts(spec.webhooks)]
     for name, written in spec.policies.items():
         wrong = [*_bad_expressions(written), *_bad_roles(written, spec), *_switches(written)]
         wrong += against_parsers(written)

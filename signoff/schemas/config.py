@@ -1,12 +1,29 @@
 """The shape of `signoff.yaml`."""
 
+import re
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PrivateAttr, WithJsonSchema, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
-from signoff.schemas.base import Count, Duration, DurationOrOff, Input, Misplaced, Name, Tier
+from signoff.schemas.base import (
+    Count,
+    Duration,
+    DurationOrOff,
+    Input,
+    Misplaced,
+    Name,
+    Tier,
+    suggest,
+)
 from signoff.schemas.evaluation import Terms
 from signoff.schemas.inheritance import SPELLINGS, Lineage, Merger, base_in
 from signoff.schemas.request import Risk
@@ -214,6 +231,62 @@ class PolicySpec(Input):
         return whole
 
 
+EVENT_KINDS = (
+    *("submitted", "proposed", "selected", "retrying", "repairing", "recovered"),
+    *("asked", "posted", "undelivered", "reminded", "escalated", "objected", "late"),
+    *("voted", "modified", "approved", "override", "timeout"),
+    *("denied", "expired", "abstained", "failed", "cancelled"),
+    *("rechecked", "revoked", "claimed", "outcome", "refused", "lifted"),
+)
+"""Every kind that a decision's audit trail can hold."""
+
+
+def _is_a_word(text: object) -> bool:
+    """A slip in the punctuation can make a key or an event of a URL or a secret."""
+    return bool(re.fullmatch(r"(?!whsec)[A-Za-z_.-]{1,20}", str(text)))
+
+
+def _known_kind(kind: str) -> str:
+    if kind not in EVENT_KINDS:
+        what = f"no event {kind!r}" if _is_a_word(kind) else "no such event"
+        raise ValueError(f"{what}; {suggest(kind, EVENT_KINDS)}")
+    return kind
+
+
+_Kind = Annotated[str, AfterValidator(_known_kind), WithJsonSchema({"enum": list(EVENT_KINDS)})]
+
+
+class Webhook(Input):
+    """A receiver of decisions' audit events, signed as Standard Webhooks."""
+
+    url: Annotated[str, Field(repr=False)]
+    secret: Annotated[str, Field(repr=False)]
+    events: tuple[_Kind, ...] | None = None
+    name: Name | None = None
+    timeout: Duration = timedelta(seconds=10)
+    give_up_after: Duration = timedelta(days=3)
+
+    @classmethod
+    def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
+        if not all(map(_is_a_word, data)):
+            raise ValueError(f"it has an unknown key; known: {', '.join(cls.model_fields)}")
+        return data
+
+    @model_validator(mode="after")
+    def _can_work(self) -> Self:
+        if self.events == ():
+            raise Misplaced(["events"], "must not be empty; leave it out to be sent every event")
+        if self.timeout > timedelta(seconds=30):
+            raise Misplaced(["timeout"], "must be at most 30s")
+        return self
+
+
+def quotable(place: tuple[str | int, ...]) -> bool:
+    """Whether a message may name this place in the file."""
+    keys = (step for step in place if isinstance(step, str))
+    return place[:1] != ("webhooks",) or all(map(_is_a_word, keys))
+
+
 Groups = dict[Name, tuple[Name, ...]]
 
 
@@ -226,6 +299,7 @@ class ConfigSpec(Input):
     roles: Groups = Field(default_factory=dict)
     people: Groups = Field(default_factory=dict)
     policies: dict[Name, PolicySpec] = Field(min_length=1)
+    webhooks: tuple[Webhook, ...] = ()
     _lineage: Lineage = PrivateAttr(default_factory=Lineage)
 
     @classmethod

@@ -8,7 +8,7 @@ from datetime import datetime
 from pydantic import ConfigDict, Field
 
 from signoff.errors import Unavailable
-from signoff.schemas.base import Model
+from signoff.schemas.base import Model, is_empty
 from signoff.schemas.decision import Status
 from signoff.schemas.record import QUEUES
 from signoff.schemas.values import decode, dumps
@@ -36,6 +36,8 @@ class Worker(Model):
     """The latest `signoff reload` that it has heeded."""
     problem: str = ""
     """Why it refused its file at the last reload, if it did."""
+    webhooks: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """The lanes of those in its file."""
 
     @property
     def name(self) -> str:
@@ -112,7 +114,8 @@ def overview(redis: Connection) -> Overview:
         return round(max(0, now.timestamp() - float(earliest[1])), 3) if earliest else 0
 
     workers = live_workers(redis)
-    lines = [name.decode() for name in rate_limits]
+    # A webhook's line has no pace, and `webhooks.survey` tells of it.
+    lines = [name.decode() for name in rate_limits if not name.startswith(b"webhook-")]
     replies = iter(
         redis.batch(
             *(command for q in QUEUES for command in (("LLEN", q), _earliest(keys.sent(q)))),

@@ -16,11 +16,12 @@ from signoff.channels.slack.api import Slack
 from signoff.channels.slack.outlet import SlackOutlet
 from signoff.errors import Unavailable
 from signoff.logs import log
+from signoff.policies.config import Load
 from signoff.schemas.record import FIRST_OUTLET
 from signoff.settings import Settings
 from signoff.store import health
 from signoff.store.status import Worker
-from signoff.workers.assembly import Assembly, Load
+from signoff.workers.assembly import Assembly
 from signoff.workers.celery_worker import CeleryWorker
 from signoff.workers.configuration import Configuration, Read
 from signoff.workers.outlets import Caller
@@ -29,6 +30,7 @@ from signoff.workers.slots import Slots
 from signoff.workers.sweeper import Sweeper
 from signoff.workers.tasks import Run
 from signoff.workers.watchdog import exit_if_frozen
+from signoff.workers.webhooks import Webhooks
 
 _M_ARENA_MAX = -8
 _RECHECKS = 8
@@ -54,11 +56,15 @@ def run_worker(
     """Work until SIGTERM or Ctrl-C, then finish what is in hand.
 
     It starts from `first`, or else from `read`, which it calls again when asked or `signalled`.
-    Every worker needs the same `outlets`, which come after Slack. Those on its queue call them.
+    Every worker needs the same `outlets`, which come after Slack. Those on its queue call them,
+    and the file's webhooks.
     """
     _share_heaps()
     gc.disable()  # Until all is loaded: Anthropic's SDK alone defines thousands of classes.
-    parts = Assembly(settings, first or read(), [one.name for one in outlets], 2 * concurrency)
+    load = first or read()
+    if FIRST_OUTLET in queues:
+        load.check_environment()
+    parts = Assembly(settings, load, [one.name for one in outlets], 2 * concurrency)
     store, leases = parts.store, parts.leases
     me = Worker(
         host=socket.gethostname(),
@@ -68,10 +74,13 @@ def run_worker(
         concurrency=concurrency,
         policies=(),
     )
-    configuration = Configuration(parts, read, me, signalled)
+    webhooks = Webhooks(parts, me, calls=FIRST_OUTLET in queues)
+    me = me.model_copy(update={"webhooks": webhooks.adopt(load.spec.webhooks)})
+    configuration = Configuration(parts, webhooks, read, me, signalled)
     health.reach(store)
     with suppress(Unavailable):  # What it read before a reload must not come into force after it.
-        configuration.reload_if_asked()
+        configuration.reload_if_asked(starting=True)
+        webhooks.follow()
     policies = parts.stages.policies
     sweeper = Sweeper(
         leases, configuration, settings.retention, settings.max_stored, settings.archive_after
@@ -97,14 +106,16 @@ def run_worker(
         gc.freeze()  # Or every full collection would walk all that was imported.
         gc.enable()
         exit_if_frozen(settings.step_timeout)
-        parts.watchdog.start(lambda queue, thread: slots[queue].abandon(thread))
+        parts.watchdog.start(lambda q, thread: (slots.get(q) or webhooks.slots(q)).abandon(thread))
         for one in slots.values():
             one.start()
+        webhooks.start()
         log.info("worker ready", queues=list(queues), policies=list(policies))
 
     def finish() -> None:
         log.info("worker stopping", jobs_in_hand=leases.count)
         sweeper.retire()
+        webhooks.finish()
         for one in slots.values():
             one.join()
 

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 from signoff import logs
 from signoff.errors import Unavailable
+from signoff.policies.config import Load
 from signoff.policies.policy import Policy
 from signoff.schemas.llm import LlmClient
 from signoff.settings import Settings
@@ -16,9 +17,6 @@ from signoff.workers.records import WorkerStore
 from signoff.workers.stages import Stages
 from signoff.workers.tasks import Run, Task, task_for
 from signoff.workers.watchdog import Watchdog
-
-Load = Callable[[], Mapping[str, Policy]]
-"""It must pickle, and give the same policies whatever has become of their file."""
 
 
 class Assembly:
