@@ -27,6 +27,18 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A full Redis refuses every write. Raise maxmemory, or shorten SIGNOFF_RETENTION.
+      - alert: SignoffArchiveFailing
+        expr: max(signoff_archive_failing) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Workers cannot use the database, so Redis is filling. `signoff status` says why.
+      - alert: SignoffArchiveBacklog
+        expr: max(signoff_archive_oldest_seconds) > 900
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Ended decisions are late in leaving Redis. Check the database and the workers.
       - alert: SignoffQueueUnserved
         expr: max by (queue) (signoff_queue_slots) == 0
         for: 2m

@@ -15,6 +15,7 @@ from signoff.channels.slack.sockets import sockets
 from signoff.errors import ConfigError, Unavailable
 from signoff.schemas.record import QUEUES
 from signoff.store import health, versions, webhooks
+from signoff.store.archive.backlog import Backlog
 from signoff.store.claims import oldest_unknown
 from signoff.store.connection import Connection
 from signoff.store.status import STAGE_BUCKETS, Overview, Tally, counters, overview
@@ -49,7 +50,8 @@ class _Collector:
         with suppress(Unavailable, ConfigError):
             now = overview(self._redis)
             receivers = webhooks.survey(self._redis, now.workers)
-            found = [*self._gauges(now), *_of_webhooks(receivers), *self._counters(receivers)]
+            outlets = [*_of_archive(now.archive), *_of_webhooks(receivers)]
+            found = [*self._gauges(now), *outlets, *self._counters(receivers)]
         yield GaugeMetricFamily("signoff_redis_up", "Whether Redis answers.", bool(found))
         if found:
             writable = not health.trouble(self._confirming)
@@ -126,6 +128,17 @@ class _Collector:
             buckets = list(zip(edges, totals, strict=True))
             times.add_metric([stage], buckets, counted.get(("stage_seconds", stage), 0))
         yield times
+
+
+def _of_archive(backlog: Backlog | None) -> Iterator[Metric]:
+    shown = backlog or Backlog(0, 0, None)
+    for name, meaning, value in (
+        ("backlog", "Decisions that are due to leave Redis.", shown.count),
+        ("oldest_seconds", "How long the oldest of them has been due.", shown.oldest_seconds),
+        ("failing", "Whether workers cannot archive.", bool(shown.problem)),
+    ):
+        meaning += " Absent without an archive."
+        yield GaugeMetricFamily(f"signoff_archive_{name}", meaning, value if backlog else None)
 
 
 def _of_webhooks(receivers: list[webhooks.Standing]) -> Iterator[Metric]:

@@ -63,12 +63,13 @@ class WebhookOutlet:
         # Until a worker has applied the policy, nobody knows what must be masked.
         if told.events >= length or not (decision.fingerprint or decision.ended):
             return None
-        time, entry, lines, failed_at, streak = self._redis.batch(
+        time, entry, lines, failed_at, streak, shut = self._redis.batch(
             ("TIME",),
             ("HGET", ENTRIES, self.name),
             ("LRANGE", keys.audit(decision.id), told.events, length - 1),
             ("ZSCORE", self._health.failing, decision.id),
             self._health.asking,
+            ("EXISTS", self._limit.key("shut")),
         )
         if entry is None:
             raise Unavailable(f"Redis has lost the webhook {self._label}, which is added again")
@@ -77,7 +78,8 @@ class WebhookOutlet:
         if not owed:
             return Call(lambda _: _done_with(length))
         too_old = [one for one in owed if now - one.event.at.timestamp() > self.patience]
-        if too_old and Health.deaf_for(streak, now) > self.patience:
+        # An event is dropped untried only if the receiver may not be called just now.
+        if too_old and shut and streak and now - float(streak[1]) > self.patience:
             return Call(partial(self._give_up, decision, too_old))
         if failed_at and now - float(failed_at) > self.patience:  # It takes others, but not this.
             return Call(partial(self._give_up, decision, owed[:1]))

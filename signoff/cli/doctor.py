@@ -1,7 +1,7 @@
 """`signoff doctor`."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 import typer
@@ -24,8 +24,9 @@ from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import health, keys, versions, webhooks
+from signoff.store.archive.backlog import backlog
 from signoff.store.connection import Connection
-from signoff.store.status import SILENT_FOR, live_workers, memory
+from signoff.store.status import SILENT_FOR, archive_warning, live_workers, memory
 
 Findings = Iterator[tuple[str, str]]
 """Each is ok, warning or error, and what was found."""
@@ -46,6 +47,7 @@ def doctor(json: AsJson = False) -> None:
     checks: dict[str, Callable[[], Findings]] = {
         "configuration": partial(_configuration, settings, policies),
         "redis": partial(_redis, settings),
+        "database": partial(_database, settings),
         "workers": partial(_workers, settings, policies),
         "webhooks": partial(_webhooks, settings, policies),
         "slack": partial(_slack, settings, policies),
@@ -191,6 +193,30 @@ def _durability(redis: Connection) -> Findings:
         yield "warning", f"cannot tell whether it has {', '.join(hidden)}; ask whoever runs it"
     elif not wrong:
         yield "ok", "writes every change to disk before answering, and evicts nothing"
+
+
+def _database(settings: Settings) -> Findings:
+    found = None
+    with suppress(SignoffError):  # Redis has rows of its own.
+        found = backlog(Connection(settings.find_redis()).unconfirmed())
+    if warning := archive_warning(found):
+        yield "error" if found and found.problem else "warning", warning
+    if not (url := settings.find_database()):
+        if found:
+            yield (
+                "warning",
+                "workers archive decisions, which commands here cannot read; "
+                "set SIGNOFF_DATABASE_URL as they have it",
+            )
+        return
+
+    from signoff.store.archive.database import Archive
+
+    with closing(Archive(url)) as archive, archive.writing():
+        address = archive.address
+    yield "ok", f"answers at {address}, and takes a write"
+    if not found:
+        yield "warning", "no worker archives; start one that has SIGNOFF_DATABASE_URL"
 
 
 def _slack(settings: Settings, policies: dict[str, Policy]) -> Findings:

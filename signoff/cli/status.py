@@ -16,7 +16,7 @@ from signoff.settings import load_settings
 from signoff.store import health, keys, versions, webhooks
 from signoff.store.pauses_and_limits import pauses
 from signoff.store.shares import megabytes
-from signoff.store.status import Overview, overview
+from signoff.store.status import Overview, archive_warning, overview
 
 _SHOWN = 10
 
@@ -50,9 +50,11 @@ def status(
     _print(found, [decision for decision in newest if decision.status is Status.WAITING])
     if in_force := differences.in_force(policies):
         out.print(words.prose(f"In force: {in_force}"))
+    if found.archive:
+        out.print(f"Archive: a backlog of {found.archive.count}.")
     for one in receivers:
-        lost = f", and {one.given_up} events were given up" if one.given_up else ""
-        out.print(words.prose(f"Webhook {one.name}: {one.owed} decisions owed{lost}."))
+        lost = f"; events given up: {one.given_up}" if one.given_up else ""
+        out.print(words.prose(f"Webhook {one.name}: a backlog of {one.owed}{lost}."))
     for state in servers:
         out.print(words.prose(f"{state.summary}."), style="" if state.connected else "yellow")
     notes = [
@@ -65,6 +67,8 @@ def status(
     notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
     notes += [f"{count} in line for {limit}." for limit, count in found.paced.items() if count]
     notes += [one.warning for one in receivers if one.warning]
+    if behind := archive_warning(found.archive):
+        notes.append(behind)
     if found.memory.warning:
         notes.append(f"{found.memory.warning}.")
     if found.unknown:

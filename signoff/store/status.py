@@ -13,11 +13,13 @@ from signoff.schemas.decision import Status
 from signoff.schemas.record import QUEUES
 from signoff.schemas.values import decode, dumps
 from signoff.store import keys, shares
+from signoff.store.archive.backlog import Backlog, backlog
 from signoff.store.connection import Command, Connection, clock
 
 SILENT_FOR = 10
 """Seconds after which a worker that has not reported is taken to be gone."""
 _NEARLY_FULL = 0.8
+_ARCHIVE_LATE_AFTER = 300
 STAGE_BUCKETS = (0.005, 0.025, 0.1, 0.5, 2, 5, 15, 60, 300)
 
 
@@ -98,6 +100,8 @@ class Overview(Model):
     memory: Memory
     stored: dict[str, int]
     """Bytes, for the agents that hold most."""
+    archive: Backlog | None
+    """None if there is no archive."""
 
 
 def overview(redis: Connection) -> Overview:
@@ -140,7 +144,16 @@ def overview(redis: Connection) -> Overview:
         overdue_seconds=age(due),
         memory=memory(redis),
         stored=shares.largest(redis, 10),
+        archive=backlog(redis),
     )
+
+
+def archive_warning(found: Backlog | None) -> str | None:
+    if not found or not (found.problem or found.oldest_seconds > _ARCHIVE_LATE_AFTER):
+        return None
+    cause = f"cannot be written: {found.problem}" if found.problem else "is behind"
+    waits = f"{found.count} due, the oldest for {found.oldest_seconds:.0f}s"
+    return f"The archive {cause}. Its backlog stays in Redis: {waits}."
 
 
 def _earliest(key: str) -> Command:

@@ -42,10 +42,10 @@ def entries(redis: Connection) -> dict[str, bytes]:
     return {lane.decode(): raw for lane, raw in redis.call("HGETALL", ENTRIES).items()}
 
 
-def replace(redis: Connection, lane: str, old: bytes, new: Entry, *also: Command) -> bool:
-    """Unless another worker has changed it first."""
+def replace(redis: Connection, lane: str, old: bytes, new: Entry, *first: Command) -> bool:
+    """Unless another worker has changed it. A full Redis agrees if `first` frees memory."""
     same = (old.decode(), ("HGET", ENTRIES, lane))
-    return redis.commit([same], [("HSET", ENTRIES, lane, new.to_json()), *also])
+    return redis.commit([same], [*first, ("HSET", ENTRIES, lane, new.to_json())])
 
 
 class Health(NamedTuple):
@@ -79,11 +79,6 @@ class Health(NamedTuple):
     def down_for(streak: list[bytes], now: float) -> float | None:
         """Given the reply to `asking`: for how many seconds it has been down, if it is."""
         return now - float(streak[1]) if len(streak) >= 2 * _DOWN_AFTER else None
-
-    @staticmethod
-    def deaf_for(streak: list[bytes], now: float) -> float:
-        """For how long every call has failed, even if a Retry-After has let few be made."""
-        return now - float(streak[1]) if streak else 0
 
 
 class Standing(Model):

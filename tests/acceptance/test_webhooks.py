@@ -19,7 +19,7 @@ from signoff.channels.webhooks_http import post
 from signoff.cli.reload import TIMEOUT, reload_workers
 from signoff.policies.config_webhooks import Receiver, lane_of
 from signoff.schemas.config import Webhook
-from signoff.store import keys, webhooks
+from signoff.store import keys, operations, webhooks
 from signoff.store.decisions import Store
 from signoff.store.status import live_workers
 from tests.support.loopback import LoopbackServer, Response
@@ -248,7 +248,7 @@ def test_a_webhook_that_is_removed_lets_go_of_its_decisions(stack):
     stack.configure()
 
     until(lambda: not stack.standing() and not stack.redis.keys(f"*{lane('gone')}*"))
-    assert all(stack.store.load(one.id)[0].jobs == [] for one in decisions)
+    until(lambda: not any(stack.store.load(one.id)[0].jobs for one in decisions))
 
 
 def test_a_reload_that_lacks_a_variable_is_refused_and_both_kinds_are_in_the_trail(stack):
@@ -259,6 +259,14 @@ def test_a_reload_that_lacks_a_variable_is_refused_and_both_kinds_are_in_the_tra
 
     assert "webhooks[1].secret: the environment variable NOT_SET is not set" in error
     assert stack.receivers.kinds("kept", stack.submit("auto", "go"), "approved")
+    entered = [one for one in operations.entries(stack.store) if one["kind"] == "reloaded"]
+    taken, refused = (one["details"] for one in entered[-2:])
+    [worker] = live_workers(stack.store)
+    fingerprint = worker.fingerprints["auto"]
+    assert taken["policies"]["auto"] == {"old": fingerprint, "new": fingerprint}
+    assert (taken["worker"], taken["webhooks"]["new"]) == (worker.name, ["kept"])
+    assert "refused" not in taken
+    assert "NOT_SET" in refused["refused"]
 
 
 def test_a_killed_workers_call_is_made_again_and_a_worker_without_it_loses_nothing(stack):
