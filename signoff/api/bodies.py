@@ -84,7 +84,20 @@ def describe_inputs(app: FastAPI) -> None:
             ref_template="#/components/schemas/Input.{model}",
         )
         inputs = {f"Input.{name}": schema for name, schema in schemas["$defs"].items()}
+        for name, schema in inputs.items():
+            schema["title"] = name.replace(".", "")  # Some generators name a type by its title.
         document["components"]["schemas"] |= inputs
+        for schema in document["components"]["schemas"].values():
+            _drop_defaults(schema, tell=schema in inputs.values())
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
+
+
+def _drop_defaults(schema: dict[str, Any], *, tell: bool) -> None:
+    """openapi-typescript takes a field with a default for one that must be there."""
+    for field in schema.get("properties", {}).values():
+        default = field.pop("default", None)
+        if tell and default and isinstance(default, str | int):
+            said = f"{field.get('description', '')} By default `{default}`."
+            field["description"] = said.strip()

@@ -29,8 +29,12 @@ from signoff.schemas.values import dumps, plain
 class Model(BaseModel):
     """Frozen data. Readers skip keys they don't know, so a newer server suits an older client."""
 
-    # Errors must not quote their input: it may be a secret.
-    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        hide_input_in_errors=True,  # It may be a secret.
+        defer_build=True,
+        json_schema_serialization_defaults_required=True,  # A reply has them, and OpenAPI says so.
+    )
 
     def to_json(self) -> str:
         """One line of JSON. Unlike `model_dump_json`, it keeps every digit of every number."""

@@ -72,9 +72,11 @@ def _wait(before: Decision, new: Record, events: Sequence[Event]) -> None:
     end = next((event for event in events if event.status is not Status.WAITING), None)
     if not (end and before.expires_at and before.requirements and tracer()):
         return
-    how = {"signoff.round": before.round, "signoff.event": end.kind, "signoff.via": end.via}
     asked = _nanoseconds(before.expires_at - before.requirements.timeout)
-    span = _begin("signoff.wait", new.trace, "INTERNAL", {**_about(new.decision), **how}, asked)
+    span = _begin("signoff.wait", new.trace, "INTERNAL", _about(new.decision), asked)
+    _describe(
+        span, {"signoff.round": before.round, "signoff.event": end.kind, "signoff.via": end.via}
+    )
     span.end(_nanoseconds(end.at))
 
 
