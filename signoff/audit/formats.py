@@ -14,6 +14,7 @@ Row = dict[str, Any]
 
 COLUMNS = ("decision", "policy", "agent", "seq", *Event.model_fields, "hash", "end")
 HEADER = ",".join(COLUMNS)
+WITH_FACTS = (*COLUMNS, "facts")
 
 _TEXT = {
     *("decision", "policy", "agent", "kind", "at", "actor", "status", "reason", "via"),
@@ -34,12 +35,12 @@ class Format(StrEnum):
     CSV = "csv"
 
 
-def to_line(row: Row, format: Format) -> str:
+def to_line(row: Row, format: Format, columns: Sequence[str] = COLUMNS) -> str:
     if format is Format.JSONL:
         line = dumps(row)
     else:
         line = ",".join(
-            [_quoted(_cell(name, row[name])) if name in row else "" for name in COLUMNS]
+            [_quoted(_cell(name, row[name])) if name in row else "" for name in columns]
         )
         line = _SPLIT_FORMULA.sub(_spell, line)
     return _CONTROLS.sub(_spell, line) + "\n"

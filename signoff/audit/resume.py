@@ -2,16 +2,18 @@
 
 import mmap
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import BinaryIO, NamedTuple
 
 from pydantic import ValidationError
 
 from signoff.audit.export import End, filters_of
-from signoff.audit.formats import COLUMNS, HEADER, Format, from_line, is_blank
+from signoff.audit.formats import HEADER, Format, from_line, is_blank
 from signoff.errors import InvalidRequest
 from signoff.store.history import Filter
+from signoff.store.operations import NAME
+from signoff.store.sealing import Keyring
 
 _OPENINGS = {Format.CSV: HEADER, Format.JSONL: '{"decision":"'}
 
@@ -24,21 +26,37 @@ class Place(NamedTuple):
     end: End | None = None
 
 
-def rewind(file: BinaryIO, format: Format, wanted: Filter, key: str | None) -> tuple[Filter, Place]:
+def rewind(
+    file: BinaryIO,
+    format: Format,
+    wanted: Filter,
+    key: str | None,
+    old_keys: Sequence[str] = (),
+    *,
+    facts: bool = False,
+) -> tuple[Filter, Place]:
     """Drop a half-written decision from the end of the file, and say what is still to export.
 
     Raises InvalidRequest, leaving the file alone, unless it is an export that these settings made.
     """
     place = _last_whole(file, format) if os.fstat(file.fileno()).st_size else Place()
     if end := place.end:
+        if place.id == NAME:
+            raise InvalidRequest("it holds the trail of operations, which is always exported whole")
+        if bool(end.facts) != facts:
+            how = "--facts" if end.facts else "no --facts"
+            raise InvalidRequest(f"it was exported with {how}; resume it with the same")
         then, now = end.filters or {}, filters_of(wanted) or {}
         for name in ("policy", "agent", "status"):
             if then.get(name) != now.get(name):
                 how = f"--{name} {then[name]}" if name in then else f"no --{name}"
                 raise InvalidRequest(f"it was exported with {how}; resume it with the same")
-        if end.stamped(place.id, key) != end:
+        if end.stamped(place.id, key) != end and not end.signed_by(
+            place.id, Keyring(key, old_keys)
+        ):
             raise InvalidRequest(
-                "its end was changed, or SIGNOFF_AUDIT_KEY is not as it was when it was written"
+                "its end was changed, or SIGNOFF_AUDIT_KEY is not as it was when it was written; "
+                "give an earlier key in SIGNOFF_OLD_AUDIT_KEYS"
             )
         # An age such as 30d has moved on since, and would leave a gap.
         wanted = replace(wanted, since=None, after=place.id)
@@ -56,11 +74,13 @@ def _last_whole(file: BinaryIO, format: Format) -> Place:
     start = file.read(4096).decode("utf-8-sig", "replace").lstrip()
     if not (start.startswith(opening) or opening.startswith(start)):
         raise foreign
+    header = start.splitlines()[0].strip() if format is Format.CSV and start else ""
+    columns = header.split(",") if format is Format.CSV else None
     unfinished = None
     for offset, line in _backwards(file):
-        if is_blank(line) or line.strip() == HEADER:
+        if is_blank(line) or line.strip() == header:
             continue
-        row = from_line(line, COLUMNS if format is Format.CSV else None)
+        row = from_line(line, columns)
         if row is None:
             if line.endswith("\n"):  # Only the very last line can be half written.
                 raise foreign

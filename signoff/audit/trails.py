@@ -10,9 +10,10 @@ from signoff.audit import first_release
 from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Outcome, Status
 from signoff.schemas.record import Chain
-from signoff.schemas.values import decode, same
-from signoff.store.chain import first_hash, next_hash, seal
+from signoff.schemas.values import same
+from signoff.store.chain import event_in, first_hash, next_hash
 from signoff.store.history import Stored
+from signoff.store.sealing import Keyring
 
 Entry = dict[str, Any]
 """An event as it is stored, with its `seq` and `hash`. Nothing in it can be taken on trust."""
@@ -30,7 +31,7 @@ _ENDINGS = tuple(status for status in Status if status.final)
 
 def inspect(stored: Stored) -> tuple[list[Entry], str | None]:
     """The events that can be read, and the first fault that shows without the key."""
-    parsed = [_entry(line) for line in stored.events]
+    parsed = [event_in(line) for line in stored.events]
     events = [event for event in parsed if event]
     if isinstance(stored.record, Exception):
         return events, str(stored.record)
@@ -43,14 +44,6 @@ def inspect(stored: Stored) -> tuple[list[Entry], str | None]:
     return events, fault or _record_fault(stored.id, decision, events)
 
 
-def _entry(line: bytes) -> Entry | None:
-    try:
-        event = decode(line)
-    except (ValueError, RecursionError):
-        return None
-    return event if isinstance(event, dict) and event else None
-
-
 def chain_fault(
     decision_id: str, policy: str, agent: str, events: Sequence[Entry], chain: Chain
 ) -> str | None:
@@ -60,7 +53,7 @@ def chain_fault(
     for number, event in enumerate(events, 1):
         body = dict(event)
         if body.pop("hash", None) != (head := next_hash(head, body)):
-            also = ", or the decision's id, policy or agent was" if number == 1 else ""
+            also = ", or the decision's id, policy or agent was" if number == 1 and policy else ""
             return f"event {number} was changed{also}"
     if head != chain.head:
         return "its events were rewritten: the last hash is not the one on record"
@@ -196,15 +189,24 @@ def dropped_by(event: Entry) -> list[Any]:
     return dropped if event.get("kind") == "rechecked" and isinstance(dropped, list) else []
 
 
-def seal_fault(
-    events: Sequence[Entry], chain: Chain, key: str, read_at: datetime, *, vouched: bool = True
+def seal_fault(events: Sequence[Entry], chain: Chain, keyring: Keyring) -> str | None:
+    """For a chain whose hashes hold."""
+    if keyring.confirms(chain, [event["hash"] for event in events]):
+        return None
+    if not chain.seal:
+        return "its seal was removed"
+    if missing := keyring.missing(chain):
+        return (
+            f"a key is missing: it names another key ({', '.join(missing)}), so its seal cannot be "
+            "checked; add that key to SIGNOFF_OLD_AUDIT_KEYS"
+        )
+    return "its seal does not match: it was rewritten, or sealed with another key than it names"
+
+
+def unsealed_fault(
+    events: Sequence[Entry], chain: Chain, read_at: datetime, *, vouched: bool = True
 ) -> str | None:
-    """For a chain whose hashes hold. `vouched` says that nobody can have forged `read_at`."""
-    covered = events[: chain.sealed]
-    if len(covered) != chain.sealed or chain.seal != seal(key, "", (e["hash"] for e in covered)):
-        if not chain.seal:
-            return "its seal was removed"
-        return "its seal does not match: it was rewritten, or sealed with another key"
+    """For what follows a seal that holds. `vouched` says that nobody can have forged `read_at`."""
     for event in events[chain.sealed :]:
         number, kind = event["seq"], event.get("kind")
         unsealed = f"event {number} is not sealed"
@@ -216,14 +218,21 @@ def seal_fault(
         before = events[number - 2].get("status") if number > 1 else "proposing"
         if not _could_follow(before, event):
             return f"{unsealed}, and changes what it could not have: it was forged"
-        try:
-            age = read_at - datetime.fromisoformat(event["at"])
-        except (KeyError, TypeError, ValueError):
-            return f"{unsealed}, and has no valid time"
-        if age < -_CLOCK_SLIP:
-            return f"{unsealed}, and is dated in the future"
-        if age > GRACE and (number, kind) != (1, "submitted"):
-            return f"{unsealed}, and is old: it was forged, or no worker with the key has run since"
+        if fault := age_fault(event, read_at, for_ever=(number, kind) == (1, "submitted")):
+            return f"{unsealed}, and {fault}"
+    return None
+
+
+def age_fault(event: Entry, read_at: datetime, *, for_ever: bool = False) -> str | None:
+    """Why an event cannot still be waiting for its seal."""
+    try:
+        age = read_at - datetime.fromisoformat(event["at"])
+    except (KeyError, TypeError, ValueError):
+        return "has no valid time"
+    if age < -_CLOCK_SLIP:
+        return "is dated in the future"
+    if age > GRACE and not for_ever:
+        return "is old: it was forged, or no worker with the key has run since"
     return None
 
 

@@ -10,13 +10,16 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from signoff.audit.export import End
+from signoff.audit import operations
+from signoff.audit.export import End, hash_of
 from signoff.audit.formats import Row, columns_in, from_line, is_blank
-from signoff.audit.trails import Entry, chain_fault, inspect, seal_fault
+from signoff.audit.trails import Entry, chain_fault, inspect, seal_fault, unsealed_fault
 from signoff.schemas.record import Chain, Record
 from signoff.store import history
 from signoff.store.connection import Connection
 from signoff.store.history import Filter, Stored
+from signoff.store.operations import NAME, entries, read
+from signoff.store.sealing import Keyring
 
 DECISION_ID = re.compile(r"d[0-9a-f]{19}")
 
@@ -37,6 +40,9 @@ class Tally:
     """Sound decisions whose newest events no worker has sealed yet."""
     unsigned: int = 0
     """Decisions that were exported without the key."""
+    operations: int = 0
+    """Entries in the trail of operations, which take no part in the counts above."""
+    operations_awaiting_seal: int = 0
 
 
 class _Line(NamedTuple):
@@ -45,17 +51,25 @@ class _Line(NamedTuple):
     row: Row | None
 
 
-def verify_redis(url: str, key: str | None = None) -> list[Problem]:
+def verify_redis(url: str, key: str | None = None, old_keys: Sequence[str] = ()) -> list[Problem]:
     """Everything that `signoff audit verify` would report. Empty if all is well."""
-    verifier = Verifier(key)
+    verifier = Verifier(key, old_keys)
     with closing(Connection(url)) as redis:
         found = history.scan(redis, Filter(), events=True)
-        return [*verifier.stored(found), *verifier.unlisted(redis), *verifier.unchecked()]
+        return [
+            *verifier.stored(found),
+            *verifier.unlisted(redis),
+            *verifier.operations(redis),
+            *verifier.unchecked(),
+        ]
 
 
 class Verifier:
-    def __init__(self, key: str | None) -> None:
-        self._key = key
+    def __init__(self, key: str | None, old_keys: Sequence[str] = ()) -> None:
+        self._key, self._keyring = key, Keyring(key, old_keys)
+        self._old_keys = old_keys
+        self.keyed = bool(key)
+        self._sealed_operations = False
         self.tally = Tally()
 
     def stored(self, found: Iterable[Stored]) -> Iterator[Problem]:
@@ -73,7 +87,25 @@ class Verifier:
             found = list(history.read(redis, [decision_id], events=True))
             yield from self.stored(found)
             if not found:
-                yield Problem(decision_id, "there is no such decision, or it was removed")
+                cause = self.removal(redis, decision_id)
+                cause = f": {cause}" if cause else "; retention has no record of that"
+                yield Problem(decision_id, f"there is no such decision, or it was removed{cause}")
+
+    def removal(self, redis: Connection, decision_id: str) -> str | None:
+        """What the trail of operations says of a decision that is not there."""
+        said = operations.removal_of(decision_id, entries(redis))
+        if said and any(Verifier(self._key, self._old_keys).operations(redis)):
+            return f"{said}, but that trail fails verification"
+        return said
+
+    def operations(self, redis: Connection) -> Iterator[Problem]:
+        trail = read(redis)
+        events, fault = operations.inspect(trail)
+        self.tally.operations += len(trail.lines)
+        if not fault and trail.chain:
+            fault = self._seal_of_operations(events, trail.chain, trail.at)
+        if fault:
+            yield _problem(NAME, fault)
 
     def unlisted(self, redis: Connection) -> Iterator[Problem]:
         for decision_id in history.unlisted(redis):
@@ -82,10 +114,13 @@ class Verifier:
 
     def unchecked(self) -> Iterator[Problem]:
         """To be asked last: it is said once, and not for each of a million decisions."""
-        if self.tally.sealed and not self._key:
+        if not self._key and (self.tally.sealed or self._sealed_operations):
+            whose = (
+                f"{self.tally.sealed:,} of the decisions" if self.tally.sealed else operations.TITLE
+            )
             yield Problem(
                 None,
-                f"the seals of {self.tally.sealed:,} of the decisions cannot be checked; "
+                f"the seals of {whose} cannot be checked; "
                 "set SIGNOFF_AUDIT_KEY to the key that the workers have",
             )
 
@@ -99,11 +134,11 @@ class Verifier:
                     fault = "only part of the export is signed: signatures were removed"
                 signed = bool(end.signature)
             if fault:
-                yield Problem(decision_id, fault)
+                yield _problem(decision_id, fault)
             if end and decision_id:
                 yield from _out_of_place(decision_id, end, previous)
             previous, finished = decision_id or previous, end is None or end.last
-        if not self.tally.decisions:
+        if not self.tally.decisions and previous != NAME:
             yield Problem(None, "the export holds no events: nothing matched, or it was cut off")
         elif not finished:
             yield Problem(previous, "the export is cut off after this decision")
@@ -111,8 +146,12 @@ class Verifier:
     def _piece(self, decision_id: str, lines: Sequence[_Line]) -> tuple[End | None, str | None]:
         """One decision's `End`, if that can be relied on, and its first fault."""
         rows = [line.row for line in lines if line.row]
-        self.tally.decisions += bool(rows)
-        self.tally.events += sum("hash" in row for row in rows)
+        events = sum("hash" in row for row in rows)
+        if decision_id == NAME:
+            self.tally.operations += events
+        else:
+            self.tally.decisions += bool(rows)
+            self.tally.events += events
         if damaged := [line.number for line in lines if not line.row]:
             return None, f"line {damaged[0]:,} is damaged or cut off"
         ends = [row.pop("end") for row in rows if "end" in row]
@@ -122,11 +161,12 @@ class Verifier:
             end = End.model_validate(ends[0])
         except ValidationError:
             return None, "the `end` of its last event is damaged"
-        expected = end.stamped(decision_id, self._key)
-        if end.digest != expected.digest:
+        if end.digest != end.stamped(decision_id, None).digest:
             return None, "the `end` of its last event was changed"
         if end.fault:
             return end, f"when it was exported, {end.fault}"
+        # Facts that the end does not vouch for are left in their event, whose hash then fails.
+        facts = [hash_of(row.pop("facts")) for row in rows if end.facts and "facts" in row]
         names = [(r.pop("decision"), r.pop("policy", ""), r.pop("agent", "")) for r in rows]
         if fault := chain_fault(*names[0], rows, end):
             return end, fault
@@ -134,10 +174,17 @@ class Verifier:
             return end, f"the policy or agent of event {odd[0]} was changed"
         if len(ends) > 1:
             return end, "the `end` of its last event is duplicated"
+        if end.facts and facts != [end.facts]:
+            return end, "its facts were changed, removed or duplicated"
         self.tally.unsigned += not end.signature
-        if self._key and end.signature not in ("", expected.signature):
-            return end, "its signature does not match: it was rewritten, or signed with another key"
-        return end, self._seal(rows, end, end.read_at, vouched=bool(end.signature))
+        forged = self._key and end.signature and not end.signed_by(decision_id, self._keyring)
+        if forged and not self._keyring.missing(end):  # Then the seal's fault names the key.
+            return end, (
+                "its signature does not match: it was rewritten, or signed with another key, "
+                "which is missing from SIGNOFF_OLD_AUDIT_KEYS"
+            )
+        check = self._seal_of_operations if decision_id == NAME else self._seal
+        return end, check(rows, end, end.read_at, vouched=bool(end.signature))
 
     def _seal(
         self, events: Sequence[Entry], chain: Chain, read_at: datetime, *, vouched: bool = True
@@ -145,9 +192,26 @@ class Verifier:
         self.tally.sealed += bool(chain.seal or chain.sealed)
         if not self._key:
             return None
-        fault = seal_fault(events, chain, self._key, read_at, vouched=vouched)
+        fault = seal_fault(events, chain, self._keyring)
+        fault = fault or unsealed_fault(events, chain, read_at, vouched=vouched)
         self.tally.awaiting_seal += not fault and chain.sealed < chain.length
         return fault
+
+    def _seal_of_operations(
+        self, events: Sequence[Entry], chain: Chain, read_at: datetime, *, vouched: bool = True
+    ) -> str | None:
+        self._sealed_operations |= bool(chain.seal or chain.sealed)
+        if not self._key:
+            return None
+        fault = seal_fault(events, chain, self._keyring)
+        fault = fault or operations.unsealed_fault(events, chain, read_at, vouched=vouched)
+        self.tally.operations_awaiting_seal += 0 if fault else chain.length - chain.sealed
+        return fault
+
+
+def _problem(name: str | None, fault: str) -> Problem:
+    """Programs take `decision` for an id."""
+    return Problem(None, f"{operations.TITLE}: {fault}") if name == NAME else Problem(name, fault)
 
 
 def _out_of_place(decision_id: str, end: End, previous: str | None) -> Iterator[Problem]:

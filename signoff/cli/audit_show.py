@@ -16,18 +16,24 @@ from signoff.errors import NotFound
 from signoff.schemas.decision import Event, Usage
 from signoff.schemas.record import Record
 from signoff.schemas.values import same
+from signoff.settings import load_settings
 from signoff.store import history
 
 _SAID_APART = ("success", "lookups", "shadows")
 
 
+def open_verifier() -> Verifier:
+    return Verifier(audit_key(), load_settings().old_keys)
+
+
 def show(decision_id: DecisionId, json: AsJson = False) -> None:
     """Show who decided, what they saw, and every event on the way."""
+    verifier = open_verifier()
     with closing(open_store()) as store:
         stored = next(history.read(store, [decision_id], events=True), None)
-    if stored is None:
-        raise NotFound(f"no decision {decision_id[:80]!r}")
-    verifier = Verifier(key := audit_key())
+        if stored is None:
+            said = verifier.removal(store, decision_id)
+            raise NotFound(f"no decision {decision_id[:80]!r}" + (f": {said}" if said else ""))
     problem = next(verifier.stored([stored]), None)
     entries, events = _readable(inspect(stored)[0])
     names = {}
@@ -41,7 +47,7 @@ def show(decision_id: DecisionId, json: AsJson = False) -> None:
         return
     if problem:
         trail = Text(f"fails verification: {words.prose(problem.cause)}", "bold red")
-    elif key:
+    elif verifier.keyed:
         trail = Text(
             "intact, " + ("awaiting its seal" if verifier.tally.awaiting_seal else "sealed")
         )

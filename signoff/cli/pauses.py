@@ -44,7 +44,7 @@ def pause(
 def resume(agent: Agent = None, policy: Policy = None, json: AsJson = False) -> None:
     """Lift a pause. Name it as it was paused."""
     store, what = open_store(), _scope(agent, policy)
-    lifted = pauses_and_limits.resume(store, what)
+    lifted = pauses_and_limits.resume(store, what.model_copy(update={"by": login()}))
     if lifted:
         _report(what, paused=False, json=json)
     else:

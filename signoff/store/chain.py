@@ -11,7 +11,6 @@ without the key there is no way back to the seal of a shorter chain.
 import hashlib
 import hmac
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any
 
 from signoff.schemas.decision import Decision, Event
@@ -33,28 +32,42 @@ def next_hash(previous: str, event: Mapping[str, Any]) -> str:
 
 
 def seal(key: str, previous: str, hashes: Iterable[str]) -> str:
-    for link in hashes:
-        previous = hmac.new(key.encode(), (previous + link).encode(), "sha256").hexdigest()
+    for one in hashes:
+        previous = hmac.new(key.encode(), (previous + one).encode(), "sha256").hexdigest()
     return previous
+
+
+def event_in(line: bytes) -> dict[str, Any] | None:
+    """None if the line is damaged."""
+    try:
+        event = decode(line)
+    except (ValueError, RecursionError):
+        return None
+    return event if isinstance(event, dict) and event else None
 
 
 def hash_in(line: bytes) -> str:
     """A damaged line must not stop its decision from ending. Verifying will name it."""
-    with suppress(ValueError, KeyError, TypeError):
-        return str(decode(line)["hash"])
-    return ""
+    return str((event_in(line) or {}).get("hash", ""))
 
 
 def extend(
     chain: Chain, decision: Decision, events: Sequence[Event]
 ) -> tuple[list[bytes], list[str]]:
     """The lines to append for these events, and their hashes."""
+    kept = (e for e in events if e.kind != "refused" or chain.length < MOST_REFUSALS_AFTER)
     head = chain.head or first_hash(decision.id, decision.policy, decision.agent)
+    return link(head, chain.length, (event.model_dump(exclude_defaults=True) for event in kept))
+
+
+def link(
+    head: str, length: int, events: Iterable[Mapping[str, Any]]
+) -> tuple[list[bytes], list[str]]:
+    """The same for any chain, given its last hash and its length."""
     lines: list[bytes] = []
     hashes: list[str] = []
-    for event in events:
-        if event.kind != "refused" or chain.length < MOST_REFUSALS_AFTER:
-            body = {"seq": chain.length + len(lines) + 1, **event.model_dump(exclude_defaults=True)}
-            hashes.append(head := next_hash(head, body))
-            lines.append(encode({**body, "hash": head}))
+    for number, event in enumerate(events, length + 1):
+        body = {"seq": number, **event}
+        hashes.append(head := next_hash(head, body))
+        lines.append(encode({**body, "hash": head}))
     return lines, hashes

@@ -13,7 +13,7 @@ from signoff.policies.limits import EXACT, Charge, SharedState
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import decode
-from signoff.store import keys
+from signoff.store import keys, operations
 from signoff.store.connection import Command, Connection, Guard
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -41,11 +41,19 @@ def pauses(redis: Connection) -> list[Pause]:
 def pause(redis: Connection, what: Pause) -> None:
     # A full Redis refuses HSET, but never HDEL, and lets a script that has written finish.
     entry = (keys.PAUSES, what.scope)
-    redis.commit([], [("HDEL", *entry), ("HSET", *entry, what.to_json())])
+    changes = [("HDEL", *entry), ("HSET", *entry, what.to_json())]
+    operations.commit(redis, [], [*changes, _entered("paused", what)])
 
 
 def resume(redis: Connection, what: Pause) -> bool:
-    return bool(redis.call("HDEL", keys.PAUSES, what.scope))
+    entry = (keys.PAUSES, what.scope)
+    changes = [("HDEL", *entry), _entered("resumed", what)]
+    return operations.commit(redis, [("1", ("HEXISTS", *entry))], changes)
+
+
+def _entered(kind: str, what: Pause) -> Command:
+    said = what.model_dump(include={"agent", "policy", "reason"}, exclude_defaults=True)
+    return operations.entry(kind, what.by, scope=what.scope, **said)
 
 
 @dataclass

@@ -45,7 +45,8 @@ def signoff(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signoff.cli.app", COMMAND)
 
-    def run(*arguments, key=KEY, input=b""):
+    def run(*arguments, key=KEY, old="", input=b""):
+        monkeypatch.setenv("SIGNOFF_OLD_AUDIT_KEYS", old)
         monkeypatch.setenv("SIGNOFF_AUDIT_KEY", key or "")
         monkeypatch.setattr(sys, "argv", ["signoff", "audit", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(input)))
@@ -646,3 +647,34 @@ def test_an_operator_with_the_wrong_key_cannot_spoil_a_seal(books, signoff):
 
     done = signoff("verify", "--json")
     assert (done.code, done.rows[-1]["awaiting_seal"]) == (0, 0)
+
+
+@FORMATS
+def test_an_export_can_carry_the_masked_facts_under_its_signature(books, signoff, tmp_path, format):
+    books.policies = {"refunds": Policy(default_tier=1, mask=["diagnosis"])}
+    facts = {"paid": parse("19.90"), "note": "=1; =hunter2-hunter2", "diagnosis": "influenza"}
+    made = books.add(snapshot={"facts": facts})
+    with closing(Store(books.url)) as agent:  # No worker has said what its policy masks.
+        agent.submit(Request(policy="refunds", action=REFUND, snapshot={"facts": facts}))
+    file = tmp_path / f"audit.{format}"
+    assert "19.90" not in exported(signoff, format)
+    signoff("export", "--output", file, "--facts", "--until", "30h")
+    assert "with --facts" in signoff("export", "--output", file, "--resume").err
+    assert signoff("export", "--output", file, "--resume", "--facts").code == 0
+
+    text = file.read_text()
+    carried = [row["facts"] for row in rows_of(text, format) if "end" in row]
+    masked = {"paid": 19.9, "note": "=1; =[masked]", "diagnosis": "[masked]"}
+    assert carried == [{}, {}, {}, masked, None]
+    assert ("19.90" in text, "influenza" in text, verify(signoff, text).code) == (True, False, 0)
+    assert "its facts were changed" in verify(signoff, text.replace("19.90", "99")).problems[made]
+
+
+def test_facts_cannot_be_added_to_an_export_or_taken_out_of_one(books, signoff):
+    plain, full = (
+        rows_of(exported(signoff, "jsonl", *more), "jsonl") for more in ((), ["--facts"])
+    )
+    stripped = [{name: row[name] for name in row if name != "facts"} for row in full]
+
+    for rows in (stripped, edit_row(7, facts={})(plain), edit_row(5, facts={"paid": 9})(full)):
+        assert books.id in verify(signoff, text_of(rows, "jsonl")).problems
