@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from functools import partial, wraps
 from typing import Annotated, Any
 
@@ -10,12 +11,13 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from signoff.api.turns import LARGE, Line, ServerStore
+from signoff.audit.search import Query
 from signoff.channels.desk import Desk
 from signoff.channels.view import masked_copy
 from signoff.errors import Forbidden, NotFound
 from signoff.schemas.decision import Decision
 from signoff.store import keys, tokens
-from signoff.store.tokens import Kind, Token
+from signoff.store.tokens import Expired, Kind, Token
 
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create`.")
 
@@ -29,19 +31,20 @@ class Caller:
     secret: str = field(repr=False)
 
     def again(self) -> "Caller":
-        """After a wait, during which the token may have been revoked."""
+        """After a wait, during which the token may have been revoked, or have expired."""
         return replace(self, token=_token(self.store, self.secret))
 
-    def must_be(self, kind: Kind) -> None:
-        if self.token.kind != kind:
-            raise Forbidden(f"this needs an {kind}'s token, and yours is an {self.token.kind}'s")
+    def must_be(self, *kinds: Kind) -> None:
+        if self.token.kind not in kinds:
+            needed = " or ".join(f"an {kind}'s" for kind in kinds)
+            raise Forbidden(f"this needs {needed} token, and yours is an {self.token.kind}'s")
 
     def sees(self, decision: Decision) -> bool:
         if not self.token.covers(decision.policy):
             return False
         if self.token.kind == "agent":
             return decision.agent == self.token.name
-        return self.desk.involves(decision, self.token.name)
+        return self.token.kind == "auditor" or self.desk.involves(decision, self.token.name)
 
     def find(self, decision_id: str) -> Decision:
         """Another's decision looks just like one that does not exist."""
@@ -55,9 +58,19 @@ class Caller:
         # They were fetched with the operator's credentials, for whatever the agent chose to name.
         return decision.model_copy(update={"lookups": {}}) if decision.lookups else decision
 
+    def within(self, query: Query) -> Query:
+        """Narrowed to about what they see, which saves reading the rest. `sees` still decides."""
+        kind, name = self.token.kind, self.token.name
+        query = replace(query, policies=self.token.policies)
+        if kind == "agent" and query.agent not in (None, name):
+            return replace(query, until=datetime.min.replace(tzinfo=UTC))  # Nothing.
+        if kind == "agent":
+            return replace(query, agent=name)
+        return replace(query, asked=name) if kind == "approver" else query
+
     def index(self, status: str | None) -> str:
         """The smallest that holds all that a listing could show."""
-        if self.token.kind == "approver":
+        if self.token.kind != "agent":
             return keys.status(status) if status else keys.ALL
         if status in ("proposing", "selecting", "reviewing", "waiting"):
             return keys.open_for(self.token.name)
@@ -65,10 +78,13 @@ class Caller:
 
 
 def _token(store: ServerStore, secret: str) -> Token:
-    if not secret or (token := tokens.find(store, secret)) is None:
-        why = "the token is unknown or revoked" if secret else "send Authorization: Bearer TOKEN"
-        raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
-    return token
+    why = "the token is unknown or revoked" if secret else "send Authorization: Bearer TOKEN"
+    try:
+        if secret and (token := tokens.find(store, secret)):
+            return token
+    except Expired as error:
+        why = str(error)
+    raise HTTPException(401, why, {"WWW-Authenticate": "Bearer"})
 
 
 async def _authenticate(

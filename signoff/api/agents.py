@@ -1,18 +1,18 @@
-"""The routes for agents. Those that only read also serve approvers."""
+"""The routes for agents. Those that only read also serve approvers and auditors."""
 
 import asyncio
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Query, Response
 
 from signoff.api.access import Caller, Calling, in_turn
 from signoff.api.bodies import Body, json_of, reply, takes
 from signoff.api.errors import documented
-from signoff.api.listing import Listing, Page
+from signoff.api.listing import Cursor, Limit, Lister, Listing, Page, Searching
 from signoff.api.turns import LARGE
+from signoff.audit import search
 from signoff.errors import Forbidden
 from signoff.logs import log
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
@@ -21,11 +21,6 @@ from signoff.schemas.request import Request, admit, read
 from signoff.store.rechecks import Pending, Wait
 
 _LONGEST_WAIT = 60
-
-
-async def _listing(caller: Calling) -> AsyncIterator[Caller]:
-    async with caller.line.listings:
-        yield caller
 
 
 def _logged(event: str, decision: Decision) -> Decision:
@@ -70,16 +65,20 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
 
     @router.get("", response_model=Page, responses=documented())
     async def list_decisions(
-        caller: Annotated[Caller, Depends(_listing)],
+        caller: Lister,
         status: Status | None = None,
-        execution: Literal["unknown", "succeeded", "failed"] | None = None,
-        limit: Annotated[int, Query(ge=1, le=200)] = 50,
-        cursor: Annotated[str | None, Query(pattern="^d[0-9a-f]{19}$")] = None,
+        execution: Literal["unclaimed", "unknown", "succeeded", "failed"] | None = None,
+        limit: Limit = 50,
+        cursor: Cursor = None,
     ) -> Response:
         """List decisions, newest first. Pass `next` as `cursor` until it is null.
 
-        A page may be short, or empty, and still have a `next`.
+        A page may be short, or empty, and still have a `next`. The execution `unclaimed` is of
+        those that were approved and never claimed.
         """
+        if execution == "unclaimed":
+            query = search.Query(status=status, unclaimed=True)
+            return await Searching(caller, query, limit, cursor).response()
 
         def wanted(decision: Decision) -> bool:
             return status in (None, decision.status) and execution in (None, decision.execution)
@@ -123,6 +122,7 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
     @in_turn
     def outcome(caller: Calling, id: str, body: Body) -> Response:
         """Record how a claimed action went. An approver may settle one that is unknown."""
+        caller.must_be("agent", "approver")
         decision_id, told = caller.find(id).id, read(OutcomeBody, json_of(body))
         settled = caller.store.outcome(decision_id, told, caller.token.name)
         return reply(caller.view(_logged("outcome recorded", settled)))

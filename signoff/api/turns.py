@@ -9,20 +9,20 @@ import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import TypeVar, get_args
 from weakref import WeakValueDictionary
 
 from anyio import CapacityLimiter, to_thread
 
 from signoff.client.direct import Direct
-from signoff.store.tokens import Token
+from signoff.store.tokens import Kind, Token
 
 T = TypeVar("T")
 
 LARGE = 32_000
 """Bytes, of a body or of a stored decision."""
 _SMALL_AT_ONCE, _SMALL_FOR_EACH = 40, 8
-_LARGE_AT_ONCE = 2  # For agents, and as many for approvers. With two, no one caller takes all.
+_LARGE_AT_ONCE = 2  # For each kind of token. With two, no one caller takes all.
 _TRANSFERS_FOR_EACH = 4
 
 _taken_for_small = ContextVar("taken_for_small", default=False)
@@ -73,7 +73,7 @@ class Line:
 class Turns:
     def __init__(self) -> None:
         self._small = CapacityLimiter(_SMALL_AT_ONCE)
-        self._large = {kind: CapacityLimiter(_LARGE_AT_ONCE) for kind in ("agent", "approver")}
+        self._large = {kind: CapacityLimiter(_LARGE_AT_ONCE) for kind in get_args(Kind)}
         self._lines: WeakValueDictionary[tuple[str, str], Line] = WeakValueDictionary()
 
     def line_of(self, token: Token) -> Line:

@@ -196,7 +196,11 @@ def blocked(decision: Decision, space: ActionSpace) -> list[str]:
 
 
 def masked_copy(decision: Decision) -> Decision:
-    """For approvers over HTTP, who get the decision's own shape."""
+    """For approvers and auditors, who get the decision's own shape."""
+    if not decision.fingerprint:  # Until a worker has applied the policy, anything may be secret.
+        names = {"policy": decision.policy, "agent": decision.agent}
+        blank = Request(**names, action_space=ActionSpace.model_construct())
+        return decision.model_copy(update={"request": blank})
     mask, request = Mask.of(decision), decision.request
 
     def case(rationale: Rationale | None) -> Rationale | None:

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from signoff.audit.search import Query, search
 from signoff.cli import views
 from signoff.cli.connect import As, DecisionId, login, open_store
 from signoff.cli.output import AsJson, complain, emit, err, out
-from signoff.errors import Conflict
+from signoff.errors import Conflict, InvalidRequest
 from signoff.schemas.bodies import OutcomeBody
 from signoff.schemas.decision import Status
 from signoff.store import keys
@@ -34,19 +35,27 @@ def list_(
     unknown: Annotated[
         bool, typer.Option("--unknown", help="Only those that are claimed and have no outcome.")
     ] = False,
+    unclaimed: Annotated[
+        bool, typer.Option("--unclaimed", help="Only those that were approved and never claimed.")
+    ] = False,
     limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
     json: AsJson = False,
 ) -> None:
     """List decisions, open and ended, newest first."""
-    index = keys.UNKNOWN if unknown else keys.status(status) if status else keys.ALL
-    found = (d for d in open_store().newest(index) if status in (None, d.status))
+    if unknown and unclaimed:
+        raise InvalidRequest("give --unknown or --unclaimed: no decision is both")
+    if unclaimed:
+        found = search(open_store(), Query(status=status, unclaimed=True), page=limit + 1)
+    else:
+        index = keys.UNKNOWN if unknown else keys.status(status) if status else keys.ALL
+        found = (d for d in open_store().newest(index) if status in (None, d.status))
     if json:
         for decision in islice(found, limit):
             emit(decision)
     elif (rows := views.summary(islice(found, limit))).row_count:
         out.print(rows)
     else:
-        err.print("No such decisions." if status or unknown else "No decisions yet.")
+        err.print("No such decisions." if status or unknown or unclaimed else "No decisions yet.")
     if next(found, None) is not None:
         err.print(f"These are the newest {limit}; --limit shows more.", style="dim")
 

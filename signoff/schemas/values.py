@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Context, Decimal, InvalidOperation
 from enum import Enum
 from typing import Any
@@ -55,7 +55,14 @@ encode = msgspec.json.Encoder(enc_hook=_spelling, decimal_format="number").encod
 encode_sorted = msgspec.json.Encoder(
     enc_hook=_spelling, decimal_format="number", order="sorted"
 ).encode
-decode = msgspec.json.Decoder(float_hook=_fraction).decode
+
+
+def decoder(shape: Any = Any) -> Callable[[bytes | str], Any]:
+    """With a msgspec Struct as its shape, it skips every other field."""
+    return msgspec.json.Decoder(shape, float_hook=_fraction).decode
+
+
+decode = decoder()
 """Read JSON that Signoff wrote. Anything from outside goes through `parse`."""
 
 

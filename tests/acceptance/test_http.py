@@ -87,10 +87,11 @@ def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(stack, call):
 def test_every_route_needs_a_token(stack, call):
     paths = httpx2.get(f"{stack.http}/openapi.json").json()["paths"]
     routes = [(m, p) for p, methods in paths.items() if p.startswith("/v1") for m in methods]
-    assert len(routes) == 9
+    assert len(routes) == 11
     for method, path in routes:
         for token in (None, "signoff_guess"):
-            assert call(token, method, path.removeprefix("/v1/decisions")).status_code == 401
+            within = path.replace("/v1/search", "/../search").removeprefix("/v1/decisions")
+            assert call(token, method, within).status_code == 401
 
 
 def test_an_agent_sees_only_its_own_decisions_and_can_never_answer(stack, call, token, client):
