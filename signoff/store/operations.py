@@ -199,16 +199,15 @@ def read(redis: Connection) -> Trail:
 
 def entries(redis: Connection) -> list[dict[str, Any]]:
     """Every entry that can be read, oldest first and unverified. Those that wait have no `seq`."""
-    time, lines, due, removals = (
-        [] if isinstance(reply, Exception) else reply
-        for reply in redis.batch(
-            ("TIME",),
-            ("LRANGE", TRAIL, 0, -1),
-            ("XRANGE", keys.OPERATIONS_DUE, "-", "+"),
-            ("XRANGE", REMOVED, "-", "+"),
-            atomic=True,
-            lenient=True,
-        )
+    replies = redis.batch(
+        ("TIME",),
+        ("LRANGE", TRAIL, 0, -1),
+        ("XRANGE", keys.OPERATIONS_DUE, "-", "+"),
+        ("XRANGE", REMOVED, "-", "+"),
+        atomic=True,
+        lenient=True,
     )
+    sound: list[Any] = [[] if isinstance(reply, Exception) else reply for reply in replies]
+    time, lines, due, removals = sound
     waiting = map(encode, [*map(_event, due), *_summed(removals, clock(time))])
     return [found for line in (*lines, *waiting) if (found := chain.event_in(line))]

@@ -45,10 +45,10 @@ def signoff(monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signoff.cli.app", COMMAND)
 
-    def run(*arguments, key=KEY, old="", input=b""):
+    def run(*arguments, key=KEY, old="", input=b"", group=("audit",)):
         monkeypatch.setenv("SIGNOFF_OLD_AUDIT_KEYS", old)
         monkeypatch.setenv("SIGNOFF_AUDIT_KEY", key or "")
-        monkeypatch.setattr(sys, "argv", ["signoff", "audit", *map(str, arguments)])
+        monkeypatch.setattr(sys, "argv", ["signoff", *group, *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(input)))
         with pytest.raises(SystemExit) as stopped:
             main()

@@ -61,7 +61,7 @@ def test_the_manuals_steps_with_workers_that_differ(tmp_path, signoff, monkeypat
         stack.worker("--queues", "propose,notify", **changed)
         between = stack.ended(ask(7))
         stale.kill()
-        stack.cli("approve", left_open.id, "--as", "ann", **changed)
+        assert signoff("approve", left_open.id, "--as", "ann", group=(), **both).code == 0
         stack.client.claim(late.id, late.action)
         until(sealed)
 

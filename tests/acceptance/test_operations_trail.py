@@ -4,6 +4,7 @@ import hashlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -35,20 +36,22 @@ def kinds(store):
 def test_every_operation_is_in_the_trail_with_or_without_a_worker(tmp_path, signoff, monkeypatch):
     with Stack(tmp_path, CONFIG, slack=False, SIGNOFF_AUDIT_KEY=KEY) as stack:
         monkeypatch.setenv("SIGNOFF_REDIS_URL", stack.url)
-        made = stack.cli("token", "create", "--agent", "bot", "--policy", "refunds")
-        assert (secret := made.stdout.strip())
-        stack.cli("pause", "--agent", "bot", SIGNOFF_AUDIT_KEY="a typo", LOGNAME="ann")
+        monkeypatch.setenv("LOGNAME", "ann")
+        run = partial(signoff, group=())
+        made = run("token", "create", "--agent", "bot", "--policy", "refunds")
+        secret = made.out.strip()
+        run("pause", "--agent", "bot", key="a typo")
         done = signoff("verify", "--json")
         assert (done.code, done.rows[-1]["operations_awaiting_seal"]) == (0, 2)
 
         stack.worker()
         denied = stack.waiting(stack.submit("refunds", "refund", {"amount": 300}))
-        stack.cli("deny", denied.id, "--as", "ann")
-        stack.cli("lift", denied.id, "--as", "ben")
-        stack.cli("resume", "--agent", "bot", LOGNAME="ben")
+        run("deny", denied.id, "--as", "ann")
+        run("lift", denied.id, "--as", "ben")
+        run("resume", "--agent", "bot")
         stack.config_file.write_text(CONFIG.replace("15m", "20m"))
-        assert stack.cli("reload").returncode == 0
-        stack.cli("token", "revoke", secret)
+        assert run("reload").code == 0
+        run("token", "revoke", secret)
 
         until(lambda: not signoff("verify", "--json").rows[-1]["operations_awaiting_seal"])
         done, shown = signoff("verify"), signoff("operations", "--json")
@@ -56,7 +59,7 @@ def test_every_operation_is_in_the_trail_with_or_without_a_worker(tmp_path, sign
         assert [row["kind"] for row in shown.rows] == [
             *("token_created", "paused", "lifted", "resumed", "reloaded", "token_revoked")
         ]
-        assert [row["actor"] for row in shown.rows[1:4]] == ["ann", "ben", "ben"]
+        assert [row["actor"] for row in shown.rows[1:4]] == ["ann", "ben", "ann"]
         assert denied.fingerprint in str(shown.rows[4])
         assert secret not in shown.out
 
