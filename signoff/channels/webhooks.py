@@ -115,7 +115,8 @@ class WebhookOutlet:
                 streak = self._redis.batch(*failed, count, self._health.asking)[-1]
                 self._pause(Health.down_for(streak, now))
             raise
-        reopen = [] if down_for is None else [("DEL", self._limit.key("shut"))]
+        gate = ("DEL", self._limit.key("shut"), self._limit.key("ramp"))
+        reopen = [] if down_for is None else [gate]
         with suppress(Unavailable):
             self._redis.batch(*self._health.succeeded(decision.id), *reopen)
         return _done_with(reached)
