@@ -1,8 +1,8 @@
 """The index on GIN, which finds rare terms at once but knows no order.
 
 So a search first reads the newest rows one by one, which fills a page if its terms are common.
-Then it asks GIN. If that has too many to sort, it asks for a shorter and newer span of time: each
-row also has a term for its minute, its hour and so on, since GIN can only skip by terms.
+Then it asks GIN. If that has too many to sort, it asks again for each era, newest first, and within
+one that has too many for each shorter era. GIN can skip only by terms, so a row's eras are terms.
 
 Each statement has one possible plan, as the planner's guesses at how common a term is can be stale.
 """
@@ -13,12 +13,12 @@ from itertools import islice
 from sqlalchemy import Connection, text
 
 from signoff.schemas.values import dumps
-from signoff.store.archive.search_times import start_of, time_in
+from signoff.store.archive.search_times import time_in
 
 _READ_FIRST = 1000
 _MOST_SORTED = 1000
-_ERAS = (26, 32, 38, 44)  # In bits of microseconds: about a minute, an hour, 3 days and 200 days.
-_MOST_ERAS = 65
+_ERAS = (26, 29, 32, 35, 38, 41, 44)
+"""Their lengths, in bits of microseconds: from about a minute to 200 days, by factors of eight."""
 
 _ENTER = """
 INSERT INTO search SELECT id, CAST(terms AS integer[])
@@ -35,8 +35,12 @@ SELECT id FROM (
 ) AS newest WHERE {has} ORDER BY id DESC LIMIT :most
 """
 _ENDS = "SELECT min(id), max(id) FROM search WHERE id > :after AND id < :before"
+_ANY = "SELECT id FROM search WHERE {has} LIMIT :most"
 # The || keeps it from walking the primary key.
-_BY_TERMS = "SELECT id FROM search WHERE {has} AND id || '' > :after AND id || '' < :before"
+_SORTED = """
+SELECT id FROM search WHERE {has} AND id || '' > :after AND id || '' < :before
+ORDER BY id || '' DESC LIMIT :most
+"""
 
 
 def enter(connection: Connection, entries: Mapping[str, Sequence[int]]) -> None:
@@ -62,29 +66,24 @@ def find(
     oldest, latest = connection.execute(text(_ENDS), given).one()
     if latest is None:
         return []
-    span = max(after, start_of(time_in(oldest))), min(before, start_of(time_in(latest) + 1))
-    return list(islice(_by_terms(connection, wanted, *span, most), most))
+    first, last = time_in(oldest), time_in(latest)
 
+    def within(era: list[list[int]], start: int, end: int, shorter: Sequence[int]) -> Iterator[str]:
+        has = _has([*wanted, *era])
+        if era and not shorter:
+            yield from connection.scalars(text(_SORTED.format(has=has)), given)
+            return
+        ids = list(connection.scalars(text(_ANY.format(has=has)), {"most": _MOST_SORTED}))
+        if len(ids) < _MOST_SORTED:
+            yield from sorted((name for name in ids if after < name < before), reverse=True)
+            return
+        *shorter, bits = shorter
+        for number in range(end >> bits, (start >> bits) - 1, -1):
+            part = max(start, number << bits), min(end, ((number + 1) << bits) - 1)
+            yield from within([[_era(bits, number)]], *part, shorter)
 
-def _by_terms(
-    connection: Connection, wanted: Sequence[Sequence[int]], after: str, before: str, most: int
-) -> Iterator[str]:
-    first, last = time_in(after), time_in(before)
-    bits = next(
-        (bits for bits in _ERAS if (last >> bits) - (first >> bits) < _MOST_ERAS), _ERAS[-1]
-    )
-    eras = [_era(bits, number) for number in range(first >> bits, (last >> bits) + 1)]
-    query, span = _BY_TERMS.format(has=_has([*wanted, eras])), {"after": after, "before": before}
-    if last - first < 2 ** _ERAS[0]:
-        yield from connection.scalars(text(f"{query} ORDER BY id || '' DESC LIMIT {most}"), span)
-        return
-    found = list(connection.scalars(text(f"{query} LIMIT {_MOST_SORTED}"), span))
-    if len(found) < _MOST_SORTED:
-        yield from sorted(found, reverse=True)
-        return
-    middle = start_of((first + last) // 2)
-    yield from _by_terms(connection, wanted, middle, before, most)
-    yield from _by_terms(connection, wanted, after, middle, most)
+    useful = [bits for bits in _ERAS if bits == _ERAS[0] or 2**bits < last - first]
+    return list(islice(within([], first, last, useful), most))
 
 
 def _era(bits: int, number: int) -> int:

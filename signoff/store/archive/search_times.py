@@ -4,8 +4,3 @@
 def time_in(bound: str) -> int:
     """Of an id, or the start of one. Whatever sorts before or after all ids gives the extremes."""
     return 0 if bound < "d" else 16**13 - 1 if bound >= "e" else int(bound[1:14].ljust(13, "0"), 16)
-
-
-def start_of(time: int) -> str:
-    """It sorts before every id of that microsecond, and after all earlier ones."""
-    return f"d{time:013x}"

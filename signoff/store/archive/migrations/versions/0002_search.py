@@ -19,5 +19,5 @@ def upgrade() -> None:
     # Every search reads all of the list of pending entries. The limit is in kB.
     op.execute(
         "CREATE INDEX search_by_terms ON search USING gin (terms)"
-        " WITH (gin_pending_list_limit = 1024)"
+        " WITH (gin_pending_list_limit = 512)"
     )
