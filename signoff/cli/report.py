@@ -23,6 +23,7 @@ from signoff.report.suggestions import TARGET, Suggestion, suggest
 from signoff.report.totals import ENDINGS, Report, Tally
 from signoff.report.versions import Versions
 from signoff.settings import load_settings
+from signoff.store.decisions import Store
 from signoff.store.history import Filter
 
 T = TypeVar("T")
@@ -74,8 +75,7 @@ def report(
     """Show what each policy and rule has been doing."""
     wanted = Filter(since=since, until=until, policy=policy, agent=agent, status=status)
     with closing(open_store()) as store:
-        versions = Versions(store, load_settings().config)
-        found = Report(walk(store, wanted, "Reading", events=True), versions)
+        found = _read(store, wanted, Versions(store, load_settings().config))
         # Among approved decisions alone, every rule would seem to be always approved.
         findings = [] if status else find(found, min_count)
         partial = bool(agent or until)
@@ -104,6 +104,18 @@ def report(
     if found.unreadable:
         warning = Text(prose(words.unreadable(found)))
         err.print(Text("warning: ", "bold yellow") + warning, soft_wrap=True)
+
+
+def _read(store: Store, wanted: Filter, versions: Versions) -> Report:
+    if store.archive is None:
+        return Report(walk(store, wanted, "Reading", events=True), versions)
+    from signoff.report.archived import fill  # SQLAlchemy is slow to import.
+
+    found = Report(versions=versions)
+    with err.status("Reading") as status:
+        for count in fill(found, store, wanted):
+            status.update(f"Reading: {count:,}")
+    return found
 
 
 def _lines(

@@ -76,10 +76,10 @@ class Crowd(Generic[K, V]):
             self.members[name] = self._new(name)
         return self.members[name]
 
-    def has_room(self, names: Iterable[K]) -> bool:
-        """Whether all of them can be named without any being forgotten."""
+    def has_room(self, names: Iterable[K], more: int = 0) -> bool:
+        """Whether these, and so many more, can be named without any being forgotten."""
         new = {name for name in names if name not in self.members}
-        return len(self.members) + len(new) <= 2 * self._kept
+        return len(self.members) + len(new) + more <= 2 * self._kept
 
     def ranked(self) -> list[tuple[K, V]]:
         return sorted(self.members.items(), key=lambda pair: self._rank(pair[1]))

@@ -173,7 +173,8 @@ class Report:
 
     @property
     def policies(self) -> list[tuple[str, PolicyTally]]:
-        return sorted(self._by_policy.items(), key=lambda p: (-p[1].total.decisions, p[0]))
+        used = (pair for pair in self._by_policy.items() if pair[1].total.decisions)
+        return sorted(used, key=lambda p: (-p[1].total.decisions, p[0]))
 
     def read(self, stored: Stored) -> None:
         try:
@@ -234,14 +235,13 @@ class Report:
                 revocation = tell(decision, stored.events).revocation
                 self._policy(decision.policy).matches.try_again(decision, revocation)
 
-    def has_room(self, agents: Iterable[str], stories: Iterable[Story]) -> bool:
-        """Whether these bring no name that would push others out, which depends on the order."""
+    def has_room(self, agents: Iterable[str], stories: Iterable[Story], more: int) -> bool:
+        """Whether these and so many more decisions push no name out, which depends on the order."""
         actions: defaultdict[str, set[str | None]] = defaultdict(set)
         for story in stories:
             actions[story.policy].add(story.action)
-        return self.agents.has_room(agents) and all(
-            (self._by_policy.get(policy) or self._new_policy(policy)).by_action.has_room(names)
-            for policy, names in actions.items()
+        return self.agents.has_room(agents, more) and all(
+            self._policy(name).by_action.has_room(names, more) for name, names in actions.items()
         )
 
     def settle(self) -> None:
@@ -270,8 +270,5 @@ class Report:
 
     def _policy(self, name: str) -> PolicyTally:
         if name not in self._by_policy:
-            self._by_policy[name] = self._new_policy(name)
+            self._by_policy[name] = PolicyTally(Matches(name, self.versions), self._allowance)
         return self._by_policy[name]
-
-    def _new_policy(self, name: str) -> PolicyTally:
-        return PolicyTally(Matches(name, self.versions), self._allowance)
