@@ -16,6 +16,7 @@ demo: .venv/.stamp-run
 # More processes than cores, since many tests wait for a deadline. tests/conftest.py sets the order.
 test: .venv/.stamp-dev
 	@scripts/install-redis.sh
+	@scripts/install-postgres.sh
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.stamp-dev
@@ -26,11 +27,13 @@ lint: .venv/.stamp-dev
 
 chaos: .venv/.stamp-dev
 	@scripts/install-redis.sh
+	@scripts/install-postgres.sh
 	$(BIN)/python -m tests.chaos --decisions 10000 --replicas 1 $(if $(SEED),--seed $(SEED))
 
 # All of them take about 40 minutes. For some: make bench ONLY="chain inline"
 bench: .venv/.stamp-dev
 	@scripts/install-redis.sh
+	@scripts/install-postgres.sh
 	@# agent-governance-toolkit-core needs an older cryptography than the one that is pinned.
 	@grep -v '^cryptography==' constraints.txt >.venv/bench-constraints.txt
 	$(subst constraints.txt,.venv/bench-constraints.txt,$(INSTALL)) -e '.[bench]'

@@ -1,8 +1,11 @@
 """The environment, read once at an entry point."""
 
+import re
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
+from urllib.parse import quote
 
 from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -10,6 +13,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from signoff.errors import ConfigError
 from signoff.schemas.base import Duration, DurationOrOff, locate
 from signoff.schemas.llm import DEFAULT_MODEL, Provider
+
+_DATABASE = r"postgres(ql)?(\+\w+)?://|sqlite(\+\w+)?:///(?!:memory:)."
 
 
 class Settings(BaseSettings):
@@ -51,6 +56,13 @@ class Settings(BaseSettings):
     def _any_case(cls, level: str) -> str:
         return level.lower()
 
+    @field_validator("database_url")
+    @classmethod
+    def _known_database(cls, url: SecretStr | None) -> SecretStr | None:
+        if (text := reveal(url)) and not re.match(_DATABASE, text, re.IGNORECASE):
+            raise ValueError("must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+        return url
+
     @property
     def has_claude(self) -> bool:
         """A cloud's library finds its own credentials."""
@@ -60,6 +72,10 @@ class Settings(BaseSettings):
     def local_url_file(self) -> Path:
         """Where `signoff up` leaves the address of the Redis that it started."""
         return self.data_dir / "redis.url"
+
+    @property
+    def local_database(self) -> Path:
+        return self.data_dir / "archive.db"
 
     @property
     def old_keys(self) -> list[str]:
@@ -73,7 +89,14 @@ class Settings(BaseSettings):
         return {**keys, "database_url": self.find_database()}
 
     def find_database(self) -> str | None:
-        return reveal(self.database_url)
+        """The one that was named, or else that of `signoff up`, if we use its Redis."""
+        if url := reveal(self.database_url):
+            return url
+        with suppress(OSError):
+            ours = reveal(self.redis_url) in (None, self.local_url_file.read_text())
+            if ours and self.local_database.exists():
+                return f"sqlite:///{quote(bytes(self.local_database.absolute()))}"
+        return None
 
     def find_redis(self) -> str:
         if url := reveal(self.redis_url):

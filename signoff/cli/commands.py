@@ -20,6 +20,7 @@ _PANELS = {
         "serve": "services.serve",
         "status": "status.status",
         "reload": "reload.reload",
+        "archive": "archive.app",
     },
     "Govern an agent": {"mcp": "gateway.mcp", "hook": "hooks.app"},
     "Ask and look": {

@@ -83,6 +83,7 @@ def demo(
             "SIGNOFF_CONFIG": str(folder / "signoff.yaml"),
             "SIGNOFF_REDIS_URL": url,
             "SIGNOFF_LOG_LEVEL": "warning",
+            "SIGNOFF_DATABASE_URL": "",  # A real archive is no place for these.
         }
         worker = stack.enter_context(processes.signoff("the worker", "worker", **environment))
         stack.callback(worker.kill)  # A model call still in hand is not worth waiting for.

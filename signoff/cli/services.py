@@ -92,6 +92,10 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
             url, redis = stack.enter_context(processes.local_redis(server, settings.data_dir))
             settings.local_url_file.write_text(url)
             children.append(redis)
+            # Not for another Redis, whose history must not end up in this machine's folder.
+            if not settings.database_url:
+                with suppress(FileExistsError):
+                    settings.local_database.touch(0o600, exist_ok=False)
         else:
             raise ConfigError(
                 "neither redis-server nor valkey-server is on PATH; install one with "

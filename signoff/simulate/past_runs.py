@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from signoff.errors import NotFound
 from signoff.policies.known import NOTHING, Known
 from signoff.policies.runs import MAX_BYTES, MAX_DECISIONS, entry_for, with_run
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.values import encode
-from signoff.store import runs
-from signoff.store.decisions import Store, Unreadable
+from signoff.store import history, runs
+from signoff.store.batches import batches
+from signoff.store.decisions import Store
+from signoff.store.stored import Unreadable, parse_events
 
 _RACE = timedelta(seconds=5)
 _MOST_RIVALS = 64
@@ -84,24 +85,25 @@ class PastRuns:
         if key not in self._timelines:
             while self._size > _CACHE_BYTES:
                 self._size -= self._timelines.popitem(last=False)[1].size
-            self._timelines[key] = self._read(key)
+            self._timelines[key] = self._read(decision)
             self._size += self._timelines[key].size
         self._timelines.move_to_end(key)
         return self._timelines[key]
 
-    def _read(self, key: str) -> _Timeline:
-        timeline, held = _Timeline(), 0
+    def _read(self, member: Decision) -> _Timeline:
+        timeline, held, store = _Timeline(), 0, self._store
         # Ids sort by age, and no rule saw a run beyond its limits.
-        oldest = heapq.nsmallest(MAX_DECISIONS + 2, self._members(key))
-        for count, name in enumerate(dict.fromkeys(oldest)):
+        oldest = batches(store, runs.oldest(store, member, MAX_DECISIONS + 2), events=True)
+        found = (one for batch in oldest for one in history.read(store, batch, events=True))
+        for count, stored in enumerate(found):
             try:
-                decision = self._store.get(name)
+                if isinstance(stored.record, Unreadable):
+                    raise stored.record
+                decision = stored.record.decision
                 if count > MAX_DECISIONS or held > 2 * MAX_BYTES:
                     timeline.too_long_from = decision.created_at
                     break
-                changes = list(_changes(decision, self._store.events(name)))
-            except NotFound:  # Retention has just removed it.
-                continue
+                changes = list(_changes(decision, parse_events(stored.id, stored.events)))
             except Unreadable as error:
                 return _Timeline(problem=f"its run cannot be rebuilt, since {error}")
             held += changes[-1].size if changes else 0
@@ -109,13 +111,6 @@ class PastRuns:
             timeline.changes += changes
         timeline.changes.sort(key=lambda change: change.at)
         return timeline
-
-    def _members(self, key: str) -> Iterator[str]:
-        cursor = None
-        while cursor != 0:
-            cursor, fields = self._store.call("HSCAN", key, cursor or 0, "COUNT", 100)
-            # The other fields are the run's own counters.
-            yield from (name.decode() for name in fields if name.startswith(b"d"))
 
 
 def _changes(decision: Decision, events: list[Event]) -> Iterator[_Change]:

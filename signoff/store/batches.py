@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from signoff.store import keys
+from signoff.store.archive import access
 from signoff.store.connection import Connection
 
 _MOST_BYTES = 1_000_000
@@ -19,13 +20,19 @@ return sizes
 _EVENT_BYTES = 1000
 
 
-def batches(redis: Connection, ids: Sequence[str], *, events: bool = False) -> Iterator[list[str]]:
+def batches(
+    redis: Connection, ids: Sequence[str], *, events: bool = False, archived: bool = True
+) -> Iterator[list[str]]:
     """The ids in order, in runs that are each about a megabyte at most, or one decision."""
     names = [key for name in ids for key in (keys.decision(name), keys.audit(name))]
-    sizes = redis.evaluate(_SIZES, names, [_EVENT_BYTES if events else 0])
+    found = redis.evaluate(_SIZES, names, [_EVENT_BYTES if events else 0])
+    sizes = dict(zip(ids, found, strict=True))
+    away = [name for name, size in sizes.items() if archived and not size]
+    if away and (archive := access.holding(redis, away)):
+        sizes |= archive.sizes(away, events=events)
     run: list[str] = []
     taken = 0
-    for name, size in zip(ids, sizes, strict=True):
+    for name, size in sizes.items():
         if run and taken + size > _MOST_BYTES:
             yield run
             run, taken = [], 0

@@ -30,6 +30,8 @@ def consequences(old: Record | None, new: Record) -> Iterator[Command]:
         yield ("ZREM", keys.CHANGED, decision.id)
     yield from precedents.remember(old.decision if old else None, decision)
     yield from runs.record(old.decision if old else None, decision)
-    if decision.ended and not (old and old.decision.ended):
+    if old and old.decision.ended:
+        yield ("TOUCH", keys.decision(decision.id), keys.ARCHIVE_LATER, decision.id)
+    elif decision.ended:
         yield increment("endings", decision.status.value, decision.tier or "none")
         yield ("PUBLISH", keys.WAKE, decision.id)

@@ -1,4 +1,4 @@
-"""Decisions in Redis. The record is the truth, and one compare-and-set makes every change."""
+"""Decisions. The record in Redis is the truth, and one compare-and-set makes every change."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -18,19 +18,22 @@ from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.record import FIRST_OUTLET, Record
 from signoff.schemas.request import Request
-from signoff.schemas.values import decode, same
-from signoff.store import chain, keys, operations, precedents, runs, shares
+from signoff.schemas.values import same
+from signoff.store import chain, history, keys, operations, precedents, shares
+from signoff.store.archive import access, moves
+from signoff.store.archive.access import Copy
 from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.consequences import consequences
-from signoff.store.jobs import answers, entries, follow, issue
+from signoff.store.jobs import answers, follow, issue
 from signoff.store.pauses_and_limits import read_shared
 from signoff.store.rechecks import NotRechecked, Wait
+from signoff.store.retention import Purge
 from signoff.store.sealing import Sealer
 from signoff.store.shares import Share
 from signoff.store.stored import Unreadable as Unreadable
+from signoff.store.stored import parse_events, stored_outlets
 from signoff.store.stored import parse_record as parse_record
-from signoff.store.stored import stored_outlets
 
 if TYPE_CHECKING:
     from signoff.store.archive.database import Archive
@@ -73,7 +76,7 @@ class Store(Connection):
             return None
         from signoff.store.archive.database import Archive
 
-        return Archive(self.database_url)
+        return Archive(self.database_url, self)
 
     def close(self) -> None:
         super().close()
@@ -137,12 +140,28 @@ class Store(Connection):
         return sorted(name.decode() for name in self.call("ZRANGE", keys.POLICIES, 0, -1))
 
     def load(self, decision_id: str) -> tuple[Record, datetime]:
-        """The record, and the time."""
+        """The record, ready to be written to, and the time. An archived one is brought back."""
+        while (loaded := self.live(decision_id)) is None:
+            if not self._bring_back(decision_id):
+                raise _not_found(decision_id)
+        return loaded
+
+    def live(self, decision_id: str) -> tuple[Record, datetime] | None:
+        """The same, but None unless it is in Redis."""
         (raw, outlets), time = self.evaluate(_LOAD, [keys.decision(decision_id)])
         if raw is None:
-            raise NotFound(f"no decision {decision_id[:80]!r}")
+            return None
         self._about_to_read(len(raw))
         return parse_record(decision_id, raw, outlets), clock(time)
+
+    def _bring_back(self, decision_id: str) -> bool:
+        return (moves.bring_back if self.database_url else moves.ask_for)(self, decision_id)
+
+    def _copy(self, decision_id: str, *, events: bool = False) -> Copy | None:
+        copy = access.copies(self, [decision_id], events=events).get(decision_id)
+        if isinstance(copy, Unreadable):
+            raise copy
+        return copy
 
     def _about_to_read(self, size: int) -> None:
         """For the server and workers, which put off reading a large record until its turn."""
@@ -151,7 +170,14 @@ class Store(Connection):
         """For workers, whose next step may have its message before this save has its reply."""
 
     def get(self, decision_id: str) -> Decision:
-        return self.load(decision_id)[0].decision
+        if not self.database_url:
+            return self.load(decision_id)[0].decision
+        if loaded := self.live(decision_id):
+            return loaded[0].decision
+        if (copy := self._copy(decision_id)) is None:
+            raise _not_found(decision_id)
+        self._about_to_read(len(copy.record))
+        return parse_record(decision_id, copy.record).decision
 
     def find(self, decision_id: str) -> Decision | None:
         """None if it is gone, or cannot be read."""
@@ -160,11 +186,13 @@ class Store(Connection):
         return None
 
     def events(self, decision_id: str) -> list[Event]:
-        stored = self.call("LRANGE", keys.audit(decision_id), 0, -1)
-        try:
-            return [Event.model_validate(decode(line)) for line in stored]
-        except ValueError:
-            raise Unreadable(f"the audit trail of decision {decision_id} is damaged") from None
+        trail = ("LRANGE", keys.audit(decision_id), 0, -1)
+        if not (lines := self.call(*trail)):
+            if self.database_url:
+                lines = copy.events if (copy := self._copy(decision_id, events=True)) else []
+            elif moves.ask_for(self, decision_id):
+                lines = self.call(*trail)
+        return parse_events(decision_id, lines)
 
     def newest(
         self, index: str = keys.ALL, *, before: str | None = None, page: int = 100
@@ -177,15 +205,19 @@ class Store(Connection):
 
     def ids(self, index: str, before: str | None, most: int) -> list[str]:
         """Newest first."""
-        start = f"({before}" if before else "+"
-        found = self.call("ZREVRANGEBYLEX", index, start, "-", "LIMIT", 0, most)
-        return [name.decode() for name in found]
+        return history.newest_ids(self, index, before, most)
 
-    def readable(self, ids: Sequence[str]) -> Iterator[Decision]:
+    def readable(self, ids: Sequence[str], *, archived: bool = True) -> Iterator[Decision]:
         """Those that are there and can be read: one that cannot must not hide all the others."""
         raws = self.batch(*(("HGET", keys.decision(name), "record") for name in ids))
-        for name, raw in zip(ids, raws, strict=True):
+        found = dict(zip(ids, raws, strict=True))
+        away = [name for name, raw in found.items() if archived and raw is None]
+        for name, copy in access.copies(self, away).items():
+            found[name] = copy if isinstance(copy, Unreadable) else copy.record
+        for name, raw in found.items():
             try:
+                if isinstance(raw, Unreadable):
+                    raise raw
                 if raw is not None:
                     yield parse_record(name, raw).decision
             except Unreadable as error:
@@ -330,28 +362,12 @@ class Store(Connection):
 
     def purge(self, decision_id: str) -> bool:
         """Remove every trace of an ended decision, unless one of our outlets is still owed it."""
-        record = self.load(decision_id)[0].followed_by(self.outlets)
-        decision = record.decision
-        if any(record.job(name) or name in record.behind for name in self.outlets):
-            self.call("ZADD", keys.CHANGED, "NX", 0, decision_id)
-            return False
-        owned = [keys.decision(decision_id), keys.audit(decision_id)]
-        if decision.key:
-            owned.append(keys.idempotency(decision.agent, decision.key))
-        listed = [*entries(record), (keys.CHANGED, decision_id)]
-        purged = decision.ended and self.commit(
-            [(record.revision, ("HGET", owned[0], "version"))],
-            # A full Redis runs a script only if its first write frees memory.
-            [
-                *(("ZREM", *entry) for entry in listed),
-                shares.give_back(decision),
-                *runs.forget(decision),
-                ("DEL", *owned),
-            ],
-        )
-        for name in record.outlets.keys() - self.outlets:  # Nobody may be left to empty its queue.
-            self.commit([("0", ("EXISTS", keys.owed(name)))], [("DEL", name)])
-        return purged
+        batch = Purge(self, self.outlets)
+        return batch.add(self.load(decision_id)[0]) and batch.commit()
+
+
+def _not_found(decision_id: str) -> NotFound:
+    return NotFound(f"no decision {decision_id[:80]!r}")
 
 
 def _guards_for_answer(

@@ -3,7 +3,8 @@
     signoff:decision:ID     hash     `version`, nonce included; `record` and `outlets`, opaque;
                                      `size`, `coming` and `trail`, the bytes that it counts as;
                                      `judged`, what it was last judged by; `run_writes`, how often
-                                     it has moved its run's version
+                                     it has moved its run's version; `written`, when it was last
+                                     saved, if that was after it ended
     signoff:audit:ID        list     its events, oldest first
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0
@@ -12,6 +13,13 @@
     signoff:open:DIGEST     zset     those of them that are open
     signoff:unknown         zset     ids that are claimed and have no outcome
     signoff:ended           zset     ids by when they ended, for retention
+    signoff:archive:state   hash     the database's `name`, and how many `writes` and decisions
+                                     (`held`) it must have; `moves`, a guard; the workers' `after`;
+                                     their `problem`, and `problem_until`
+    signoff:archive:later   zset     ended ids that were put off, by when their wait begins
+    signoff:archive:marks:… set      hashes of the ids and runs that are archived
+    signoff:archive:turn    string   the worker that is archiving; expires
+    signoff:archive:wanted  zset     archived ids that a client is waiting for; expires
     signoff:changed         zset     ids with a change that is yet to be fanned out to the outlets
     signoff:owed:OUTLET     zset     ids on which an outlet after the first has a job
     signoff:due             zset     ID:LANE:TICKET by deadline, retry time or end of lease
@@ -57,7 +65,12 @@ from functools import lru_cache
 
 from signoff.schemas.values import encode
 
+AGENT = "signoff:agent:"
 ALL = "signoff:all"
+ARCHIVE = "signoff:archive:state"
+ARCHIVE_LATER = "signoff:archive:later"
+ARCHIVE_TURN = "signoff:archive:turn"
+ARCHIVE_WANTED = "signoff:archive:wanted"
 CHANGED = "signoff:changed"
 DUE = "signoff:due"
 POLICIES = "signoff:policies"
@@ -65,7 +78,9 @@ ENDED = "signoff:ended"
 FINGERPRINTS = "signoff:fingerprints"
 GROUPS_PAUSED = "signoff:groups-paused"
 SOCKETS = "signoff:sockets"
+KEY = "signoff:key:"
 LINES = "signoff:lines"
+MARKS = "signoff:archive:marks:"
 MAX_STORED = "signoff:max-stored"
 METRICS = "signoff:metrics"
 WORKERS = "signoff:workers"
@@ -73,6 +88,7 @@ OPERATIONS_DUE = "signoff:operations:due"
 PART = "signoff:part:"
 PAUSES = "signoff:pauses"
 RELOAD = "signoff:reload"
+RUN = "signoff:run:"
 SECRET = "signoff:secret"
 STORED = "signoff:stored"
 TEXTS = "signoff:texts"
@@ -91,7 +107,7 @@ def audit(decision_id: str) -> str:
 
 
 def idempotency(agent: str, key: str) -> str:
-    return f"signoff:key:{digest(agent, key)}"
+    return KEY + digest(agent, key)
 
 
 def status(name: str) -> str:
@@ -100,7 +116,7 @@ def status(name: str) -> str:
 
 @lru_cache(maxsize=1024)
 def agent(name: str) -> str:
-    return f"signoff:agent:{digest(name)}"
+    return AGENT + digest(name)
 
 
 @lru_cache(maxsize=1024)
@@ -109,7 +125,7 @@ def open_for(name: str) -> str:
 
 
 def run(agent: str, name: str) -> str:
-    return f"signoff:run:{digest(agent, name)}"
+    return RUN + digest(agent, name)
 
 
 def turn_in(run: str, version: str) -> str:

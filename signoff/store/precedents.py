@@ -89,6 +89,12 @@ def read_precedents(
     ), guards
 
 
+def any_precedent(redis: Connection, decision: Decision, now: datetime) -> tuple[bool, list[Guard]]:
+    """Whether there is one, which takes no reading of the decisions, and so no archive."""
+    found, guards = read_precedents(redis, decision, now, lambda _: decision)
+    return bool(found.denials or found.edited), guards
+
+
 def forget(redis: Connection, decision: Decision, now: datetime) -> list[Command]:
     """The commands that lift a decision's denial. None are needed if it is not in force."""
     commands: list[Command] = []

@@ -120,20 +120,75 @@ local function count(_, sums, key, agent, record, lines, coming)
   return redis.call('ZREMRANGEBYSCORE', sums, '-inf', 0)
 end
 
--- ENTER run id entry: put a decision's entry into its run, for runs.py, or with '' take it out.
-local function enter(_, run, id, entry)
+-- ENTER run id entry [step]: put a decision's entry into its run, for runs.py, or with '' take it
+-- out. A step of 0 leaves the run's version as it is.
+local function enter(_, run, id, entry, step)
   local grows = #entry - redis.call('HSTRLEN', run, id)
   if entry == '' then
     redis.call('HDEL', run, id)
   else
     redis.call('HSET', run, id, entry)
   end
-  redis.call('HINCRBY', run, 'version', 1)
+  redis.call('HINCRBY', run, 'version', step or 1)
   return redis.call('HINCRBY', run, 'bytes', grows) > 0 or redis.call('DEL', run)
 end
 
+-- IF decision version count: skip the next commands unless the record has that version. '' stands
+-- for no record, and * for any.
+local function only_if(_, key, version, count)
+  local found = redis.call('HGET', key, 'version') or ''
+  if found ~= version and (version ~= '*' or found == '') then
+    for _ = 1, tonumber(count) do
+      at = at + 1 + tonumber(ARGV[at])
+    end
+  end
+end
+
+-- TOUCH decision later id: note a write to an ended decision, whose wait for the archive restarts.
+local function touch(_, key, later, id)
+  local time = redis.call('TIME')
+  local now = string.format('%d.%06d', time[1], time[2])
+  redis.call('HSET', key, 'written', now)
+  return redis.call('ZADD', later, 'XX', now, id)
+end
+
+-- MARK state mark set... and UNMARK, for archive/marks.py. With a state, they keep its count.
+local function mark(_, state, member, ...)
+  local room
+  for level, set in ipairs({...}) do
+    if redis.call('SISMEMBER', set, member) == 1 then
+      return
+    end
+    room = room or (level == select('#', ...) or redis.call('SCARD', set) < 512) and set
+  end
+  redis.call('SADD', room, member)
+  return state == '' or redis.call('HINCRBY', state, 'held', 1)
+end
+
+local function unmark(_, state, member, ...)
+  for _, set in ipairs({...}) do
+    if redis.call('SREM', set, member) == 1 then
+      return state == '' or redis.call('HINCRBY', state, 'held', -1)
+    end
+  end
+end
+
+-- BIND state name writes: rely on that database having had so many writes, at least.
+local function bind(_, state, name, writes)
+  writes = math.max(writes, redis.call('HGET', state, 'writes') or 0)
+  return redis.call('HSET', state, 'name', name, 'writes', writes)
+end
+
+-- RELEASE key holder: delete a string, unless it has passed to another.
+local function release(_, key, holder)
+  return redis.call('GET', key) == holder and redis.call('DEL', key)
+end
+
 -- A user who may not publish has still saved. Those who wait then look for themselves.
-local own = {SEND = send, COUNT = count, ENTER = enter, PUBLISH = redis.pcall}
+local own = {
+  SEND = send, COUNT = count, ENTER = enter, PUBLISH = redis.pcall,
+  IF = only_if, TOUCH = touch, MARK = mark, UNMARK = unmark, BIND = bind, RELEASE = release,
+}
 
 local function run()
   local first, last = at + 1, at + tonumber(ARGV[at])

@@ -100,8 +100,8 @@ class Share:
                 raise TooManyOpen(
                     f"the agent {self.agent!r} is over its share of storage: its decisions take "
                     f"{megabytes(self.held)}, and this one needs {megabytes(size)} more. They "
-                    "count until retention removes them, so send less, or ask the operator to "
-                    f"shorten SIGNOFF_RETENTION or {fix}"
+                    "count until retention removes them or they are archived, so send less, or "
+                    f"ask the operator to shorten SIGNOFF_RETENTION or {fix}"
                 )
             guards.append((f"<{int(total + spare) + 1}", ("ZSCORE", keys.STORED, member)))
         return guards

@@ -1,9 +1,11 @@
 """A decision as it is read from either store."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 from signoff.errors import SignoffError
+from signoff.schemas.decision import Event
 from signoff.schemas.record import FORMAT, Record
 from signoff.schemas.values import decode, encode
 
@@ -34,6 +36,13 @@ def parse_record(decision_id: str, raw: bytes, outlets: bytes | None = None) -> 
         return Record.read(data | {"outlets": decode(outlets)} if outlets else data)
     except (ValueError, KeyError, TypeError):
         raise Unreadable(f"the stored record of decision {decision_id} is damaged") from None
+
+
+def parse_events(decision_id: str, lines: Iterable[bytes]) -> list[Event]:
+    try:
+        return [Event.model_validate(decode(line)) for line in lines]
+    except ValueError:
+        raise Unreadable(f"the audit trail of decision {decision_id} is damaged") from None
 
 
 def stored_outlets(record: Record) -> bytes:

@@ -3,10 +3,12 @@
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
 
 from signoff.policies.known import NOTHING, Known
 from signoff.policies.lookups import look_up
@@ -17,8 +19,13 @@ from signoff.store import runs, versions
 from signoff.store.connection import Connection, Guard
 from signoff.store.rechecks import Judged
 from signoff.threads import WHEN_SLOW
-from signoff.workers.records import leave_turn
+from signoff.workers.records import WorkerStore, leave_turn
 from signoff.workers.slots import step_aside
+
+if TYPE_CHECKING:
+    from signoff.store.archive.database import Archive
+
+T = TypeVar("T")
 
 _ASIDE_FOR_EACH, _ASIDE_IN_ALL = 256, 1024
 _LARGE_COUNTS_AS = 32
@@ -35,6 +42,8 @@ class Gathered:
     """Once the lookups were done."""
     guards: list[Guard]
     judged: Judged
+    problem: str = ""
+    """Why its run cannot be read just now, if the policy depends on that."""
 
 
 class Knowledge:
@@ -74,7 +83,9 @@ class Knowledge:
             moves=binding and binding.moves,
             sees_claims=policy._reads_executions(name),
         )
-        return Gathered(known, now, [binding.unmoved] if binding else [], judged)
+        if binding is None:
+            return Gathered(known, now, [], judged)
+        return Gathered(known, now, [binding.unmoved], judged, binding.problem)
 
     def _with_key(self) -> Known:
         if self._keyed is None:
@@ -83,8 +94,15 @@ class Knowledge:
 
     def _with_run(self, known: Known, decision: Decision) -> tuple[Known, runs.Run | None]:
         name = decision.request.run
-        run = runs.read(self._redis, decision) if name else None
+        run = runs.read(self._redis, decision, partial(self._archived, decision)) if name else None
+        if run and run.problem:
+            return known.lacking(("earlier",), run.problem), run
         return with_run(known, name, run.others if run else None), run
+
+    def _archived(self, decision: Decision, read: Callable[["Archive"], T]) -> T:
+        assert isinstance(self._redis, WorkerStore)
+        with self.patiently(decision):
+            return self._redis.briefly(read)
 
     @contextmanager
     def patiently(self, decision: Decision) -> Iterator[None]:

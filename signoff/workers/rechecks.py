@@ -79,8 +79,8 @@ class Rechecks:
             now = store.now()
             live = [
                 decision.id
-                for batch in batches(store, page)
-                for decision in store.readable(batch)
+                for batch in batches(store, page, archived=False)
+                for decision in store.readable(batch, archived=False)
                 if decision.policy == policy.name
                 and is_live(decision, now)
                 and decision.fingerprint != policy.fingerprint
@@ -114,6 +114,8 @@ class Rechecks:
                     done = within(self._seconds, judge)
             except Overdue:
                 done = Transition(decision, refusal="its checks did not finish")
+            if found.problem and decision.approved and not (new_policy and done.events):
+                done = Transition(decision, refusal=found.problem)  # An outage revokes nothing.
             judged = standing.judged if done.refusal else found.judged
             update = {"at": began.timestamp(), "problem": done.refusal or ""}
             stamp = judged.model_copy(update=update).stamp(decision_id)

@@ -21,8 +21,10 @@ from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
 from signoff.store.messages import stamp_of
 from signoff.store.pauses_and_limits import read_shared
-from signoff.store.precedents import read_precedents
+from signoff.store.precedents import any_precedent
+from signoff.store.retention import Purge
 from signoff.store.status import SILENT_FOR
+from signoff.workers.archiving import Archiver
 from signoff.workers.configuration import Configuration
 from signoff.workers.leases import Leases
 from signoff.workers.recovery import lost, stepped
@@ -45,16 +47,15 @@ class Sweeper:
     ) -> None:
         self._cap = [shares.cap(max_stored, _FORGET_POLICIES_AFTER)] if max_stored else []
         self._retention = retention
-        self._archive_after = archive_after
         self._leases = leases
         self._store = leases.store
         self._configuration = configuration
         self._me = configuration.me
         """As it was last reported."""
         self._retired = False
-        self._queues = (*QUEUES, *self._store.outlets)
         self._lease = leases.lease.total_seconds()
-        self._marks: deque[tuple[float, list[float]]] = deque()
+        self._archiver = Archiver(self._store, archive_after, retention, self._lease)
+        self._marks: deque[tuple[float, dict[str, float]]] = deque()
         self._connected_at: float | None = None
         self._failing: set[object] = set()
         self._reporting = threading.Lock()
@@ -65,16 +66,18 @@ class Sweeper:
         health.reach(self._store)
         with suppress(Unavailable):  # A full Redis refuses this, and needs us to purge it.
             self._beat()
-        chores = {
+        chores: dict[Callable[[], bool | None], float] = {
             self._beat: min(2, self._lease / 4),
             self._sweep: _EVERY,
             self._reload: _EVERY,
+            self._fan_out: _EVERY,
             self._purge: 2,
+            self._archiver.work: 1,
             partial(operations.settle, self._store): 1,
             self._leases.tally.flush: 1,
         }
-        if self._store.outlets:
-            chores[self._fan_out] = _EVERY
+        if self._store.database_url:
+            chores[self._archiver.fetch] = _EVERY
         for work, pause in chores.items():
             threading.Thread(target=self._repeat, args=(work, pause), daemon=True).start()
 
@@ -137,6 +140,8 @@ class Sweeper:
         def wake(record: Record, now: datetime) -> Write:
             return Write(fan_out(record.followed_by(self._store.outlets), now))
 
+        if not self._store.outlets:  # A reload may add one.
+            return False
         now = self._store.now().timestamp()
         return self._each(keys.CHANGED, now, partial(self._store.update, change=wake), self._lease)
 
@@ -144,7 +149,10 @@ class Sweeper:
         if self._retention is None:
             return False
         edge = (self._store.now() - self._retention).timestamp()
-        return self._each(keys.ENDED, edge, self._store.purge, 86400)
+        batch = Purge(self._store, self._store.outlets)
+        more = self._each(keys.ENDED, edge, lambda id: batch.add(self._store.load(id)[0]), 86400)
+        batch.commit()
+        return more
 
     def _each(self, key: str, top: float, work: Callable[[str], object], aside: float) -> bool:
         """Work on a batch of the ids up to `top`, and return whether there may be more.
@@ -165,11 +173,12 @@ class Sweeper:
 
     def _sweep(self) -> bool:
         """Returns whether there is more to do at once."""
+        queues = (*QUEUES, *self._store.outlets)
         time_, lines, backlogs, *fronts = self._store.batch(
             ("TIME",),
             ("HVALS", keys.LINES),
-            ("EXISTS", *map(keys.turns, self._queues)),
-            *(("LINDEX", q, -1) for q in self._queues),
+            ("EXISTS", *map(keys.turns, queues)),
+            *(("LINDEX", q, -1) for q in queues),
             atomic=True,
         )
         now = clock(time_).timestamp()
@@ -178,10 +187,10 @@ class Sweeper:
         # Stamps never fall along a queue, so a message with one below the front's has been
         # taken. If that was so a while ago and its job has not moved since, it was lost. A message
         # that is merely stuck in a backlog is never sent again.
-        self._marks.append((now, [stamp_of(raw) if raw else now for raw in fronts]))
+        stamps = (stamp_of(raw) if raw else now for raw in fronts)
+        self._marks.append((now, dict(zip(map(keys.sent, queues), stamps, strict=True))))
         while self._marks[0][0] <= now - self._lease / 2:
-            marks = self._marks.popleft()[1]
-            ranges |= {keys.sent(q): mark for q, mark in zip(self._queues, marks, strict=True)}
+            ranges |= self._marks.popleft()[1]
         found = self._store.batch(
             *(
                 ("ZRANGEBYSCORE", k, "-inf", f"({top}", "LIMIT", 0, _BATCH)
@@ -194,7 +203,7 @@ class Sweeper:
             moved += sum(self._handle(key, member, ranges[key]) for member in members)
         for line, member in self._leases.rate_limits.releasable(lines):
             self._handle(line, member, now)
-        for queue, front in zip(self._queues, fronts, strict=True):
+        for queue, front in zip(queues, fronts, strict=True):
             if backlogs and not front:
                 self._store.commit([("0", ("EXISTS", queue))], [("DEL", keys.turns(queue))])
         return moved > 0 and any(len(members) == _BATCH for members in found)
@@ -264,9 +273,8 @@ class Sweeper:
         if not takes_room(decision):  # Only a time-out that could approve cares about pauses.
             return stepped(record, tick(decision, now), now)
         reading = read_shared(self._store, decision, now)
-        earlier, guards = read_precedents(self._store, decision, now, self._store.find)
-        held = bool(reading.shared.pause or earlier.denials or earlier.edited)
-        done = tick(decision, now, held=held)
+        earlier, guards = any_precedent(self._store, decision, now)
+        done = tick(decision, now, held=earlier or bool(reading.shared.pause))
         if done.decision.approved:
             standing = rechecks.standing(self._store, decision)
             guards += standing.guards

@@ -3,6 +3,8 @@
 import os
 import sqlite3
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,19 @@ from sqlalchemy.exc import ArgumentError
 
 from signoff.errors import ConfigError
 
-PATIENCE: ContextVar[float] = ContextVar("patience", default=60)
-"""How many seconds PostgreSQL has for each reply."""
+_patience: ContextVar[float] = ContextVar("patience", default=60)
 _CONNECT_WITHIN = 3
 _LOCKED_FOR = 20
+
+
+@contextmanager
+def patience(seconds: float) -> Iterator[None]:
+    """How long PostgreSQL has for each reply meanwhile."""
+    token = _patience.set(seconds)
+    try:
+        yield
+    finally:
+        _patience.reset(token)
 
 
 def parse(text: str) -> URL:
@@ -88,10 +99,12 @@ def _postgresql(dialect: object, record: object, args: list[Any], options: dict[
 
         def wait(self, gen: Any, interval: float = 0.1, timeout: float | None = None) -> Any:
             try:
-                return super().wait(gen, interval, timeout or PATIENCE.get())
+                return super().wait(gen, interval, timeout or _patience.get())
             except _WaitTimeout:
                 self.pgconn.finish()
                 raise psycopg.OperationalError("it did not answer in time") from None
 
-    defaults = {"connect_timeout": _CONNECT_WITHIN, "application_name": "signoff"}
-    return Impatient.connect(*args, **defaults | options | {"client_encoding": "utf8"})
+    defaults: dict[str, Any] = {"connect_timeout": _CONNECT_WITHIN, "application_name": "signoff"}
+    # Prepared statements would get one plan for any span, and do not survive a pooler.
+    fixed: dict[str, Any] = {"client_encoding": "utf8", "prepare_threshold": None}
+    return Impatient.connect(*args, **defaults | options | fixed)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
-from signoff.errors import Unavailable
+from signoff.store.archive.access import WrongDatabase
 
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _LOCK = int.from_bytes(b"signoff")
@@ -17,7 +17,7 @@ def is_current(connection: Connection, address: str) -> bool:
     known = sorted(path.name[:4] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
     found = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if found is not None and found not in known:
-        raise Unavailable(
+        raise WrongDatabase(
             f"the database at {address} has schema {found[:40]!r}, and this version knows up to "
             f"{known[-1]!r}; upgrade Signoff, or check that the database is Signoff's own"
         )

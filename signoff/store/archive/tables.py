@@ -54,6 +54,11 @@ decisions = Table(
     Column("claimed", Boolean, nullable=False),
     Column("version", BigInteger, nullable=False),
     Column("nonce", Text, nullable=False),
+    Column("written", BigInteger, nullable=False),  # `identity.writes`, when it was last put.
+    Column("size", BigInteger, nullable=False),  # Bytes, of the record alone.
+    Column("trail_size", BigInteger, nullable=False),
+    Column("head", Text, nullable=False),  # Its chain's.
+    Column("key_digest", Id),  # keys.digest(agent, key)
     Column("run_digest", Id),  # keys.digest(agent, run)
     Column("run_entry", Text),  # What rules see of it in `earlier`.
     Column("outlets", Text),

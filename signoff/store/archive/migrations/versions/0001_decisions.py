@@ -23,6 +23,11 @@ def upgrade() -> None:
         sa.Column("claimed", sa.Boolean, nullable=False),
         sa.Column("version", sa.BigInteger, nullable=False),
         sa.Column("nonce", sa.Text, nullable=False),
+        sa.Column("written", sa.BigInteger, nullable=False),
+        sa.Column("size", sa.BigInteger, nullable=False),
+        sa.Column("trail_size", sa.BigInteger, nullable=False),
+        sa.Column("head", sa.Text, nullable=False),
+        sa.Column("key_digest", by_bytes),
         sa.Column("run_digest", by_bytes),
         # The long ones come last, since SQLite reads a row from its start.
         sa.Column("run_entry", sa.Text),
@@ -32,11 +37,12 @@ def upgrade() -> None:
     )
     for column in ("policy", "agent_digest", "status"):
         op.create_index(f"decisions_by_{column}", "decisions", [column, "id"])
+    op.create_index("decisions_by_write", "decisions", ["written"])
     in_a_run = sa.text("run_digest IS NOT NULL")
     op.create_index(
         "decisions_by_run",
         "decisions",
-        ["run_digest"],
+        ["run_digest", "id"],
         sqlite_where=in_a_run,
         postgresql_where=in_a_run,
     )
