@@ -17,6 +17,7 @@ from signoff.audit.trails import Entry, chain_fault, inspect, seal_fault, unseal
 from signoff.schemas.record import Chain, Record
 from signoff.store import history
 from signoff.store.connection import Connection
+from signoff.store.decisions import Store
 from signoff.store.history import Filter, Stored
 from signoff.store.operations import NAME, entries, read
 from signoff.store.sealing import Keyring
@@ -51,10 +52,16 @@ class _Line(NamedTuple):
     row: Row | None
 
 
-def verify_redis(url: str, key: str | None = None, old_keys: Sequence[str] = ()) -> list[Problem]:
+def verify_redis(
+    url: str,
+    key: str | None = None,
+    old_keys: Sequence[str] = (),
+    *,
+    database_url: str | None = None,
+) -> list[Problem]:
     """Everything that `signoff audit verify` would report. Empty if all is well."""
     verifier = Verifier(key, old_keys)
-    with closing(Connection(url)) as redis:
+    with closing(Store(url, database_url=database_url)) as redis:
         found = history.scan(redis, Filter(), events=True)
         return [
             *verifier.stored(found),
