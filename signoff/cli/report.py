@@ -24,7 +24,7 @@ from signoff.report.totals import ENDINGS, Report, Tally
 from signoff.report.versions import Versions
 from signoff.settings import load_settings
 from signoff.store.decisions import Store
-from signoff.store.history import Filter
+from signoff.store.history import Filter, archive_of
 
 T = TypeVar("T")
 Rows = list[tuple[str, list[str]]]
@@ -107,13 +107,13 @@ def report(
 
 
 def _read(store: Store, wanted: Filter, versions: Versions) -> Report:
-    if store.archive is None:
+    if (archive := archive_of(store)) is None:
         return Report(walk(store, wanted, "Reading", events=True), versions)
     from signoff.report.archived import fill  # SQLAlchemy is slow to import.
 
     found = Report(versions=versions)
     with err.status("Reading") as status:
-        for count in fill(found, store, wanted):
+        for count in fill(found, store, archive, wanted):
             status.update(f"Reading: {count:,}")
     return found
 

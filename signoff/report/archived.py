@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from signoff.report.stories import Summary, day_of, story_in
 from signoff.report.totals import Report
 from signoff.store import history
+from signoff.store.archive.database import Archive
 from signoff.store.archive.summaries import Page
 from signoff.store.batches import batches
 from signoff.store.decisions import Store
@@ -28,9 +29,8 @@ _END = "~"  # It sorts after every id.
 _by_id = itemgetter(0)
 
 
-def fill(report: Report, store: Store, wanted: Filter) -> Iterator[int]:
+def fill(report: Report, store: Store, archive: Archive, wanted: Filter) -> Iterator[int]:
     """Yields how many decisions have been counted, after each page."""
-    assert store.archive is not None
     index, start, stop = wanted._span()
     after, end = start[1:], stop[1:] or _END
     while after < end:
@@ -39,7 +39,7 @@ def fill(report: Report, store: Store, wanted: Filter) -> Iterator[int]:
         loose = [name.decode(errors="replace") for name in listed]
         last = min(end, loose[-1]) if len(loose) == _IN_REDIS else end
         page = Page(after, last, wanted.policy, wanted.agent, wanted.status)
-        with store.archive.reading() as connection:
+        with archive.reading() as connection:
             last = page.nth(connection, _IN_SQL) or last
             loose = [name for name in loose if name <= last or last == end]
             page = replace(page, last=last, without=loose)

@@ -16,7 +16,7 @@ from signoff.policies.people import Person
 from signoff.policies.texts import text_of
 from signoff.schemas.decision import Usage
 from signoff.schemas.llm import CacheUse, Reply
-from signoff.schemas.record import FORMAT, Record
+from signoff.schemas.record import FIRST_OUTLET, FORMAT, Record
 from signoff.store import versions
 from signoff.store.decisions import Store, Write
 from signoff.store.jobs import follow
@@ -54,12 +54,14 @@ def play(
     known=NOTHING,
     then=None,
     cache=CacheUse(),  # noqa: B008
+    notified=False,
 ):
     """Store one decision that was submitted `at`, and return it.
 
     `pick` is the model's action. `answer` comes `after` so many seconds if a person is asked:
     "approve", "deny", "expire", an Action to edit it to and then approve, or None to leave it open.
     `then` takes the decision after that, and gives one more transition, such as a recheck.
+    It can be archived at once only if it is `notified` and the store is a worker's.
     """
     done = first = steps.submit(Request(policy=policy.name, **request), at)
     done = done.then(steps.propose(done.decision, policy, at))
@@ -84,11 +86,13 @@ def play(
     if then:
         done = done.then(then(done.decision))
     blank = Record(format=FORMAT, version=0, decision=first.decision)
-    assert store.save(None, Write(follow(blank, done.decision, at, stepped=True), done.events))
+    record = follow(blank, done.decision, at, stepped=True)
+    record = record.with_job(FIRST_OUTLET, None) if notified else record
+    assert store.save(None, Write(record, done.events))
     return done.decision
 
 
-def seed(url, config_file, count, *, audit_key=None, days=30, seed=0):
+def seed(url, config_file, count, *, audit_key=None, days=30, seed=0, notified=False):
     """`count` ended decisions under CONFIG. People always approve credit, deny half of the large
     refunds, and let most production deploys expire."""
     dice, policies = random.Random(seed), load_policies(config_file)
@@ -110,7 +114,8 @@ def seed(url, config_file, count, *, audit_key=None, days=30, seed=0):
             chosen = name == "refund" and dice.random() < 0.5
             request |= {"options": [{"name": name}]} if chosen else {"action": action}
             policy = policies["deploys" if name == "deploy" else "refunds"]
-            play(store, policy, request, at, answer, action, after=dice.uniform(5, 280))
+            after = dice.uniform(5, 280)
+            play(store, policy, request, at, answer, action, after, notified=notified)
 
 
 VARIED = """
@@ -183,5 +188,6 @@ def seed_varied(store, config_file, count, start, step=timedelta(minutes=47)):
             request |= {"action": None, "rationale": None, "options": options}
             policy, more["cache"] = new, CacheUse(dice.randrange(800), 50)
             action = Action(name="get", arguments=arguments)
-        made.append(play(store, policy, request, start + number * step, answer, action, **more))
+        at = start + number * step
+        made.append(play(store, policy, request, at, answer, action, notified=True, **more))
     return made
