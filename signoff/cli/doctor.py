@@ -196,9 +196,10 @@ def _durability(redis: Connection) -> Findings:
 
 
 def _database(settings: Settings) -> Findings:
-    found = None
+    redis, found = None, None
     with suppress(SignoffError):  # Redis has rows of its own.
-        found = backlog(Connection(settings.find_redis()).unconfirmed())
+        trying = Connection(settings.find_redis()).unconfirmed()
+        redis, found = trying, backlog(trying)
     if warning := archive_warning(found):
         yield "error" if found and found.problem else "warning", warning
     if not (url := settings.find_database()):
@@ -212,10 +213,10 @@ def _database(settings: Settings) -> Findings:
 
     from signoff.store.archive.database import Archive
 
-    with closing(Archive(url)) as archive, archive.writing():
+    with closing(Archive(url, redis)) as archive, archive.writing():
         address = archive.address
     yield "ok", f"answers at {address}, and takes a write"
-    if not found:
+    if redis and not found:
         yield "warning", "no worker archives; start one that has SIGNOFF_DATABASE_URL"
 
 

@@ -21,7 +21,7 @@ from signoff.policies.config_webhooks import Receiver, lane_of
 from signoff.schemas.config import Webhook
 from signoff.store import keys, operations, webhooks
 from signoff.store.decisions import Store
-from signoff.store.status import live_workers
+from signoff.store.status import live_workers, overview
 from tests.support.loopback import LoopbackServer, Response
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -85,6 +85,10 @@ class Installation(Stack):
     def work(self, **environment):
         self.working = self.worker("--concurrency", SLOTS, **environment)
 
+    def metrics(self):
+        with urlopen(f"{self.http}/metrics") as reply:
+            return reply.read().decode()
+
     def standing(self):
         return {one.name: one for one in webhooks.survey(self.store, live_workers(self.store))}
 
@@ -97,7 +101,9 @@ def installed(tmp_path_factory):
     with Installation(folder, POLICIES, SIGNOFF_LEASE="2s", **variables) as stack:
         stack.receivers = receivers
         with closing(Store(stack.url)) as stack.store:
+            server = stack.spawn("serve", "--port", stack.port)
             stack.work()
+            server.logged("serving")
             yield stack
     receivers.server.stop()
 
@@ -191,10 +197,7 @@ def test_a_dead_receiver_is_spared_and_shown_and_then_caught_up(stack):
     until(lambda: stack.redis.zcard(keys.line(lane("dead"))) >= 20)
     assert len({call["data"]["id"] for call in stack.receivers.tries["dead"]}) < 15
 
-    server = stack.server()
-    with urlopen(f"{stack.http}/metrics") as reply:
-        metrics = reply.read().decode()
-    server.kill()
+    metrics = stack.metrics()
     status = stack.cli("status").stdout
     doctor = stack.cli("doctor", "--json").rows
 
@@ -292,6 +295,36 @@ def test_a_killed_workers_call_is_made_again_and_a_worker_without_it_loses_nothi
     assert tries[0]["headers"]["webhook-id"] == tries[1]["headers"]["webhook-id"]
     assert stack.receivers.kinds("lasting", unseen, "cancelled") == ["submitted", "cancelled"]
     assert not any(b"SENT" in call["raw"] for call in stack.receivers.of("lasting", unseen))
+
+
+def test_the_archive_waits_for_a_webhook_and_its_own_backlog_shows(stack):
+    folder = stack.folder / "not-yet"
+    database = {"SIGNOFF_DATABASE_URL": f"sqlite:///{folder}/archive.db"}
+    folder.write_text("A file is in the way.")
+    stack.working.kill()
+    stack.write(lasting={"events": ["cancelled"]})
+    stack.receivers.faults["lasting"] = lambda _: Response(500, "")
+    stack.work(SIGNOFF_ARCHIVE_AFTER="100ms", **database)
+    held = stack.waiting(stack.submit("asks", "go"))
+    stack.client.cancel(held.id)
+    free = stack.ended(stack.submit("auto", options=[]))
+    until(lambda: (found := overview(stack.store).archive) and found.problem and found.count)
+
+    metrics = stack.metrics()
+    [status] = stack.cli("status", "--json").rows
+    doctor = stack.cli("doctor", "--json", **database).rows
+
+    assert "signoff_archive_failing 1.0" in metrics
+    assert "signoff_archive_backlog 0.0" not in metrics
+    assert "cannot use the database" in status["archive"]["problem"]
+    assert [row["result"] for row in doctor if row["check"] == "database"] == ["error"] * 2
+    folder.unlink()
+    folder.mkdir()
+    until(lambda: not stack.redis.exists(keys.decision(free.id)))
+    assert stack.redis.exists(keys.decision(held.id))
+    stack.receivers.faults.clear()
+    until(lambda: not stack.redis.exists(keys.decision(held.id)), timeout=40)
+    assert [call["type"] for call in stack.receivers.of("lasting", held)] == ["cancelled"]
 
 
 def call(url, **more):
