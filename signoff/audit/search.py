@@ -21,6 +21,7 @@ from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements
 from signoff.schemas.record import Record
 from signoff.store import glances, keys
+from signoff.store.archive.access import archive_of
 from signoff.store.batches import batches
 from signoff.store.decisions import Store
 from signoff.store.glances import Glance
@@ -157,7 +158,7 @@ def candidates(
             rest = name
             break
     # Redis comes first, so a decision that is being moved is met in one of them, or in both.
-    if may_have_ended and (archive := store.archive):
+    if may_have_ended and (archive := archive_of(store)):
         from signoff.store.archive import search as archived
 
         with archive.reading() as connection:

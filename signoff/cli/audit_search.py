@@ -90,7 +90,10 @@ def _cells(masked: Decision) -> list[RenderableType]:
         people = f"votes from {', '.join(vote.by for vote in masked.votes)}"
     what = []
     if action := masked.action:
-        given = (f"{label(name)}: {literal(value)}" for name, value in action.arguments.items())
+        given = (
+            f"{label(name)}: {literal(value[:_LONGEST] if isinstance(value, str) else value)}"
+            for name, value in islice(action.arguments.items(), _LONGEST)
+        )
         what.append(Text(_short(f"{label(action.name)}({', '.join(given)})")))
     if goal := masked.request.goal:
         what.append(Text(_short(f"Goal: {prose(goal[: _LONGEST + 1])}"), "dim"))
