@@ -5,13 +5,32 @@ name: signoff
 x-environment: &environment
   SIGNOFF_CONFIG: /etc/signoff/signoff.yaml
   SIGNOFF_REDIS_URL: redis://redis:6379/0
+  SIGNOFF_DATABASE_URL: postgresql://signoff@postgres:5432/signoff
+  # Apart from the URL, where some characters would need escaping.
+  PGPASSWORD: &postgres-password ${POSTGRES_PASSWORD:-signoff}
   SIGNOFF_AUDIT_KEY:
+  SIGNOFF_OLD_AUDIT_KEYS:
   SIGNOFF_LOG_LEVEL:
+  # Compose has no wildcard, so add any other of OpenTelemetry's variables here.
+  OTEL_EXPORTER_OTLP_ENDPOINT:
+  OTEL_EXPORTER_OTLP_HEADERS:
+  OTEL_EXPORTER_OTLP_PROTOCOL:
+  OTEL_EXPORTER_OTLP_TRACES_ENDPOINT:
+  OTEL_EXPORTER_OTLP_TRACES_HEADERS:
+  OTEL_EXPORTER_OTLP_TRACES_PROTOCOL:
+  OTEL_RESOURCE_ATTRIBUTES:
+  OTEL_SDK_DISABLED:
+  OTEL_SERVICE_NAME:
+  OTEL_TRACES_EXPORTER:
+  OTEL_TRACES_SAMPLER:
+  OTEL_TRACES_SAMPLER_ARG:
+  OTEL_BSP_SCHEDULE_DELAY:
 
 x-worker-environment: &worker-environment
   <<: *environment
   SIGNOFF_LEASE:
   SIGNOFF_STEP_TIMEOUT:
+  SIGNOFF_ARCHIVE_AFTER:
   SIGNOFF_RETENTION:
   SIGNOFF_MAX_STORED:
 
@@ -25,9 +44,12 @@ x-signoff: &signoff
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
+  networks: [default, archive]
   depends_on:
     redis:
       condition: service_healthy
+    postgres:
+      condition: service_started  # Decisions go on while it is down.
   volumes:
     # The file alone, since its folder holds .env. Such a mount does not follow a rename: if your
     # editor or git replaces the file, `signoff reload` sees the old one. Then restart the workers.
@@ -64,6 +86,27 @@ services:
       retries: 30
       start_period: 5m  # To load a large file.
 
+  # The archive. Only Signoff's own containers are on its network.
+  postgres:
+    image: postgres:17-alpine
+    restart: unless-stopped
+    shm_size: 256mb
+    stop_grace_period: 60s
+    networks: [archive]
+    environment:
+      # These are read only when the volume is new.
+      POSTGRES_USER: signoff
+      POSTGRES_PASSWORD: *postgres-password
+      POSTGRES_INITDB_ARGS: --encoding=UTF8 --no-locale --data-checksums
+    volumes:
+      - postgres:/var/lib/postgresql/data
+    healthcheck:
+      # Over TCP, since the server that sets up a new volume answers on the socket too.
+      test: [CMD, pg_isready, --host=127.0.0.1, --port=5432, --username=signoff]
+      interval: 5s
+      timeout: 5s
+      start_period: 5m  # To recover after a crash.
+
   server:
     <<: *signoff
     command: serve --host 0.0.0.0 --port 8470
@@ -93,7 +136,7 @@ services:
     healthcheck: *worker-health
     environment:
       <<: *worker-environment
-      # Add the variables that your lookups name here too.
+      # Add the variables that your lookups and webhooks name here too.
       SIGNOFF_SLACK_PACE:
       SLACK_BOT_TOKEN:
       SLACK_API_URL:
@@ -115,5 +158,10 @@ services:
       ANTHROPIC_API_KEY:
       ANTHROPIC_BASE_URL:
 
+networks:
+  archive:
+    internal: true
+
 volumes:
   redis:
+  postgres:

@@ -3,8 +3,8 @@ FROM python:3.13-slim AS build
 WORKDIR /src
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY signoff signoff
-# For a cloud: --build-arg PACKAGE=".[bedrock]"
-ARG PACKAGE=.
+# For a cloud: --build-arg PACKAGE=".[otel,bedrock]"
+ARG PACKAGE=".[otel]"
 RUN python -m venv /opt/signoff \
     && /opt/signoff/bin/pip install --no-cache-dir -c constraints.txt "$PACKAGE"
 

@@ -32,9 +32,18 @@ spec:
                 secretKeyRef: {name: signoff, key: REDIS_PASSWORD}
             - name: SIGNOFF_REDIS_URL
               value: redis://:$(REDIS_PASSWORD)@redis:6379/0
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: signoff, key: POSTGRES_PASSWORD}
             - name: SIGNOFF_AUDIT_KEY
               valueFrom:
                 secretKeyRef: {name: signoff, key: SIGNOFF_AUDIT_KEY, optional: true}
+            - name: SIGNOFF_OLD_AUDIT_KEYS
+              valueFrom:
+                secretKeyRef: {name: signoff, key: SIGNOFF_OLD_AUDIT_KEYS, optional: true}
+            - name: OTEL_EXPORTER_OTLP_HEADERS
+              valueFrom:
+                secretKeyRef: {name: signoff, key: OTEL_EXPORTER_OTLP_HEADERS, optional: true}
             - name: SLACK_BOT_TOKEN
               valueFrom:
                 secretKeyRef: {name: signoff, key: SLACK_BOT_TOKEN, optional: true}

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from urllib.parse import urlsplit
 
 import jsonschema
 import pytest
@@ -17,10 +18,11 @@ from signoff import Client, load_policies
 from signoff.cli import app
 from signoff.schemas.record import QUEUES
 from signoff.settings import Settings
-from signoff.store import tokens
+from signoff.store import keys, tokens
 from signoff.store.connection import Connection
 from signoff.store.status import overview
 from tests.support.claude_server import ClaudeServer
+from tests.support.postgres import PASSWORD, Postgres, programs
 from tests.support.slack_server import SlackServer
 from tests.support.slack_user import SlackUser
 from tests.support.stack import ROOT, SIGNOFF, Process, RedisServer, clean_environment
@@ -28,6 +30,7 @@ from tests.support.waiting import free_port, until
 
 DEPLOY = ROOT / "deploy"
 SERVICES = YAML(typ="safe").load(ROOT / "docker-compose.yml")["services"]
+OURS = ("server", "worker", "llm")
 KUSTOMIZATION = YAML(typ="safe").load(DEPLOY / "kubernetes/kustomization.yaml")
 RESOURCES = {
     (resource["kind"], resource["metadata"]["name"]): resource
@@ -60,8 +63,12 @@ class Compose:
         self.folder, self.exits, self.host_environment = folder, exits, host_environment
         self.redis = RedisServer(folder, *shlex.split(SERVICES["redis"]["command"])[1:]).start()
         exits.callback(self.redis.kill)
+        self.postgres = exits.enter_context(Postgres())
         self.port = free_port()
         self.changes = {
+            "postgres:5432/signoff": self.postgres.database().partition("@")[2],
+            "5432": str(self.postgres.port),
+            "${POSTGRES_PASSWORD:-signoff}": PASSWORD,
             "redis://redis:6379/0": self.redis.url,
             "redis-cli": f"redis-cli -p {self.redis.port}",
             "/etc/signoff": str(folder),
@@ -87,13 +94,14 @@ class Compose:
 
     def healthy(self, service):
         kind, *words = map(self.local, SERVICES[service]["healthcheck"]["test"])
-        programs = {"signoff": SIGNOFF, "python": [sys.executable]}
-        command = ["sh", "-c", *words] if kind == "CMD-SHELL" else programs[words[0]] + words[1:]
+        own = {"signoff": SIGNOFF, "python": [sys.executable]}
+        program = own.get(words[0], [programs() / words[0]])
+        command = ["sh", "-c", *words] if kind == "CMD-SHELL" else program + words[1:]
         done = subprocess.run(command, env=self.environment(service), capture_output=True)
         return done.returncode == 0
 
 
-def test_the_compose_files_commands_take_a_decision_from_agent_to_approval(tmp_path):
+def test_the_compose_files_commands_take_a_decision_from_agent_to_archive(tmp_path):
     (tmp_path / "signoff.yaml").write_text(CONFIG)
     with ExitStack() as exits:
         claude, slack = exits.enter_context(ClaudeServer()), exits.enter_context(SlackServer())
@@ -104,6 +112,7 @@ def test_the_compose_files_commands_take_a_decision_from_agent_to_approval(tmp_p
             "SLACK_API_URL": slack.url,
             "SLACK_BOT_TOKEN": slack.bot_token,
             "SLACK_SIGNING_SECRET": slack.signing_secret,
+            "SIGNOFF_ARCHIVE_AFTER": "1s",
         }
         compose = Compose(tmp_path, exits, host_environment)
         redis = exits.enter_context(closing(Connection(compose.redis.url)))
@@ -127,19 +136,59 @@ def test_the_compose_files_commands_take_a_decision_from_agent_to_approval(tmp_p
         card = slack.card(decision.id, button="Approve", timeout=40)
         SlackUser(slack, "U01ALICE", f"{url}/slack/events").click(card, "Approve")
 
-        assert client.wait(decision.id, timeout=40).status == "approved"
+        approved = client.wait(decision.id, timeout=40)
+        assert approved.status == "approved"
+        client.claim(decision.id, approved.action)
+        client.outcome(decision.id, True)
+        until(lambda: not redis.call("EXISTS", keys.decision(decision.id)), what="the archive")
+        assert client.get(decision.id).execution == "succeeded"
         assert slack.violations == claude.violations == []
 
 
 def test_compose_passes_every_setting_through_and_holds_no_secret():
-    environments = [service.get("environment", {}) for service in SERVICES.values()]
+    environments = [SERVICES[name]["environment"] for name in OURS]
     for_clients_and_up = {"SIGNOFF_URL", "SIGNOFF_TOKEN", "SIGNOFF_DATA_DIR"}
 
-    assert {name for names in environments for name in names} == VARIABLES - for_clients_and_up
+    passed = {name for names in environments for name in names if not name.startswith("OTEL_")}
+    assert passed == VARIABLES - for_clients_and_up | {"PGPASSWORD"}
     fixed = {name for names in environments for name, value in names.items() if value}
-    assert fixed == {"SIGNOFF_CONFIG", "SIGNOFF_REDIS_URL"}
-    for name in ("server", "worker", "llm"):
-        assert "SIGNOFF_AUDIT_KEY" in SERVICES[name]["environment"]
+    assert fixed == {"SIGNOFF_CONFIG", "SIGNOFF_REDIS_URL", "SIGNOFF_DATABASE_URL", "PGPASSWORD"}
+    tracing = re.findall(r"`(OTEL_\w+)", (ROOT / "docs/tracing.md").read_text())
+    for names in environments:
+        assert {"SIGNOFF_AUDIT_KEY", "SIGNOFF_OLD_AUDIT_KEYS", *tracing} <= names.keys()
+        assert names["PGPASSWORD"] == SERVICES["postgres"]["environment"]["POSTGRES_PASSWORD"]
+
+
+def test_compose_needs_no_variable_and_does_not_wait_for_the_database():
+    used = re.findall(r"\$\{?\w+(:-)?", (ROOT / "docker-compose.yml").read_text())
+    assert set(used) == {":-"}, "each needs a default"
+    for name in OURS:
+        assert SERVICES[name]["depends_on"]["postgres"] == {"condition": "service_started"}
+        assert set(SERVICES[name]["networks"]) > set(SERVICES["postgres"]["networks"])
+
+
+def test_kubernetes_leads_to_its_database_and_the_manual_names_each_secret():
+    [settings] = [g for g in KUSTOMIZATION["configMapGenerator"] if g["name"] == "settings"]
+    url = urlsplit(dict(one.split("=", 1) for one in settings["literals"])["SIGNOFF_DATABASE_URL"])
+    service, policy = (RESOURCES[k, url.hostname]["spec"] for k in ("Service", "NetworkPolicy"))
+    labels = RESOURCES["StatefulSet", "postgres"]["spec"]["template"]["metadata"]["labels"]
+    assert service["selector"] == policy["podSelector"]["matchLabels"] == labels
+    assert service["ports"][0]["port"] == policy["ingress"][0]["ports"][0]["port"] == url.port
+
+    secrets = {
+        (name, variable["name"]): variable["valueFrom"]["secretKeyRef"]
+        for name, pod in PODS.items()
+        for variable in pod["containers"][0]["env"]
+        if "valueFrom" in variable
+    }
+    for name in OURS:
+        assert secrets[name, "PGPASSWORD"] == secrets["postgres", "POSTGRES_PASSWORD"]
+        assert secrets[name, "SIGNOFF_OLD_AUDIT_KEYS"]["optional"]
+    required = {secret["key"] for secret in secrets.values() if not secret.get("optional")}
+    manual = (ROOT / "docs/operations.md").read_text()
+    assert required == set(
+        re.findall(r"`(\w+)`", re.search(r"`.env` must hold (.*?)\.", manual)[1])
+    )
 
 
 def test_compose_publishes_only_the_server_and_only_on_loopback():
@@ -154,7 +203,7 @@ def parse(name, *arguments):
 
 def test_the_kubernetes_commands_parse_and_serve_every_queue():
     served = []
-    for name in ("server", "worker", "llm"):
+    for name in OURS:
         [container] = PODS[name]["containers"]
         options = parse(*container["args"])
         if name == "server":
@@ -162,7 +211,8 @@ def test_the_kubernetes_commands_parse_and_serve_every_queue():
         else:
             served += options["queues"].split(",")
             assert parse(*container["readinessProbe"]["exec"]["command"][1:])["check"]
-        assert {variable["name"] for variable in container["env"]} <= {*VARIABLES, "REDIS_PASSWORD"}
+        others = {"REDIS_PASSWORD", "PGPASSWORD", "OTEL_EXPORTER_OTLP_HEADERS"}
+        assert {variable["name"] for variable in container["env"]} <= VARIABLES | others
 
     assert sorted(served) == sorted(QUEUES)
     assert load_policies(DEPLOY / "kubernetes/signoff.yaml")
