@@ -9,7 +9,8 @@ from pathlib import Path
 
 from tests.chaos.cases import FAILOVER_FAULTS
 from tests.chaos.faults import KINDS
-from tests.chaos.run import FEWEST, copy_without_version_check, run
+from tests.chaos.flaws import FLAWS, copy_with
+from tests.chaos.run import FEWEST, run
 
 _MOST_SHOWN = 20
 
@@ -26,9 +27,16 @@ def main():
         "0 shows that the suite can fail",
     )
     parser.add_argument(
+        "--flaw",
+        choices=FLAWS,
+        help="run a copy of Signoff that has it, to show that the suite can fail",
+    )
+    parser.add_argument(
         "--without-version-check",
-        action="store_true",
-        help="run a copy of Signoff that lacks it, to show that the suite can fail",
+        action="store_const",
+        dest="flaw",
+        const="no-version-check",
+        help="the same as --flaw no-version-check",
     )
     options = parser.parse_args()
     if options.decisions < FEWEST:
@@ -37,13 +45,14 @@ def main():
     print(f"{options.decisions:,} decisions, seed {options.seed}", flush=True)
     folder, started = Path(tempfile.mkdtemp(prefix="signoff-chaos-")), time.monotonic()
     broken = {"patience": 20} if options.replicas == 0 else {}
-    if options.without_version_check:
-        broken = {"code": copy_without_version_check(folder), "patience": 20}
+    if options.flaw:
+        broken = {"code": copy_with(options.flaw, folder), "patience": 20}
     result = run(folder, options.decisions, options.seed, replicas=options.replicas, **broken)
 
     kinds = KINDS if options.replicas is None else (*FAILOVER_FAULTS, *KINDS)
     _table("Faults injected", {kind: result.faults[kind] for kind in kinds})
     _table("Endings", dict(result.endings.most_common()))
+    _table("Where they lie", dict(result.places))
     mended = {"jobs run again": result.recoveries, "unacknowledged cards": result.mended_cards}
     _table("Mended", mended)
     print(f"\nVerdict after {time.monotonic() - started:.0f} s: ", end="")

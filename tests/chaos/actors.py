@@ -10,9 +10,11 @@ from http.client import HTTPConnection, HTTPException
 
 from signoff import Decision
 from signoff.errors import Unavailable
+from signoff.store import keys
 from tests.chaos.cases import ALICE, APPROVERS, BOB, BRIEF_SECONDS, CAROL, STRANGER, Approval
 
 OUTAGES = (Unavailable, OSError, HTTPException)
+_REVISITED = ("automatic", "forbidden")
 
 
 def insist(attempt, what, patience, pause=0.1):
@@ -38,7 +40,8 @@ def make_tokens(stack):
 
 
 class Play:
-    def __init__(self, stack, faults, tokens, patience, case):
+    def __init__(self, stack, store, faults, tokens, patience, case):
+        self.store = store
         self.stack, self.faults, self.tokens, self.case = stack, faults, tokens, case
         self.insist = partial(insist, patience=patience)
 
@@ -54,6 +57,13 @@ class Play:
             amount = case.edited_to if ended.round > 1 else case.amount
             tries = enumerate([amount, amount, amount + 1] if ended.approved else [amount])
             together(*(partial(self.claim, *attempt) for attempt in tries))
+            case.trail_seen = self.insist(lambda: self.store.events(case.id), "its trail")
+            # Without an outcome, one that was claimed must stay in Redis.
+            if case.claims_won and case.rng.random() < 0.8:
+                case.outcome_sent = True
+                self.send("agent", "outcome", success=True)
+            if case.story in _REVISITED and case.may_be_archived(ended):
+                self.revisit(amount)
         except Exception as error:
             case.trouble = f"{type(error).__name__}: {error}"
 
@@ -88,6 +98,11 @@ class Play:
         time.sleep(max(0, self.case.deadline - time.time() + self.case.rng.uniform(-0.06, 0.02)))
         self.faults.note("click at the deadline")
         self.approve(ALICE)
+
+    def revisit(self, amount):
+        """A late retry. The refused claim is recorded, so it comes back and is archived again."""
+        self.insist(lambda: not self.store.call("EXISTS", keys.decision(self.case.id)), "archiving")
+        together(self.submit, partial(self.claim, "late", amount))
 
     def submit(self):
         def attempt():

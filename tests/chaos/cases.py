@@ -49,6 +49,7 @@ MODEL_FAULTS = (
     *("model 429", "model 5xx", "model garbage", "model nonsense", "model hang"),
 )
 PROCESS_FAULTS = ("redis killed", "server killed", "worker killed")
+DATABASE_FAULTS = ("database killed", "database killed mid-commit", "worker killed mid-commit")
 FAILOVER_FAULTS = ("planned failover", "forced failover", "replica killed", "sentinel killed")
 
 
@@ -80,6 +81,9 @@ class Case:
     endings_heard: set[str] = field(default_factory=set)
     claims_won: list[int] = field(default_factory=list)
     """The amount of each claim that was granted."""
+    outcome_sent: bool = False
+    trail_seen: list = field(default_factory=list)
+    """Its events at some time after it had ended."""
     trouble: str | None = None
 
     @property
@@ -89,6 +93,10 @@ class Case:
     @property
     def policy(self):
         return "brief" if self.story in ("last_moment", "ignored") else "patient"
+
+    def may_be_archived(self, ended):
+        """An approval stays in Redis while it can be claimed, or its outcome is unknown."""
+        return self.outcome_sent or not ended.approved
 
     def action(self, amount=None):
         return {
@@ -130,7 +138,7 @@ def plan(count, seed, failovers):
     faults = MODEL_FAULTS[:2] * max(1, count // 200) + MODEL_FAULTS[2:] * max(1, count // 40)
     for case, fault in zip(rng.sample(modelled, len(faults)), faults, strict=True):
         case.model_fault = fault
-    faults = PROCESS_FAULTS * max(1, count // 200)
+    faults = (PROCESS_FAULTS + DATABASE_FAULTS) * max(1, count // 200)
     if failovers:
         faults += FAILOVER_FAULTS * max(1, count // 500)
     for case, fault in zip(rng.sample(cases[count // 4 :], len(faults)), faults, strict=True):

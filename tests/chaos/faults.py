@@ -12,13 +12,14 @@ from contextlib import closing, suppress
 from signoff.errors import Unavailable
 from signoff.schemas.record import QUEUES
 from signoff.store.connection import Connection
-from tests.chaos.cases import FAILOVER_FAULTS, MODEL_FAULTS, PROCESS_FAULTS
+from tests.chaos.cases import DATABASE_FAULTS, FAILOVER_FAULTS, MODEL_FAULTS, PROCESS_FAULTS
 from tests.support import claude_server
 from tests.support.slack_server import SlackServer
 
 LEASE = 2
 MODEL_TIMEOUT = 3
 _SLACK_TIMEOUT = 10
+_NEXT_BATCH_WITHIN = 40
 
 _SLACK_FAULTS = {
     "slack hang": 503,
@@ -28,7 +29,10 @@ _SLACK_FAULTS = {
     "slack reply lost": "drop",
 }
 _MESSAGE_FAULTS = ("message dropped", "message repeated")
-KINDS = (*PROCESS_FAULTS, *MODEL_FAULTS, *_SLACK_FAULTS, *_MESSAGE_FAULTS, "click at the deadline")
+KINDS = (
+    *(*PROCESS_FAULTS, *DATABASE_FAULTS, *MODEL_FAULTS, *_SLACK_FAULTS, *_MESSAGE_FAULTS),
+    "click at the deadline",
+)
 
 
 class IndexedSlack(SlackServer):
@@ -46,23 +50,28 @@ class IndexedSlack(SlackServer):
 
 
 class Faults:
-    def __init__(self, stack, group, cases, seed):
+    def __init__(self, stack, group, database, cases, seed):
         """`group` is the replicated Redis, if there is one."""
         self.counts = Counter()
         self.exits = []
         """The processes that ended without being killed."""
         self.unanswered_posts = set()
         """The decisions with a post that Slack took and did not acknowledge."""
-        self._stack, self._group = stack, group
+        self._stack, self._group, self._database = stack, group, database
         self._cases = {case.name: case for case in cases}
         self._rng = random.Random(seed)
         self._slack_deck = list(_SLACK_FAULTS)
         self._calm = threading.Event()
         self._counting, self._handling = threading.Lock(), threading.Lock()
-        self._regrouping = threading.Lock()
+        self._regrouping, self._gating = threading.Lock(), threading.Lock()
         # A model call names its model, and so gives away which worker is making it.
+        # A connection to the database has the same name.
         self._workers = {
-            model: stack.spawn("worker", SIGNOFF_MODEL=model)
+            model: stack.spawn(
+                "worker",
+                SIGNOFF_MODEL=model,
+                SIGNOFF_DATABASE_URL=f"{database.archive_url}?application_name={model}",
+            )
             for model in ("claude-chaos-a", "claude-chaos-b")
         }
         self._server = stack.spawn("serve", "--port", stack.port)
@@ -97,6 +106,9 @@ class Faults:
         if self._group and kind in ("redis killed", *FAILOVER_FAULTS):
             self._strike_group(kind)
             return
+        if kind in DATABASE_FAULTS and not worker:
+            self._strike_archive(kind)
+            return
         worker = worker or self._rng.choice(list(self._workers.values()))
         victims = {"redis killed": self._stack.redis_server, "server killed": self._server}
         victim = victims.get(kind, worker)
@@ -111,6 +123,24 @@ class Faults:
                 victim.popen.send_signal(signal.SIGCONT)
             else:
                 _restart(victim, after=0.3)
+
+    def _strike_archive(self, kind):
+        """Mid-commit, a killed database loses the batch. A killed worker's lands, unannounced."""
+        database, worker = self._database, None
+        with self._gating, database.gate_shut() as held:
+            deadline = time.monotonic() + _NEXT_BATCH_WITHIN
+            while kind.endswith("mid-commit") and not (worker := self._workers.get(held())):
+                if self._calm.wait(0.05) or time.monotonic() > deadline:
+                    return
+            if kind.startswith("worker"):
+                self.strike(kind, worker)
+                return
+            if (code := database.popen.poll()) is not None:
+                self.exits.append(f"the database exited by itself, with {code}")
+            database.crash()
+            self.note(kind)
+            time.sleep(1)
+            database.start()
 
     def _strike_group(self, kind):
         """One at a time, on a group that is whole again. Other kinds of fault go on meanwhile."""

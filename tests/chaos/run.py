@@ -1,6 +1,6 @@
 """One run: start everything, play the cases among the faults, let it settle, and judge it."""
 
-import shutil
+import json
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from signoff import Client
 from signoff.channels.slack.posting import posting_of
 from signoff.schemas.record import QUEUES
-from signoff.store import keys
+from signoff.store import history, keys
 from signoff.store.decisions import Store
 from tests.chaos import verdict
 from tests.chaos.actors import Play, insist, make_tokens
 from tests.chaos.cases import CONFIG, STRANGER, plan
+from tests.chaos.database import Database
 from tests.chaos.faults import LEASE, MODEL_TIMEOUT, Faults, IndexedSlack
 from tests.support.replicated import Replicated
 from tests.support.stack import ROOT, Stack
@@ -28,18 +29,10 @@ _OWED = (keys.DUE, keys.LINES, *map(keys.sent, QUEUES))
 class Result:
     faults: Counter
     endings: Counter = field(default_factory=Counter)
+    places: Counter = field(default_factory=Counter)
     recoveries: int = 0
     mended_cards: int = 0
     violations: list[str] = field(default_factory=list)
-
-
-def copy_without_version_check(folder):
-    package = shutil.copytree(ROOT / "signoff", folder / "unguarded" / "signoff")
-    source = package / "store" / "decisions.py"
-    guarded = "[unchanged, *write.guards]"
-    assert source.read_text().count(guarded) == 1, f"the version check has moved from {source}"
-    source.write_text(source.read_text().replace(guarded, "write.guards"))
-    return package.parent
 
 
 def run(folder, decisions, seed, *, replicas=None, code=ROOT, patience=90):
@@ -51,6 +44,7 @@ def run(folder, decisions, seed, *, replicas=None, code=ROOT, patience=90):
     environment = {
         "PYTHONPATH": code,
         "SIGNOFF_AUDIT_KEY": "dummy-audit-key-for-the-fault-suite",
+        "SIGNOFF_ARCHIVE_AFTER": "0.5s",
         "SIGNOFF_LEASE": f"{LEASE}s",
         "SIGNOFF_MODEL_TIMEOUT": f"{MODEL_TIMEOUT}s",
     }
@@ -58,22 +52,27 @@ def run(folder, decisions, seed, *, replicas=None, code=ROOT, patience=90):
         group = (
             None if replicas is None else exits.enter_context(Replicated(folder, fsync="always"))
         )
+        database = exits.enter_context(Database(fsync=True))
+        environment["SIGNOFF_DATABASE_URL"] = database.archive_url
         stack = Stack(folder, CONFIG, slack=IndexedSlack(), fsync="always", **environment)
         exits.enter_context(stack)
         if group:
             stack.url = stack.env["SIGNOFF_REDIS_URL"] = f"{group.url}?replicas={replicas}"
             stack.client = exits.enter_context(Client(stack.url))
         tokens = make_tokens(stack)
-        with Faults(stack, group, cases, seed) as faults, ThreadPoolExecutor(_AT_ONCE) as pool:
-            list(pool.map(lambda case: Play(stack, faults, tokens, patience, case).run(), cases))
+        store = exits.enter_context(closing(Store(stack.url, database_url=database.archive_url)))
+        faults = Faults(stack, group, database, cases, seed)
+        with faults, ThreadPoolExecutor(_AT_ONCE) as pool:
+            plays = (Play(stack, store, faults, tokens, patience, case) for case in cases)
+            list(pool.map(Play.run, plays))
         if group:
             group.settle()
-            stack.redis = group.primary.client
-        with closing(Store(stack.url)) as store:
-            return _judge(stack, store, cases, faults, patience)
+        # With none of the connections that the faults have broken.
+        with closing(Store(stack.url, database_url=database.archive_url)) as store:
+            return _judge(stack, store, database, cases, faults, patience)
 
 
-def _judge(stack, store, cases, faults, patience):
+def _judge(stack, store, database, cases, faults, patience):
     result = Result(faults.counts, violations=faults.exits)
 
     def settle():
@@ -99,25 +98,41 @@ def _judge(stack, store, cases, faults, patience):
                 insist(lambda card=card: _mend(stack, card), "a mended card", patience, pause=0.2)
     settle()
 
+    leaving = [case.id for case in taken if case.may_be_archived(store.get(case.id))]
+    with suppress(AssertionError):  # Each one that stays is reported below.
+        insist(lambda: not _in_redis(store, leaving), "archiving", patience, pause=0.2)
+    staying, copies = _in_redis(store, [case.id for case in taken]), verdict.copies_in(database)
+    listed = Counter(one.id for one in history.scan(store, history.Filter()))
+    if listed.total() != len(cases) or len(listed) != len(cases):
+        result.violations.append(f"{len(cases)} requests are listed as {listed.total()} decisions")
+    audit = stack.cli("audit", "verify", "--json")
+    result.violations += [f"{r['decision']}: {r['problem']}" for r in audit.rows if "problem" in r]
+    if audit.returncode:
+        result.violations.append(f"the audit does not verify {audit.stderr}".strip())
+    elif (verified := audit.rows[-1]["decisions"]) != len(cases):
+        result.violations.append(f"only {verified} of {len(cases)} decisions were verified")
+
     for case in taken:
-        decision = store.get(case.id)
-        events = stack.events(decision)
+        [stored] = history.read(store, [case.id], events=True)
+        decision, events = stored.record.decision, list(map(json.loads, stored.events))
+        result.places["in Redis" if case.id in staying else "archived"] += 1
         result.endings[decision.status.value] += 1
         result.recoveries += sum(event["kind"] == "recovered" for event in events)
         found = (
             *verdict.faults_in(case, decision, events),
             *verdict.card_faults(decision, stack.slack.cards_of[case.id]),
+            *verdict.archive_faults(case, decision, copies, in_redis=case.id in staying),
+            *verdict.history_faults(case, store),
         )
         result.violations += [f"{case.id} ({case.story}): {fault}" for fault in found]
-    if (stored := store.call("ZCARD", keys.ALL)) != len(cases):
-        result.violations.append(f"{len(cases)} requests made {stored} decisions")
-    audit = stack.cli("audit", "verify", "--json")
-    result.violations += [f"{r['decision']}: {r['problem']}" for r in audit.rows if "problem" in r]
-    if audit.returncode:
-        result.violations.append(f"the audit does not verify {audit.stderr}".strip())
     if crashes := stack.logs.count(' crashed"'):
         result.violations.append(f"the logs show {crashes} crashes")
     return result
+
+
+def _in_redis(store, ids):
+    found = store.batch(*(("EXISTS", keys.decision(id), keys.audit(id)) for id in ids))
+    return {id for id, there in zip(ids, found, strict=True) if there}
 
 
 def _unacknowledged(stack, store, faults, case):

@@ -9,3 +9,4 @@ def test_every_promise_holds_through_every_kind_of_fault(tmp_path):
     assert [kind for kind in KINDS if not result.faults[kind]] == []
     assert result.endings.total() == 48
     assert len(result.endings) == 6, "every ending should occur"
+    assert result.places["archived"] > result.places["in Redis"] > 0

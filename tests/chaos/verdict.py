@@ -1,8 +1,11 @@
 """What must hold afterwards. Who may approve what is worked out here, from the cases' ledgers."""
 
 import json
+from collections import Counter
 from itertools import pairwise
 
+from signoff.errors import Conflict
+from signoff.schemas.request import Request
 from tests.chaos.cases import APPROVERS, AUTOMATIC_UP_TO, ONE_APPROVER_UP_TO
 
 _OPEN = ("proposing", "selecting", "reviewing", "waiting")
@@ -27,6 +30,8 @@ def faults_in(case, decision, events):
         yield f"claims were granted for {case.claims_won}, and should have been for {won}"
     if case.claims_won and not decision.execution:
         yield "a claim was granted and then forgotten, so it can be granted again"
+    if case.outcome_sent and not case.trouble and decision.execution != "succeeded":
+        yield f"its outcome was reported, and it is {decision.execution}"
 
 
 def _unearned(case, decision):
@@ -62,6 +67,34 @@ def _wrongly_approved(case, decision):
     if len(people) < quorum or not people.issuperset(decision.decided_by):
         return f"it needs {quorum}, credits {decision.decided_by}, and had {sorted(people)} in time"
     return None
+
+
+def copies_in(database):
+    """How often each table has each id, asked of PostgreSQL itself."""
+    tables = ("decisions", "search", "summaries")
+    return {table: Counter(database.column(f"SELECT id FROM {table}")) for table in tables}
+
+
+def archive_faults(case, decision, copies, *, in_redis):
+    leaves = case.may_be_archived(decision)
+    if leaves and in_redis:
+        yield "it may be archived, and is still in Redis"
+    if not leaves and not in_redis:
+        yield "it left Redis while it could be claimed, or had no outcome"
+    for table, counts in copies.items():
+        if counts[case.id] != leaves:
+            yield f"the table {table} has it {counts[case.id]} times, and should {leaves:d}"
+
+
+def history_faults(case, store):
+    if store.events(case.id)[: len(case.trail_seen)] != case.trail_seen:
+        yield "its trail does not begin as it did when it had ended"
+    try:
+        other = store.submit(Request(**{**case.request, "goal": "Something else"}))
+        yield f"its key is free again, and gave {other.id}"
+    except Conflict as conflict:
+        if case.id not in str(conflict):
+            yield f"its key has passed to another: {conflict}"
 
 
 def card_faults(decision, cards):
