@@ -194,7 +194,9 @@ def test_a_dead_receiver_is_spared_and_shown_and_then_caught_up(stack):
     stack.configure(dead={"events": ["approved"]})
     stack.receivers.faults["dead"] = lambda _: Response(503, "hunter4")
     decisions = [stack.submit("auto", "go") for _ in range(30)]
+    assert all(stack.ended(decision).approved for decision in decisions)
     until(lambda: stack.redis.zcard(keys.line(lane("dead"))) >= 20)
+    until(lambda: stack.standing()["dead"].owed == 30)
     assert len({call["data"]["id"] for call in stack.receivers.tries["dead"]}) < 15
 
     metrics = stack.metrics()
@@ -303,7 +305,7 @@ def test_the_archive_waits_for_a_webhook_and_its_own_backlog_shows(stack):
     folder.write_text("A file is in the way.")
     stack.working.kill()
     stack.write(lasting={"events": ["cancelled"]})
-    stack.receivers.faults["lasting"] = lambda _: Response(500, "")
+    stack.receivers.faults["lasting"] = lambda _: Response(503, "", {"Retry-After": 1})
     stack.work(SIGNOFF_ARCHIVE_AFTER="100ms", **database)
     held = stack.waiting(stack.submit("asks", "go"))
     stack.client.cancel(held.id)
