@@ -14,7 +14,7 @@ demo: .venv/.stamp-run
 	@$(BIN)/signoff demo
 
 # More processes than cores, since many tests wait for a deadline. tests/conftest.py sets the order.
-test: .venv/.stamp-dev
+test: .venv/.stamp-dev examples/typescript/node_modules
 	@scripts/install-redis.sh
 	@scripts/install-postgres.sh
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
@@ -44,6 +44,10 @@ check-deploy:
 
 pins:
 	@scripts/pin-versions.sh
+
+examples/typescript/node_modules: examples/typescript/package.json
+	@cd $(@D) && npm install --silent --no-package-lock --no-audit --no-fund --no-update-notifier \
+		--ignore-scripts && touch node_modules || echo "Going on without the TypeScript test." >&2
 
 .venv/.stamp:
 	@scripts/make-venv.sh .venv

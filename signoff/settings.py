@@ -79,8 +79,9 @@ class Settings(BaseSettings):
 
     @property
     def old_keys(self) -> list[str]:
-        """Separated by commas or white space."""
-        return (reveal(self.old_audit_keys) or "").replace(",", " ").split()
+        """Separated by commas or lines. Not by spaces: each word of a key would become a key."""
+        parts = (reveal(self.old_audit_keys) or "").replace(",", "\n").splitlines()
+        return [key for part in parts if (key := part.strip())]
 
     @property
     def for_store(self) -> dict[str, Any]:

@@ -118,6 +118,9 @@ class Verifier:
         for decision_id in history.unlisted(redis):
             cause = "it was removed from the index, so lists and exports omit it"
             yield Problem(decision_id, cause)
+        if lost := history.missing(redis):
+            cause = f"the database lacks {lost:,} of the decisions that were archived"
+            yield Problem(None, f"{cause}, and retention did not remove them")
 
     def unchecked(self) -> Iterator[Problem]:
         """To be asked last: it is said once, and not for each of a million decisions."""

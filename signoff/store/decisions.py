@@ -297,6 +297,7 @@ class Store(Connection):
 
         first = self.get(decision_id).repeats or decision_id
         self.update(first, lifted)
+        operations.catch_up(self)
         return self.get(first)
 
     def update(

@@ -4,6 +4,7 @@ Workers take turns, which only saves work: every step is safe to repeat, and to 
 """
 
 import math
+import random
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -26,11 +27,12 @@ from signoff.store.stored import Stored, Unreadable, parse_record
 if TYPE_CHECKING:
     from sqlalchemy import Connection
 
-    from signoff.store.archive.database import Archive
+    from signoff.store.archive.database import Archive, Receipt
 
 _BATCH = 200
 _LOOKED_THROUGH = 2000
 _MOST_PUT_OFF = 3600
+_MOST_TRIED = 5
 _EXPIRE_EVERY = 2
 # The ids that are due among so many of the ended, from a rank, or else from the first new one.
 _DUE = """
@@ -172,13 +174,16 @@ class Archiver:
     def _move(self, archive: "Archive", ids: Sequence[str]) -> None:
         store = self._store
         reads: list[Command] = [("TIME",)]
-        for name in ids:
-            reads.append(("HMGET", keys.decision(name), "record", "outlets", "written"))
+        for name in ids:  # A full Redis would refuse a transaction, so the version is read twice.
+            reads.append(("HMGET", keys.decision(name), "record", "outlets", "written", "version"))
             reads.append(("LRANGE", keys.audit(name), 0, -1))
-        replies = iter(store.batch(*reads, atomic=True, lenient=True))
+            reads.append(("HGET", keys.decision(name), "version"))
+        replies = iter(store.batch(*reads, lenient=True))
         now, ready = clock(next(replies)), []
         commands: list[Command] = []
-        for name, fields, lines in zip(ids, replies, replies, strict=True):
+        for name, fields, lines, version in zip(ids, replies, replies, replies, strict=True):
+            if isinstance(fields, list) and fields[3] != version:
+                continue
             try:
                 if not isinstance(fields, Exception) and fields[0] is None:  # It has gone.
                     commands.append(("IF", keys.decision(name), "", 2))
@@ -197,7 +202,36 @@ class Archiver:
             store.commit([], [moves.UNBLOCK, *commands])
         if not ready:
             return
-        receipt = archive.put(ready, INDEXES)
+        try:
+            receipt = archive.put(ready, INDEXES)
+        except Exception:
+            archive.receipt()  # If that fails too, the fault is not one decision's.
+            if not self._move_singly(archive, ready, now):
+                raise
+        else:
+            self._leave(ready, receipt, now)
+
+    def _move_singly(self, archive: "Archive", ready: Sequence[Stored], now: datetime) -> bool:
+        """One that the database will not take must not hold up the rest. False if it takes none."""
+        failed: dict[str, Exception] = {}
+        for tried, one in enumerate(random.sample(ready, len(ready))):
+            if len(failed) == tried == _MOST_TRIED:
+                return False
+            try:
+                receipt = archive.put([one], INDEXES)
+            except Exception as error:
+                failed[one.id] = error
+            else:
+                self._leave([one], receipt, now)
+        if len(failed) == len(ready):
+            return False
+        for name, cause in failed.items():
+            log.error("not archived", decision=name, error=type(cause).__name__)
+            self._store.call(*self._put_off(name, now, self._lease))
+        return True
+
+    def _leave(self, ready: Sequence[Stored], receipt: "Receipt", now: datetime) -> None:
+        store = self._store
         for name in receipt.refused:
             log.error("not archived: the archive has a later, different copy", decision=name)
             store.call(*self._put_off(name, now))
@@ -229,8 +263,9 @@ def _whole(name: str, fields: list[bytes] | Exception, lines: list[bytes] | Exce
     """Its record, if the database can hold it and its trail exactly as they are."""
     if not isinstance(fields, Exception) and not isinstance(lines, Exception):
         record, trail = parse_record(name, fields[0], fields[1]), b" ".join(lines)
-        own = record.decision.id == name and record.decision.ended_at
+        own = (record.decision.id, record.revision.encode()) == (name, fields[3])
         with suppress(UnicodeDecodeError):
-            if own and all(lines) and b"\0" not in trail and "\n" not in trail.decode():
+            fits = all(lines) and b"\0" not in trail and "\n" not in trail.decode()
+            if own and fits and record.decision.ended_at:
                 return record
     raise Unreadable(f"the stored record or trail of decision {name} is damaged")

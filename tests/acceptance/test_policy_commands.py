@@ -397,7 +397,7 @@ def test_replay_writes_nothing_and_calls_nobody(tmp_path):
         used = {name for name in used if not name.startswith(("config", "client", "hello"))}
         used -= {"command|info", "eval", "evalsha"}  # What a script calls is counted too.
         reads = {"hget", "hstrlen", "llen", "lrange", "time", "zlexcount", "zrangebylex"}
-        assert {"hget"} <= used <= reads
+        assert {"hget"} <= used <= reads | {"hexists"}
         assert done.rows[-1]["changes"]["denied_now_approved"] > 0
         assert (stack.claude.requests, stack.slack.calls) == ([], [])
 

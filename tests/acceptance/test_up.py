@@ -70,6 +70,19 @@ def assert_stops_cleanly(up, number):
     assert "Traceback" not in up.log
 
 
+def test_it_archives_in_its_data_folder_where_commands_find_it(tmp_path):
+    folder = tmp_path / "50% off?"
+    folder.mkdir()
+    (folder / "signoff.yaml").write_text(CONFIG.replace("1}", "1, claim_within: 0.1s}"))
+    with running(folder, SIGNOFF_ARCHIVE_AFTER="0.1s"):
+        url = (folder / ".signoff/redis.url").read_text()
+        with Client(url) as client, closing(Connection(url)) as connection:
+            decision = client.decide({"policy": "open", "action": {"name": "go"}})
+            until(lambda: not connection.call("EXISTS", "signoff:all"))
+        assert [row["id"] for row in cli(folder, "list", "--json").rows] == [decision.id]
+    assert (folder / ".signoff/archive.db").stat().st_mode & 0o077 == 0
+
+
 def test_a_waiting_decision_survives_up_being_killed_and_ctrl_c_leaves_nothing(tmp_path):
     folder = tmp_path / ("too long for a socket " * 6).strip()
     folder.mkdir()

@@ -29,7 +29,7 @@ def clean_environment(**extra):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if not name.startswith(("ANTHROPIC_", "CLAUDE_", "SLACK_", "SIGNOFF_", "CELERY_"))
+        if not name.startswith(("ANTHROPIC_", "CLAUDE_", "SLACK_", "SIGNOFF_", "CELERY_", "OTEL_"))
     }
     # The discard port: a test that forgets its own server fails instead of going out.
     nowhere = {"ANTHROPIC_BASE_URL": "http://127.0.0.1:9", "SLACK_API_URL": "http://127.0.0.1:9/"}
