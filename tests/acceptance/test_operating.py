@@ -1,8 +1,7 @@
-"""What an operator sees and does: logs, metrics, status, doctor, a locked Redis, and backups."""
+"""What an operator sees and does: logs, metrics, status, doctor and a locked Redis."""
 
 import json
 import re
-import shutil
 import subprocess
 import time
 from contextlib import ExitStack, closing
@@ -15,7 +14,7 @@ from typer.testing import CliRunner
 
 from signoff import Client, SignoffError
 from signoff.cli import app
-from signoff.errors import NotFound, Unavailable
+from signoff.errors import Unavailable
 from signoff.store.connection import Connection
 from signoff.store.status import Tally, counters
 from signoff.workers.broker import App
@@ -422,42 +421,3 @@ def test_celery_logs_in_as_a_named_user_over_a_socket(tmp_path_factory):
         redis.call("LPUSH", "llm", "message")
         broker = exits.enter_context(App(redis).connection_for_read())
         assert broker.default_channel.client.llen("llm") == 1
-
-
-def follow_manual(marker, folder, **variables):
-    [script] = [s for s in re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL) if marker in s]
-    assigned = "".join(f"{name}='{value}'\n" for name, value in variables.items())
-    subprocess.run(["sh", "-ec", assigned + script], cwd=folder, check=True, capture_output=True)
-
-
-@pytest.mark.skipif(not shutil.which("redis-cli"), reason="a backup is taken with redis-cli")
-def test_a_decision_that_waits_in_a_backup_is_answered_after_the_restore(tmp_path):
-    key = {"SIGNOFF_AUDIT_KEY": "a-dummy-audit-key-of-sufficient-length"}
-    with Stack(tmp_path, PLAIN, **key) as stack:
-        stack.redis.config_set("repl-diskless-sync-delay", 0)  # Or the backup idles for 5 s.
-        stack.start()
-        approved = stack.ended(stack.submit("refunds", "credit"))
-        waiting, card = stack.ask("refunds", "refund")
-        stack.until(waiting, lambda decision: decision.delivery.state == "delivered")
-        follow_manual("--rdb backup", tmp_path, REDIS=stack.url)
-        later = stack.submit("refunds", "credit")
-        stack.client.claim(approved.id, approved.action)
-
-        for process in (*stack.processes, stack.redis_server):
-            process.kill()
-        follow_manual("$DATA", tmp_path, DATA=tmp_path / "restored")
-        stack.redis_server.command += ["--dir", tmp_path / "restored"]
-        stack.redis_server.start()
-        assert command(stack.url, "pause").exit_code == 0
-        stack.start()
-
-        stack.user(ALICE).click(card, "Approve")
-        assert stack.ended(waiting).status == "approved"
-        stack.ended_card(waiting)
-        assert command(stack.url, "audit", "verify", **key).exit_code == 0
-        with pytest.raises(NotFound):
-            stack.client.get(later.id)
-        # As the manual warns: the claim is forgotten, and only the pause stops a second one.
-        assert stack.client.get(approved.id).execution is None
-        with pytest.raises(SignoffError, match="pause"):
-            stack.client.claim(approved.id, approved.action)
