@@ -22,7 +22,7 @@ from signoff.store.decisions import Store
 from signoff.store.history import Filter
 from signoff.store.stored import Stored, Unreadable
 
-_IN_SQL = 10_000
+_IN_SQL = 3000
 _IN_REDIS = 1000
 _WHOLE = 100
 _END = "~"  # It sorts after every id.

@@ -1,6 +1,7 @@
 """Which rules had a part in a decision, which of them asked a person, and what came of it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from signoff.schemas.actions import Action
@@ -154,7 +155,7 @@ def _rounds(
         event = asked[number]
         added = (name for later in rechecks if later.round == number for name in later.rules)
         causes = tuple(map(str, event.details.get("causes", ())))
-        return _round([*event.rules, *added], event.tier, causes)
+        return _round((*event.rules, *added), event.tier, causes)
 
     for change in decision.changes:
         took = change.at - asked[change.round].at
@@ -166,7 +167,7 @@ def _rounds(
     causes = evaluation.causes
     if rechecks and evaluation.requirements and decision.round in asked:
         causes += as_asked(decision.round).causes  # A higher tier replaces them.
-    last = _round([rule.name for rule in evaluation.rules], evaluation.tier, causes)
+    last = _round(tuple(rule.name for rule in evaluation.rules), evaluation.tier, causes)
     if not (decision.expires_at and evaluation.requirements):
         yield last._replace(asked_by=None), None
     elif decision.decided_by and decision.ended_at:
@@ -176,7 +177,8 @@ def _rounds(
         yield last, None
 
 
-def _round(fired: Sequence[str], tier: int | None, causes: tuple[str, ...]) -> Round:
+@lru_cache(maxsize=1024)
+def _round(fired: tuple[str, ...], tier: int | None, causes: tuple[str, ...]) -> Round:
     broken = {name for name in fired if Cause.BROKEN.of(name) in causes}
     by_default = Cause.DEFAULT in causes
     rules: set[RuleName] = {*fired, *([None] if by_default or broken == set(fired) else [])}

@@ -4,7 +4,6 @@ The report reads nothing else, wherever a decision lies. It has names, codes, co
 digests, and no argument, fact or person.
 """
 
-import json
 from collections.abc import Iterable, Iterator
 from datetime import date
 from functools import lru_cache
@@ -15,6 +14,7 @@ import msgspec
 from signoff.report.evidence import Case
 from signoff.report.rounds import BY_PEOPLE, Story, Telling
 from signoff.schemas.decision import Decision
+from signoff.schemas.values import encode
 
 VERSION = 1
 """Of a summary's meaning. One of any other version is passed over, and its record is read."""
@@ -45,7 +45,7 @@ def summary_of(decision: Decision, telling: Telling) -> Summary:
     case = Case.of(decision.request, action) if action and story.answer in BY_PEOPLE else None
     return Summary(
         decision.id,
-        _encode((VERSION, story)),
+        encode((VERSION, story)).decode(),
         decision.agent,
         at,
         at,
@@ -60,14 +60,11 @@ def summary_of(decision: Decision, telling: Telling) -> Summary:
     )
 
 
-_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode  # In ASCII.
-
-
 @lru_cache(maxsize=4096)
 def story_in(text: str) -> Story | None:
     """None if it is of another version, or damaged."""
     try:
-        version, story = json.loads(text)
+        version, story = msgspec.json.decode(text)
         return msgspec.convert(story, Story) if version == VERSION else None
     except (ValueError, TypeError):
         return None

@@ -28,7 +28,7 @@ ENDINGS = (*(status.value for status in Status if status.final), "open")
 _PROBLEMS_KEPT = 5
 _ACTIONS_KEPT = 200
 _HEAPS_KEPT = 2000
-_HEAPED_AT_MOST = 50_000
+_HEAPED_AT_MOST = 10_000
 
 
 @dataclass(slots=True)

@@ -8,16 +8,18 @@ import pytest
 from sqlalchemy import delete, select, update
 from typer.testing import CliRunner
 
+from signoff import Action, load_policies
 from signoff.cli import app
 from signoff.report import archived, sketches, stories, totals
+from signoff.report.summaries import index
 from signoff.report.totals import Report
 from signoff.store import keys
 from signoff.store.archive.moves import bring_back
 from signoff.store.archive.summaries import Page, summaries
 from signoff.store.decisions import Store
 from signoff.store.history import read
-from signoff.workers.archiving import INDEXES, Archiver
-from tests.support.history import seed_varied
+from signoff.workers.archiving import Archiver
+from tests.support.history import play, seed_varied
 from tests.support.postgres import postgres  # noqa: F401
 from tests.support.stack import RedisServer
 from tests.support.waiting import until
@@ -70,6 +72,10 @@ def server(tmp_path_factory):
     server = RedisServer(tmp_path_factory.mktemp("report")).start()
     with closing(Store(server.url, worker=True)) as store:
         made = seed_varied(store, server.folder / "signoff.yaml", COUNT, START)
+        odd = {"agent": "nul\0", "action": Action(name="get")}  # No column can hold its name.
+        other = load_policies(server.folder / "signoff.yaml")["other"]
+        play(store, other, odd, START, notified=True)
+        play(store, other, {"action": Action(name="nul\0")}, START, notified=True)
         edited = next(decision for decision in made if decision.changes and decision.ended)
         store.call("LTRIM", keys.audit(edited.id), 0, 0)
     yield server
@@ -106,9 +112,9 @@ def test_the_report_is_the_same_once_decisions_are_archived(history, filters):
     assert '"kind":"policy"' in history.agrees(*filters)
 
 
-def test_only_open_decisions_and_a_damaged_one_are_read_whole(history, read_whole):
+def test_only_open_decisions_and_odd_ones_are_read_whole(history, read_whole):
     found = history.report()
-    assert len(read_whole) == history.store.call("ZCARD", keys.ALL) + 1 < COUNT / 10
+    assert len(read_whole) == history.store.call("ZCARD", keys.ALL) + 2 < COUNT / 10
     for part in ('"unreadable":1', '"offered"', '"sample"', '"shadow"', '"rule":"frozen"'):
         assert part in found
     # Only the records say that these ruled out an option, and revoked an approval.
@@ -163,6 +169,7 @@ def test_a_decision_in_both_stores_or_on_the_move_counts_once(history, monkeypat
 def test_a_summary_that_is_missing_damaged_or_of_another_version_gives_way(history, read_whole):
     store, row = history.store, summaries.c
     ids = store.archive.ids(COUNT)
+    whole = list(read(store, ids, events=True))
     later = f'[{stories.VERSION + 1},"more"]'
     with store.archive.writing() as connection:
         connection.execute(delete(summaries).where(row.id.in_(ids[::7])))
@@ -175,5 +182,4 @@ def test_a_summary_that_is_missing_damaged_or_of_another_version_gives_way(histo
         history.agrees("--agent", "bot", "--policy", "shop")
     finally:
         with store.archive.writing() as connection:
-            for index in INDEXES:
-                index(connection, list(read(store, ids, events=True)))
+            index(connection, whole)

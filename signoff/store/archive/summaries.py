@@ -21,8 +21,10 @@ from sqlalchemy import (
     literal_column,
     null,
     select,
+    text,
 )
 
+from signoff.schemas.values import encode
 from signoff.store import keys
 from signoff.store.archive.tables import Id, decisions, metadata, plain
 
@@ -46,12 +48,18 @@ summaries = Table(
     sqlite_with_rowid=False,
 )
 _c = summaries.c
+_INSERT_ALL = text(
+    "INSERT INTO summaries "
+    "SELECT * FROM json_populate_recordset(CAST(NULL AS summaries), CAST(:rows AS json))"
+)
 
 
 def keep(connection: Connection, ids: Sequence[str], rows: Sequence[dict[str, Any]]) -> None:
     """Replace these decisions' rows. One that has none is read whole."""
     forget(connection, ids)
-    if rows:
+    if connection.dialect.name == "postgresql":  # One statement costs much less than one a row.
+        connection.execute(_INSERT_ALL, {"rows": encode(rows).decode()})
+    elif rows:
         connection.execute(summaries.insert(), rows)
 
 
