@@ -26,6 +26,7 @@ from signoff.store.archive.database import Archive
 from signoff.store.decisions import Store, Unreadable
 from signoff.store.history import Filter
 from signoff.workers.archiving import Archiver
+from tests.release.conftest import released  # noqa: F401
 from tests.support import history as past
 from tests.support.postgres import PASSWORD, database_url, postgres  # noqa: F401
 from tests.support.stack import RedisServer, Stack
@@ -401,3 +402,25 @@ def test_workers_archive_and_go_on_deciding_while_the_database_hangs(
         assert "Only once" in stack.ended(ask("refund", run="r")).reason
         assert verify_redis(stack.url, KEY, database_url=settings["SIGNOFF_DATABASE_URL"]) == []
         assert PASSWORD not in stack.logs
+
+
+def test_what_the_release_left_moves_by_itself_and_its_client_gets_no_new_decision(
+    tmp_path,
+    released,  # noqa: F811
+):
+    config = "policies: {shop: {default_tier: 1, claim_within: 0.1s}}"
+    request = {"policy": "shop", "agent": "bot", "key": "k", "action": {"name": "go"}}
+    with Stack(tmp_path, config, slack=False, SIGNOFF_AUDIT_KEY=KEY) as stack:
+        old = stack.worker(PYTHONPATH=released)
+        decision = stack.client.decide(request)
+        old.kill()
+        assert b'"format":1' in stack.redis.hget(keys.decision(decision.id), "record")
+        database = f"sqlite:///{tmp_path}/archive.db"
+        stack.worker(SIGNOFF_DATABASE_URL=database, SIGNOFF_ARCHIVE_AFTER="0.1s")
+        until(lambda: not stack.redis.exists(keys.ALL))
+
+        again = stack.cli("submit", "-", input=json.dumps(request), PYTHONPATH=released)
+        assert (again.returncode, stack.redis.exists(keys.ALL)) == (2, 0)
+        assert f"no decision '{decision.id}'" in again.stderr
+        assert stack.client.submit(request) == decision
+        assert verify_redis(stack.url, KEY, database_url=database) == []
