@@ -25,6 +25,7 @@ NAMES = (
     "airline",
     "hook",
     "gateway",
+    "archive",
 )
 
 if __name__ == "__main__":
