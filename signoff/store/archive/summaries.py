@@ -82,13 +82,14 @@ class Page:
     def nth(self, connection: Connection, number: int) -> str | None:
         """The id at that place, whatever the filters."""
         ids = select(decisions.c.id).where(*self._span(decisions)).order_by(decisions.c.id)
-        return connection.scalar(ids.offset(number - 1).limit(1))
+        found: str | None = connection.scalar(ids.offset(number - 1).limit(1))
+        return found
 
     def start(self, connection: Connection) -> int | None:
         """When the oldest was submitted."""
-        return connection.scalar(
-            select(_c.at).where(*self._span(summaries)).order_by(_c.id).limit(1)
-        )
+        times = select(_c.at).where(*self._span(summaries)).order_by(_c.id)
+        found: int | None = connection.scalar(times.limit(1))
+        return found
 
     def lacking(self, connection: Connection) -> list[str]:
         """Those that have no row, of any policy and status."""
