@@ -1,11 +1,12 @@
 """The environment, read once at an entry point."""
 
+import hashlib
 import re
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import quote
+from urllib.parse import parse_qs, quote
 
 from pydantic import ByteSize, Field, PositiveInt, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -74,8 +75,32 @@ class Settings(BaseSettings):
         return self.data_dir / "redis.url"
 
     @property
+    def has_other_redis(self) -> bool:
+        """Whether a Redis is named that `signoff up` did not start in this folder."""
+        url = reveal(self.redis_url)
+        with suppress(OSError):
+            return bool(url) and url != self.local_url_file.read_text()
+        return bool(url)
+
+    @property
     def local_database(self) -> Path:
-        return self.data_dir / "archive.db"
+        """The archive of `signoff up`. Each Redis has its own, which outlasts a new password."""
+        if not self.has_other_redis:
+            return self.data_dir / "archive.db"
+        where, _, query = self.find_redis().partition("://")[2].partition("?")
+        number = "".join(parse_qs(query).get("db", ()))
+        place = f"{where.rpartition('@')[2].rstrip('/')}/{number}".rstrip("/").removesuffix("/0")
+        digest = hashlib.sha256(place.encode(errors="replace")).hexdigest()
+        return self.data_dir / f"archive-{digest[:12]}.db"
+
+    @property
+    def local_database_url(self) -> str:
+        return f"sqlite:///{quote(bytes(self.local_database.absolute()))}"
+
+    @property
+    def local_database_note(self) -> Path:
+        """Says why `signoff up` left that archive off, if it did."""
+        return self.local_database.with_suffix(".note")
 
     @property
     def old_keys(self) -> list[str]:
@@ -90,13 +115,13 @@ class Settings(BaseSettings):
         return {**keys, "database_url": self.find_database()}
 
     def find_database(self) -> str | None:
-        """The one that was named, or else that of `signoff up`, if we use its Redis."""
+        """The one that was named, or else that which `signoff up` keeps here for our Redis."""
         if url := reveal(self.database_url):
             return url
         with suppress(OSError):
-            ours = reveal(self.redis_url) in (None, self.local_url_file.read_text())
-            if ours and self.local_database.exists():
-                return f"sqlite:///{quote(bytes(self.local_database.absolute()))}"
+            note = self.local_database_note
+            if self.local_database.exists() and not (note.exists() and note.read_bytes()):
+                return self.local_database_url
         return None
 
     def find_redis(self) -> str:

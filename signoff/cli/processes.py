@@ -111,13 +111,17 @@ def install_command() -> str:
     return "conda install -c conda-forge redis-server"
 
 
+def make_data_folder(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    (folder / ".gitignore").write_text("*\n")
+
+
 @contextmanager
 def local_redis(server: str, folder: Path) -> Iterator[tuple[str, Child]]:
     """A Redis on a private socket that writes every change to disk before it answers."""
     with ExitStack() as stack:
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (folder / ".gitignore").write_text("*\n")
+            make_data_folder(folder)
             lock = stack.enter_context((folder / "lock").open("w"))
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from signoff import logs
-from signoff.cli import processes, saves
+from signoff.cli import local_archive, processes, saves
 from signoff.cli.hangups import hangups
 from signoff.cli.loading import for_good
 from signoff.cli.output import err
@@ -92,10 +92,6 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
             url, redis = stack.enter_context(processes.local_redis(server, settings.data_dir))
             settings.local_url_file.write_text(url)
             children.append(redis)
-            # Not for another Redis, whose history must not end up in this machine's folder.
-            if not settings.database_url:
-                with suppress(FileExistsError):
-                    settings.local_database.touch(0o600, exist_ok=False)
         else:
             raise ConfigError(
                 "neither redis-server nor valkey-server is on PATH; install one with "
@@ -103,6 +99,10 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
             )
         connection = Connection(url)
         started = connection.now().timestamp()
+        if not settings.database_url and (
+            why := local_archive.turn_on(settings, connection, stack)
+        ):
+            saves.say(f"The archive is off: {why}. Set SIGNOFF_DATABASE_URL to turn it on.")
         # Model calls get a worker of their own, so that slow ones never hold up the rest.
         commands = {
             "the worker": "worker --queues propose,approve,notify --under-up",

@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -15,8 +15,11 @@ import pytest
 import redis
 
 from signoff import Client
+from signoff.cli import local_archive
+from signoff.settings import Settings
+from signoff.store import keys
 from signoff.store.connection import Connection
-from signoff.store.status import live_workers
+from signoff.store.status import Worker, live_workers
 from tests.support.stack import SIGNOFF, Process, RedisServer, clean_environment, run_cli
 from tests.support.waiting import free_port, until
 
@@ -81,6 +84,51 @@ def test_it_archives_in_its_data_folder_where_commands_find_it(tmp_path):
             until(lambda: not connection.call("EXISTS", "signoff:all"))
         assert [row["id"] for row in cli(folder, "list", "--json").rows] == [decision.id]
     assert (folder / ".signoff/archive.db").stat().st_mode & 0o077 == 0
+
+
+def test_it_archives_a_named_redis_too_unless_that_is_shared(folder):
+    (folder / "signoff.yaml").write_text(CONFIG.replace("1}", "1, claim_within: 0.1s}"))
+    server = RedisServer(folder).start()
+    with ExitStack() as exits:
+        exits.callback(server.kill)
+        connection = exits.enter_context(closing(Connection(server.url)))
+
+        def settings(url=server.url, data=".signoff"):
+            return Settings(redis_url=url, database_url=None, data_dir=folder / data)
+
+        def why_off(data=".signoff"):
+            with ExitStack() as held:
+                why = local_archive.turn_on(settings(data=data), connection, held)
+            assert bool(why) != bool(settings(data=data).find_database())
+            return why
+
+        def report(host, pid):
+            worker = Worker(host=host, pid=pid, version="1", queues=(), concurrency=1, policies=())
+            connection.call("ZADD", keys.WORKERS, connection.now().timestamp(), worker.to_json())
+
+        report(socket.gethostname(), 2**30)  # It was killed.
+        assert why_off() is None
+        report("elsewhere", 1)
+        assert "other workers" in why_off()
+        connection.call("DEL", keys.WORKERS)
+
+        with running(folder, SIGNOFF_REDIS_URL=server.url, SIGNOFF_ARCHIVE_AFTER="0.1s") as up:
+            assert why_off() is None  # A second one in this folder.
+            with Client(server.url) as client:
+                decision = client.decide({"policy": "open", "action": {"name": "go"}})
+            until(lambda: not connection.call("EXISTS", keys.ALL))
+        assert "archive is off" not in up.log
+        listed = cli(folder, "list", "--json", SIGNOFF_REDIS_URL=server.url)
+        assert [row["id"] for row in listed.rows] == [decision.id]
+        assert settings(server.url.replace("://", "://:new@")).find_database()
+        for other in (None, "redis://127.0.0.1:1", f"{server.url}?db=1"):
+            assert settings(other).find_database() is None
+
+        report("elsewhere", 1)
+        assert why_off() is None  # Redis relies on this folder by now.
+        assert "another database" in why_off("another folder")
+        connection.call("HSET", keys.ARCHIVE, "name", "another")
+        assert "another database" in why_off()
 
 
 def test_a_waiting_decision_survives_up_being_killed_and_ctrl_c_leaves_nothing(tmp_path):
@@ -191,7 +239,7 @@ def test_a_redis_named_in_the_environment_is_used_and_left_running(folder):
             assert client.get(decision.id).approved
     finally:
         server.kill()
-    assert not (folder / ".signoff").exists()
+    assert not list(folder.glob(".signoff/redis.*"))
 
 
 def test_with_no_server_it_gives_the_install_command(folder):
