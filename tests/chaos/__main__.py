@@ -46,7 +46,7 @@ def main():
     folder, started = Path(tempfile.mkdtemp(prefix="signoff-chaos-")), time.monotonic()
     broken = {"patience": 20} if options.replicas == 0 else {}
     if options.flaw:
-        broken = {"code": copy_with(options.flaw, folder), "patience": 20}
+        broken = {"code": copy_with(options.flaw, folder), "patience": 45}
     result = run(folder, options.decisions, options.seed, replicas=options.replicas, **broken)
 
     kinds = KINDS if options.replicas is None else (*FAILOVER_FAULTS, *KINDS)

@@ -11,7 +11,8 @@ FLAWS = {
     "leaves-before-commit": (
         "workers/archiving.py",
         _PUT,
-        f"moves.leave(store, [one.record for one in ready], archive.receipt()); {_PUT}",
+        "archive.count() and moves.leave(store, [r.record for r in ready], archive.receipt()); "
+        + _PUT,
     ),
     "archiving-frees-key": (
         "store/archive/moves.py",

@@ -10,6 +10,7 @@ from signoff import Client
 from signoff.channels.slack.posting import posting_of
 from signoff.schemas.record import QUEUES
 from signoff.store import history, keys
+from signoff.store.archive.access import WrongDatabase
 from signoff.store.decisions import Store
 from tests.chaos import verdict
 from tests.chaos.actors import Play, insist, make_tokens
@@ -69,12 +70,15 @@ def run(folder, decisions, seed, *, replicas=None, code=ROOT, patience=90):
             group.settle()
         # With none of the connections that the faults have broken.
         with closing(Store(stack.url, database_url=database.archive_url)) as store:
-            return _judge(stack, store, database, cases, faults, patience)
+            result = Result(faults.counts, violations=faults.exits)
+            try:
+                _judge(result, stack, store, database, cases, faults, patience)
+            except WrongDatabase as error:
+                result.violations.append(str(error))
+            return result
 
 
-def _judge(stack, store, database, cases, faults, patience):
-    result = Result(faults.counts, violations=faults.exits)
-
+def _judge(result, stack, store, database, cases, faults, patience):
     def settle():
         try:
             insist(lambda: not store.call("EXISTS", *_OWED), "the last jobs", patience)
@@ -127,7 +131,6 @@ def _judge(stack, store, database, cases, faults, patience):
         result.violations += [f"{case.id} ({case.story}): {fault}" for fault in found]
     if crashes := stack.logs.count(' crashed"'):
         result.violations.append(f"the logs show {crashes} crashes")
-    return result
 
 
 def _in_redis(store, ids):

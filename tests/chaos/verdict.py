@@ -90,7 +90,7 @@ def history_faults(case, store):
     if store.events(case.id)[: len(case.trail_seen)] != case.trail_seen:
         yield "its trail does not begin as it did when it had ended"
     try:
-        other = store.submit(Request(**{**case.request, "goal": "Something else"}))
+        other = store.submit(Request(**{**case.request, "goal": f"Reopen {case.name}"}))
         yield f"its key is free again, and gave {other.id}"
     except Conflict as conflict:
         if case.id not in str(conflict):
