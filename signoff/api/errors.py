@@ -21,18 +21,19 @@ from signoff.errors import (
 )
 from signoff.logs import log
 from signoff.schemas.base import Model, locate
+from signoff.store.archive.access import DatabaseDown
 from signoff.store.rechecks import NotRechecked
 
 _STATUSES = {InvalidRequest: 422, Forbidden: 403, NotFound: 404, Conflict: 409, TooManyOpen: 429}
 _MEANINGS = {
-    401: "The token is missing, unknown or revoked",
+    401: "The token is missing, unknown, expired or revoked",
     403: "The token, or the person, may not do this",
     404: "No such decision, as far as this token can see",
     409: "It is at odds with the decision as it stands",
     413: "The body is too large",
     422: "The input is invalid",
     429: "The agent has too many open decisions, or has used its share of storage; see Retry-After",
-    503: "Redis cannot be reached, or no worker did a recheck in time; see Retry-After",
+    503: "Redis or the archive is unavailable, or no worker did a recheck in time; see Retry-After",
 }
 
 
@@ -71,7 +72,9 @@ def install(app: FastAPI) -> None:
             if isinstance(error, kind):
                 return _reply(status, str(error), getattr(error, "field", None))
         log.warning("request failed", error=str(error))
-        # Where Redis lives is none of an agent's business.
+        # Where either store lives is none of an agent's business.
+        if isinstance(error, DatabaseDown):
+            return _reply(503, "Signoff's archive database is unavailable; try again")
         down = isinstance(error, Unavailable) and not isinstance(error, NotRechecked)
         return _reply(503, "Signoff's Redis is unavailable; try again" if down else str(error))
 

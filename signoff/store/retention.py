@@ -46,7 +46,7 @@ class Purge:
         self.guards += marks.absent(name)
         self.commands += [*moves.removal(record), *runs.forget(runs.digest_of(decision), name)]
         if decision.key:
-            self.commands.append(("DEL", keys.idempotency(decision.agent, decision.key)))
+            self.commands.append(("RELEASE", keys.idempotency(decision.agent, decision.key), name))
         self.strangers |= record.outlets.keys() - self.outlets
         return True
 

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 
 import pytest
-from sqlalchemy import text
+from sqlalchemy import event, text
 from typer.testing import CliRunner
 
 from signoff import Action, Request, load_policies
@@ -219,7 +219,7 @@ def test_a_late_write_is_kept_whenever_it_comes_and_an_old_copy_replaces_nothing
     until(lambda: books.archive() and books.in_redis(decision) == [False])
     books.store.archive.put([old])
 
-    assert [event.kind for event in books.store.events(decision.id)].count("refused") == 3
+    assert [one.kind for one in books.store.events(decision.id)].count("refused") == 3
     assert verify_redis(books.url, KEY, database_url=books.database) == []
     assert books.store.call("ZCARD", keys.STORED) == 0
 
@@ -296,6 +296,53 @@ def test_retention_frees_the_key_and_enters_what_it_removed_from_either_store(bo
     assert books.sql("SELECT count(*) FROM decisions") == [(0,)]
 
 
+def test_a_late_claim_does_not_revive_what_retention_is_removing(books, monkeypatch):
+    old = books.play(key="k", age=timedelta(days=9))
+    books.archive()
+
+    def killed(*_):
+        raise Unavailable("killed between the two commits")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Archive, "remove", killed)
+        books.archive(retention=timedelta(days=5))
+    with pytest.raises(NotFound):
+        books.store.claim(old.id, ClaimBody(action=old.action))
+    books.archive(retention=timedelta(days=5))
+    assert list(books.store.newest()) == []
+    assert books.store.call("XLEN", operations.REMOVED) == 1
+
+
+def test_retention_leaves_a_key_that_has_passed_to_another_decision(books):
+    old, new = books.play(key="k", age=timedelta(days=9)), books.play(key="k")
+    assert books.store.purge(old.id)
+    assert books.store.submit(new.request) == new
+
+
+def test_only_one_reader_at_a_time_waits_for_a_database_that_has_failed(books, monkeypatch):
+    decision, archive = books.play(), books.store.archive
+    books.archive()
+    waiting, answers = threading.Event(), threading.Event()
+
+    def hang(*_):
+        if not waiting.is_set():
+            waiting.set()
+            answers.wait(60)
+
+    with pytest.raises(Unavailable), archive.reading() as connection:
+        connection.execute(text("SELECT nothing"))
+    event.listen(archive._engine, "engine_connect", hang)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(books.store.get, decision.id)
+        try:
+            assert waiting.wait(60)
+            with pytest.raises(Unavailable, match="does not answer"):
+                books.store.get(decision.id)
+        finally:
+            answers.set()
+    assert first.result() == books.store.get(decision.id) == decision
+
+
 def test_another_an_older_or_an_emptied_database_is_noticed(books):
     first, second = books.play(), books.play()
     books.archive()
@@ -339,12 +386,18 @@ def test_a_redis_that_was_lost_learns_the_keys_again(books):
     books.archive()
     books.store.call("FLUSHALL")
     assert books.store.get(decision.id) == decision
+    with pytest.raises(Conflict, match="too old"):
+        books.store.claim(decision.id, ClaimBody(action=decision.action))
     books.archive()
     assert books.store.submit(decision.request) == decision
 
 
 @pytest.mark.parametrize(
-    "url", ["mysql://u:hush@h/d", "sqlite://", "hush", "postgres://u:a@hush@h"]
+    "url",
+    [
+        *("mysql://u:hush@h/d", "sqlite://", "hush", "postgres://u:a@hush@h"),
+        *("postgres://u:a@hush?b@h/d", "postgres://h:5432/d?password=a@hush"),
+    ],
 )
 def test_a_bad_url_is_refused_and_not_quoted(url, monkeypatch):
     monkeypatch.setenv("SIGNOFF_DATABASE_URL", url)

@@ -23,7 +23,11 @@ _ID = re.compile(r"d[0-9a-f]{19}")
 _LEFT_ALONE_FOR = 30
 
 
-class WrongDatabase(Unavailable):
+class DatabaseDown(Unavailable):
+    """It is the archive that cannot be used, and not Redis."""
+
+
+class WrongDatabase(DatabaseDown):
     """It answers, but does not hold this Redis's history, or not in a form that can be read."""
 
 
@@ -43,7 +47,7 @@ def configured(redis: Connection) -> "Archive | None":
 def required(redis: Connection) -> "Archive":
     if archive := configured(redis):
         return archive
-    raise Unavailable(
+    raise DatabaseDown(
         "part of the history has moved from Redis to a database, and this process has none; set "
         "SIGNOFF_DATABASE_URL as the workers have it, or run it in the folder of `signoff up`"
     )

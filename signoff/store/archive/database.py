@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,14 +12,13 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, Engine, delete, exists, func, select, update
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from signoff.errors import Unavailable
 from signoff.machine.edges import id_prefix
 from signoff.policies.runs import entry_for
 from signoff.schemas.record import Record
 from signoff.schemas.values import dumps
 from signoff.store import keys, runs
 from signoff.store.archive import engines, schema, search, summaries
-from signoff.store.archive.access import Copy, WrongDatabase
+from signoff.store.archive.access import Copy, DatabaseDown, WrongDatabase
 from signoff.store.archive.tables import decisions, identity, insert, plain
 from signoff.store.connection import Connection as Redis
 from signoff.store.stored import Stored, stored_outlets
@@ -26,6 +26,7 @@ from signoff.store.stored import Stored, stored_outlets
 Index = Callable[[Connection, Sequence[Stored]], None]
 
 _ANSWERS_WITHIN = 4
+_WAITS_FOR_A_TRY = 0.25
 _IDENTITY = select(identity, exists(select(decisions.c.id)).label("filled"))
 _column = decisions.c
 
@@ -74,6 +75,7 @@ class Archive:
         self._engine = engines.engine_for(where)
         self._redis = redis
         self._migrated = False
+        self._trying = threading.Lock()
 
     @property
     def engine(self) -> Engine:
@@ -91,8 +93,20 @@ class Archive:
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Raises Unavailable if the database is down, or is not the one that Redis relies on."""
-        with self._opened(self.engine) as (connection, _):
+        with ExitStack() as stack:
+            with self._one_at_a_time_if_failing():
+                connection, _ = stack.enter_context(self._opened(self.engine))
             yield connection
+
+    @contextmanager
+    def _one_at_a_time_if_failing(self) -> Iterator[None]:
+        """Or those who wait for it would take all the server's threads from new decisions."""
+        with ExitStack() as stack:
+            if self.failed_at > -math.inf:
+                if not self._trying.acquire(timeout=_WAITS_FOR_A_TRY):
+                    raise DatabaseDown(f"the database at {self.address} does not answer")
+                stack.callback(self._trying.release)
+            yield
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
@@ -206,6 +220,11 @@ class Archive:
         found = select(*columns).where(*span, _column.ended_at <= edge)
         return self._all(found.order_by(_column.id).limit(most))
 
+    def written(self, decision_id: str) -> int:
+        """The batch that last put it, or 0 if it is not here."""
+        with self.reading() as connection:
+            return connection.scalar(select(_column.written).where(_column.id == decision_id)) or 0
+
     def written_after(self, done: int, about: int, last: int) -> tuple[Sequence[Any], int]:
         """The rows of the next few batches, up to the `last`, and the batch that they end with."""
         later = select(_column.written).where(_column.written > done).order_by(_column.written)
@@ -260,7 +279,7 @@ class Archive:
             self.failed_at, self._migrated = time.monotonic(), False
             # Only the first line: PostgreSQL's details can quote a row.
             cause = str(error.orig if isinstance(error, DBAPIError) else error).partition("\n")[0]
-            raise Unavailable(
+            raise DatabaseDown(
                 f"cannot use the database at {self.address}; start it, or check "
                 f"SIGNOFF_DATABASE_URL ({cause[:200]})"
             ) from None

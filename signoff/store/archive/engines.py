@@ -1,6 +1,7 @@
 """Connects to SQLite or PostgreSQL, so that no call waits for ever."""
 
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -37,7 +38,9 @@ def parse(text: str) -> URL:
         url = URL.create("")
     kind = url.get_backend_name().lower()
     if kind in ("postgresql", "postgres"):
-        if "@" in f"{url.host}{url.database}":
+        # What follows a bare @ would be taken for the host, which messages name.
+        rest = text.partition("://")[2].partition(":")[2] if url.password is not None else ""
+        if "@" in f"{url.host}{url.database}" or re.search(r"(@|[?&]password=).*@", rest):
             raise ConfigError("SIGNOFF_DATABASE_URL: write an @ in the password as %40")
         return url.set(drivername="postgresql+psycopg")
     if kind == "sqlite" and url.database not in (None, "", ":memory:") and not url.host:

@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from signoff.errors import Unavailable
 from signoff.schemas.record import Record
 from signoff.store import keys, operations, runs, shares
 from signoff.store.archive import access, marks
@@ -105,6 +104,8 @@ def bring_back(redis: Connection, decision_id: str) -> bool:
             return False
         if isinstance(copy, Unreadable):
             raise copy
+        if _expired(redis, decision_id):
+            return False
         record = parse_record(decision_id, copy.record, copy.outlets)
         now, after = redis.batch(("TIME",), ("HGET", keys.ARCHIVE, "after"))
         quiet_since = clock(now).timestamp() - float(after or 0) + _STAYS_FOR
@@ -121,6 +122,12 @@ def bring_back(redis: Connection, decision_id: str) -> bool:
     return True
 
 
+def _expired(redis: Connection, decision_id: str) -> bool:
+    """Whether retention has taken its mark. A Redis that has yet to hear of it has none either."""
+    heard, *marked = redis.batch(("HGET", keys.ARCHIVE, "writes"), *marks.asking(decision_id))
+    return not any(marked) and access.required(redis).written(decision_id) <= int(heard or 0)
+
+
 def ask_for(redis: Connection, decision_id: str) -> bool:
     """`bring_back` for a process without the database, which asks a worker and waits."""
     began, asked, pause = time.monotonic(), -_ASK_EVERY, 0.002
@@ -133,7 +140,7 @@ def ask_for(redis: Connection, decision_id: str) -> bool:
         if (waited := time.monotonic() - began) > _PATIENCE:
             found = backlog(redis)
             why = (found and found.problem) or "see that a worker has SIGNOFF_DATABASE_URL"
-            raise Unavailable(
+            raise access.DatabaseDown(
                 f"decision {decision_id} is in the archive, and no worker has fetched it within "
                 f"{_PATIENCE:g} s: {why}"
             )
