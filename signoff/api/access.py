@@ -1,9 +1,10 @@
 """Who is calling, and what they may see."""
 
+import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import partial, wraps
+from functools import wraps
 from typing import Annotated, Any
 
 from fastapi import Depends, HTTPException, Request, Response
@@ -19,6 +20,8 @@ from signoff.schemas.decision import Decision
 from signoff.store import keys, tokens
 from signoff.store.tokens import Expired, Kind, Token
 
+_TRUSTED_FOR = 0.25
+"""Seconds. A call that was not held up is spared a second look at its token."""
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create`.")
 
 
@@ -29,10 +32,16 @@ class Caller:
     desk: Desk
     line: Line
     secret: str = field(repr=False)
+    checked_at: float = field(default_factory=time.monotonic)
 
     def again(self) -> "Caller":
         """After a wait, during which the token may have been revoked, or have expired."""
-        return replace(self, token=_token(self.store, self.secret))
+        return replace(self, token=_token(self.store, self.secret), checked_at=time.monotonic())
+
+    def still(self) -> "Caller":
+        """Before a write, since a caller can hold back a body until their token is no good."""
+        held_up = time.monotonic() > self.checked_at + _TRUSTED_FOR
+        return self.again() if held_up else self
 
     def must_be(self, *kinds: Kind) -> None:
         if self.token.kind not in kinds:
@@ -104,6 +113,6 @@ def in_turn(route: Callable[..., Response]) -> Callable[..., Awaitable[Response]
     @wraps(route)
     async def waiting(caller: Caller, **given: Any) -> Response:
         large = len(given.get("body", b"")) > LARGE
-        return await caller.line.run(partial(route, caller, **given), large=large)
+        return await caller.line.run(lambda: route(caller.still(), **given), large=large)
 
     return waiting

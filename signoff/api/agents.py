@@ -109,7 +109,7 @@ def routes(max_open: int, max_stored: int | None) -> APIRouter:
         wait = Wait(caller.store)
 
         def attempt() -> Response:
-            decision_id, asked = caller.find(id).id, read(ClaimBody, json_of(body))
+            decision_id, asked = caller.still().find(id).id, read(ClaimBody, json_of(body))
             claimed = caller.store.try_claim(decision_id, asked, wait)
             return reply(caller.view(_logged("claimed", claimed)))
 
