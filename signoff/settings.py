@@ -105,8 +105,10 @@ class Settings(BaseSettings):
     @property
     def old_keys(self) -> list[str]:
         """Separated by commas or lines. Not by spaces: each word of a key would become a key."""
-        parts = (reveal(self.old_audit_keys) or "").replace(",", "\n").splitlines()
-        return [key for part in parts if (key := part.strip())]
+        lines = (reveal(self.old_audit_keys) or "").splitlines()
+        parts = [part for line in lines for part in line.split(",")]
+        parts += [line.strip().removesuffix(",") for line in lines]  # A key may hold a comma.
+        return list(dict.fromkeys(key for part in parts if (key := part.strip()).strip(", ")))
 
     @property
     def for_store(self) -> dict[str, Any]:

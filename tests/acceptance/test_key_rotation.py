@@ -132,3 +132,11 @@ def test_an_export_signed_with_an_earlier_key_needs_that_key(books, signoff, for
 
     assert verify(signoff, text, old=f"{NEW},{OLD}").code == 0
     assert "missing from SIGNOFF_OLD_AUDIT_KEYS" in verify(signoff, text).problems[books.id]
+
+
+def test_an_earlier_key_may_hold_a_comma(books, signoff):
+    key = "correct horse, battery staple"
+    touch(books, key)
+
+    for old in (f"{key},\n{KEY}", f"{NEW},{KEY}\n{key}"):
+        assert signoff("verify", key="the-newest", old=old).code == 0
