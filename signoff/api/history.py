@@ -3,19 +3,25 @@
 from datetime import UTC, datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from signoff.api.access import Calling
 from signoff.api.bodies import reply
 from signoff.api.errors import documented
 from signoff.api.listing import Cursor, Limit, Lister, Page, Searching
 from signoff.audit import search as searches
+from signoff.channels.view import masked_event
+from signoff.errors import InvalidRequest
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Event, Status
 
 router = APIRouter(prefix="/v1", tags=["history"])
 
 Name = Annotated[str | None, Query(min_length=1, max_length=200)]
+_PARAMETERS = (
+    *("text", "action", "approver", "agent", "policy", "status"),
+    *("since", "until", "limit", "cursor"),
+)
 
 
 class Trail(Model):
@@ -29,6 +35,7 @@ def _zoned(moment: datetime | None) -> datetime | None:
 @router.get("/search", response_model=Page, responses=documented())
 async def search(
     caller: Lister,
+    request: Request,
     text: Annotated[str | None, Query(min_length=1, max_length=searches.LONGEST_TEXT)] = None,
     action: Name = None,
     approver: Name = None,
@@ -44,6 +51,10 @@ async def search(
 
     Every word of `text` must be in the masked arguments or goal. A time without a zone is in UTC.
     """
+    for name in request.query_params:  # A misspelt filter must not find everything.
+        if name not in _PARAMETERS:
+            why = f"no parameter {name[:50]!r}; known: {', '.join(_PARAMETERS)}"
+            raise InvalidRequest(why, field=name[:50])
     query = searches.Query(
         text=text,
         action=action,
@@ -63,6 +74,8 @@ async def events(caller: Calling, id: str) -> Response:
     caller.must_be("auditor")  # It holds lookups, which agents may not see, and shadow rules.
 
     def trail() -> Response:
-        return reply(Trail(events=tuple(caller.store.events(caller.find(id).id))))
+        decision = caller.find(id)
+        found = caller.store.events(decision.id)
+        return reply(Trail(events=tuple(masked_event(decision, event) for event in found)))
 
     return await caller.line.run(trail, large=True)

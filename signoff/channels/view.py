@@ -7,7 +7,7 @@ from signoff.machine.events import Reason
 from signoff.policies.masking import Mask
 from signoff.policies.people import progress
 from signoff.schemas.actions import Action, ActionSpace, Option
-from signoff.schemas.decision import Decision, Status
+from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.defaults import as_run
 from signoff.schemas.evaluation import Cause, Evaluation
 from signoff.schemas.request import Rationale, Request
@@ -32,7 +32,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
     flow = option if option and option.flow else None
     description = say(option.description) if option else ""
     verdicts = lookup(flow.evidence, "enabling_verdicts") if flow else ()
-    behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
+    behalf = f", on behalf of {mask.notice(whom)}" if (whom := request.on_behalf_of) else ""
     short = any(len(voters) < need.quorum for need, voters in progress(decision))
     reason = say(decision.reason)
     return View(
@@ -193,6 +193,16 @@ def brief(decision: Decision, action: Action, space: ActionSpace) -> str:
 
 def blocked(decision: Decision, space: ActionSpace) -> list[str]:
     return entries.blocked(space, Mask.of(decision))
+
+
+def masked_event(decision: Decision, event: Event) -> Event:
+    """The submission is the one event that is written before the policy has said what to mask."""
+    details = dict(event.details)
+    if not isinstance(behalf := details.pop("on_behalf_of", None), str):
+        return event
+    if decision.fingerprint:
+        details["on_behalf_of"] = Mask.of(decision).notice(behalf)
+    return event.model_copy(update={"details": details})
 
 
 def masked_copy(decision: Decision) -> Decision:

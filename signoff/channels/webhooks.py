@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from signoff.channels.outlet import Call, CallFailed, Note, Noted, Told
-from signoff.channels.view import masked_copy
+from signoff.channels.view import masked_copy, masked_event
 from signoff.channels.webhooks_http import post
 from signoff.errors import Unavailable
 from signoff.logs import log
@@ -24,7 +24,6 @@ from signoff.store.webhooks import ENTRIES, Entry, Health
 PRIORITIES = (0, 1)
 """What has not been tried goes before what has failed, which the receiver may refuse for good."""
 _LONGEST_PAUSE = 30
-_SAFE_UNDER_ANY_POLICY = {"id", "status", "round", "policy", "agent", "created_at", "ended_at"}
 
 
 class Sent(Told):
@@ -140,12 +139,11 @@ def _done_with(events: int) -> Note[Sent]:
 
 
 def _body(decision: Decision, owed: _Owed) -> bytes:
-    data: dict[str, Any] = (
-        masked_copy(decision).model_dump()
-        if decision.fingerprint
-        else decision.model_dump(include=_SAFE_UNDER_ANY_POLICY)
-    )
-    event = {"seq": owed.seq, **owed.event.model_dump(exclude_defaults=True)}
+    data = masked_copy(decision).model_dump()
+    event = {
+        "seq": owed.seq,
+        **masked_event(decision, owed.event).model_dump(exclude_defaults=True),
+    }
     return encode(
         {"type": owed.event.kind, "timestamp": owed.event.at, "data": data, "event": event}
     )

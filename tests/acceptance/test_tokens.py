@@ -2,6 +2,7 @@
 
 from contextlib import closing
 from datetime import timedelta
+from http.client import HTTPConnection
 
 import httpx2
 import pytest
@@ -127,3 +128,39 @@ def test_creating_and_revoking_are_in_the_trail_of_operations_without_the_secret
         ("token_revoked", "omar", told),
     ]
     assert tokens.find(redis, made["token"]) is None
+
+
+def test_a_body_that_is_held_back_until_its_token_has_expired_is_refused(stack, redis):
+    approved = stack.ended(stack.submit("notes", "note", agent="slow"))
+    body = b'{"policy": "notes", "action": {"name": "note"}}'
+    claim = b'{"action": {"name": "note"}}'
+    token, secret = tokens.create(redis, "agent", "slow", ["notes"], expires=timedelta(seconds=1))
+    held = []
+    for path, data in (("", body), (f"/{approved.id}/claim", claim)):
+        connection = HTTPConnection(stack.http.removeprefix("http://"), timeout=30)
+        headers = {"Authorization": f"Bearer {secret}", "Content-Length": str(len(data))}
+        connection.request("POST", f"/v1/decisions{path}", headers=headers)
+        held.append((connection, data))
+    until(lambda: token.expired(redis.now()))
+
+    for connection, data in held:
+        with closing(connection):
+            connection.send(data)
+            assert connection.getresponse().status == 401
+
+
+def test_a_secret_in_on_behalf_of_reaches_no_auditor(stack, call):
+    token, password, number = stack.token("kim", kind="auditor"), "hunterQ9x7Zk2p", "987654321012"
+    arguments, whom = {"password": password, "iban": number}, f"bo {password} {number}"
+    waiting = stack.waiting(stack.submit("refunds", "refund", arguments, on_behalf_of=whom))
+
+    first = call(token, f"/decisions/{waiting.id}/events").json()["events"][0]
+
+    assert first["details"] == {"on_behalf_of": "bo [masked] [masked]"}
+    assert password not in str(stack.events(waiting))
+
+
+def test_a_misspelt_filter_is_an_error_and_does_not_find_everything(stack, call):
+    answer = call(stack.token("kim", kind="auditor"), "/search?q=A-1017")
+
+    assert (answer.status_code, answer.json()["error"]["field"]) == (422, "q")
