@@ -15,7 +15,7 @@
     signoff:ended           zset     ids by when they ended, for retention
     signoff:archive:state   hash     the database's `name`, and how many `writes` and decisions
                                      (`held`) it must have; `moves`, a guard; the workers' `after`;
-                                     their `problem`, and `problem_until`
+                                     their `problem`, and `problem_until`; `expired`, a time
     signoff:archive:later   zset     ended ids that were put off, by when their wait begins
     signoff:archive:marks:… set      hashes of the ids and runs that are archived
     signoff:archive:turn    string   the worker that is archiving; expires

@@ -64,23 +64,13 @@ def expire(redis: Connection, archive: "Archive", edge: datetime, after: str = "
 
     Redis goes first. If the rows then stay, the next try finds no marks, and enters nothing again.
     """
-    guard = moves.unmoved(redis)
+    guards, heard = moves.last_removal(redis)
+    if archive.removed_after(heard, 1):  # `repeat_removals` must go first.
+        return ""
     found = archive.ended_by(edge, after, _BATCH)
-    back = redis.batch(*(("EXISTS", keys.decision(row.id)) for row in found))
-    rows = [row for row, there in zip(found, back, strict=True) if not there]
-    if ids := [row.id for row in rows]:
-        marked = set(marks.among(redis, ids))
-        commands = [moves.UNBLOCK, moves.MOVED]
-        for row in rows:
-            commands += [marks.remove(row.id, counted=True), *runs.forget(row.run_digest, row.id)]
-            if row.key_digest:
-                commands.append(("RELEASE", keys.KEY + row.key_digest, row.id))
-        whole = archive.runs_within({row.run_digest for row in rows} - {None}, ids)
-        commands += [marks.remove(digest, counted=False) for digest in whole]
-        if heads := {row.id: row.head for row in rows if row.id in marked}:
-            commands.append(operations.removed(heads))
-        away = ("0", ("EXISTS", *map(keys.decision, ids)))
-        if not redis.commit([guard, away], commands):
+    if rows := moves.not_in_redis(redis, found):
+        at = max(heard + 1, int(redis.now().timestamp() * 10**6))
+        if not moves.forget(redis, archive, rows, at, guards):
             return ""
-        archive.remove(ids)
+        archive.remove([row.id for row in rows], at)
     return found[-1].id if len(found) == _BATCH else ""

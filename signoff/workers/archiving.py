@@ -132,6 +132,7 @@ class Archiver:
             if not ours:
                 return False
             moves.catch_up(self._store, archive)
+            behind = moves.repeat_removals(self._store, archive)
             now = self._store.now()
             ids, more = self._due(now)
             for batch in batches(self._store, ids, events=True, archived=False):
@@ -139,7 +140,7 @@ class Archiver:
             if self._retention and (self._expired_to or time.monotonic() > self._expire_at):
                 edge, self._expire_at = now - self._retention, time.monotonic() + _EXPIRE_EVERY
                 self._expired_to = retention.expire(self._store, archive, edge, self._expired_to)
-            return more or bool(self._expired_to)
+            return more or behind or bool(self._expired_to)
 
     @contextmanager
     def _turn(self) -> Iterator[bool]:

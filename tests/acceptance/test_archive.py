@@ -9,17 +9,19 @@ from functools import partial
 from itertools import islice
 
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import event, text
 from typer.testing import CliRunner
 
 from signoff import Action, Request, load_policies
+from signoff.api.server import create_app
 from signoff.audit.verify import verify_redis
 from signoff.cli.commands import app
 from signoff.errors import ConfigError, Conflict, NotFound, Unavailable
 from signoff.machine import execution
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
-from signoff.settings import load_settings
-from signoff.store import history, keys, operations
+from signoff.settings import Settings, load_settings
+from signoff.store import history, keys, operations, tokens
 from signoff.store.archive import moves
 from signoff.store.archive.backlog import backlog
 from signoff.store.archive.database import Archive
@@ -313,6 +315,27 @@ def test_a_late_claim_does_not_revive_what_retention_is_removing(books, monkeypa
     assert books.store.call("XLEN", operations.REMOVED) == 1
 
 
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_redis_that_went_back_learns_what_retention_removed_since(books, by_hand):
+    old, redis = books.play(key="k", run="r", age=timedelta(days=9)), books.store.redis
+    books.archive()
+    backup = {key: redis.dump(key) for key in redis.scan_iter()}
+    books.archive(retention=timedelta(days=5))
+    entered = [fields for _, fields in redis.xrange(operations.REMOVED)]
+    redis.flushall()
+    for key, value in backup.items():
+        redis.restore(key, 0, value)
+
+    if by_hand:
+        assert moves.accept(books.store, books.store.archive, "olga") == 0
+    assert books.archive().problem is None
+    assert redis.hget(keys.ARCHIVE, "held") == b"0"
+    assert [fields for _, fields in redis.xrange(operations.REMOVED)] == entered != []
+    with pytest.raises(NotFound):
+        books.store.get(old.id)
+    assert books.store.submit(old.request).id != old.id
+
+
 def test_retention_leaves_a_key_that_has_passed_to_another_decision(books):
     old, new = books.play(key="k", age=timedelta(days=9)), books.play(key="k")
     assert books.store.purge(old.id)
@@ -477,3 +500,18 @@ def test_what_the_release_left_moves_by_itself_and_its_client_gets_no_new_decisi
         assert f"no decision '{decision.id}'" in again.stderr
         assert stack.client.submit(request) == decision
         assert verify_redis(stack.url, KEY, database_url=database) == []
+
+
+def test_over_http_an_outage_is_put_down_to_the_archive_and_not_to_redis(books):
+    decision = books.play()
+    books.archive()
+    secret = tokens.create(books.store, "agent", "bot", ())[1]
+    nowhere = f"sqlite:///{books.folder}/nowhere/archive.db"
+    served = create_app(Settings(redis_url=books.url, database_url=nowhere))
+    with closing(served.state.store), TestClient(served) as http:
+        reply = http.get(
+            f"/v1/decisions/{decision.id}", headers={"Authorization": f"Bearer {secret}"}
+        )
+    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "5")
+    assert reply.json()["error"]["message"].startswith("Signoff's archive database is unavailable")
+    assert "nowhere" not in reply.text

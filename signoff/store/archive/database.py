@@ -9,7 +9,18 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Engine, delete, exists, func, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    Engine,
+    delete,
+    exists,
+    func,
+    literal,
+    select,
+    update,
+)
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from signoff.machine.edges import id_prefix
@@ -19,7 +30,7 @@ from signoff.schemas.values import dumps
 from signoff.store import keys, runs
 from signoff.store.archive import engines, schema, search, summaries
 from signoff.store.archive.access import Copy, DatabaseDown, WrongDatabase
-from signoff.store.archive.tables import decisions, identity, insert, plain
+from signoff.store.archive.tables import decisions, identity, insert, plain, removals
 from signoff.store.connection import Connection as Redis
 from signoff.store.stored import Stored, stored_outlets
 
@@ -28,7 +39,10 @@ Index = Callable[[Connection, Sequence[Stored]], None]
 _ANSWERS_WITHIN = 4
 _WAITS_FOR_A_TRY = 0.25
 _IDENTITY = select(identity, exists(select(decisions.c.id)).label("filled"))
+_REMOVALS_LAST = 7 * 86400 * 10**6
 _column = decisions.c
+_LEFT = (_column.id, _column.head, _column.key_digest, _column.run_digest)
+"""What Redis needs in order to forget a decision."""
 
 
 class Receipt(NamedTuple):
@@ -159,8 +173,11 @@ class Archive:
                     index(connection, changed)
         return Receipt(name, before + bool(changed), before, refused)
 
-    def remove(self, ids: Sequence[str]) -> None:
+    def remove(self, ids: Sequence[str], at: int) -> None:
         with self.writing() as connection:
+            noted = select(literal(at, BigInteger), *_LEFT).where(_column.id.in_(ids))
+            connection.execute(removals.insert().from_select(list(removals.c), noted))
+            connection.execute(delete(removals).where(removals.c.at < at - _REMOVALS_LAST))
             search.forget(connection, ids)
             summaries.forget(connection, ids)
             connection.execute(delete(decisions).where(_column.id.in_(ids)))
@@ -215,10 +232,17 @@ class Archive:
 
     def ended_by(self, edge: datetime, after: str, most: int) -> Sequence[Any]:
         """A decision begins before it ends, so the order of ids bounds the search."""
-        columns = (_column.id, _column.head, _column.key_digest, _column.run_digest)
         span = Span(after, id_prefix(edge)).where()
-        found = select(*columns).where(*span, _column.ended_at <= edge)
+        found = select(*_LEFT).where(*span, _column.ended_at <= edge)
         return self._all(found.order_by(_column.id).limit(most))
+
+    def removed_after(self, heard: int, about: int) -> Sequence[Any]:
+        """The next few whole batches that retention removed, but for any that were put again."""
+        at = removals.c.at
+        later = select(removals).where(at > heard, ~exists().where(_column.id == removals.c.id))
+        with self.reading() as connection:
+            rows = connection.execute(later.order_by(at).limit(about)).all()
+            return rows and connection.execute(later.where(at <= rows[-1].at).order_by(at)).all()
 
     def written(self, decision_id: str) -> int:
         """The batch that last put it, or 0 if it is not here."""
@@ -251,7 +275,7 @@ class Archive:
                 found = connection.execute(_IDENTITY).first()
             if found and name not in (None, found.name.encode()):
                 raise self._wrong("is not the one that decisions were archived in")
-            if not found or (held and not found.filled and self._relied_on()[2]):
+            if not found or (held and not found.filled and self._should_hold_some(connection)):
                 raise self._wrong("has been emptied")
             if found.writes < writes:
                 raise self._wrong("lacks the decisions archived last, as an old backup would")
@@ -263,6 +287,13 @@ class Archive:
             return None, 0, 0
         name, writes, held = self._redis.call("HMGET", keys.ARCHIVE, "name", "writes", "held")
         return name, int(writes or 0), int(held or 0)
+
+    def _should_hold_some(self, connection: Connection) -> bool:
+        """Retention may have taken the last just now, or before Redis went back in time."""
+        assert self._redis is not None
+        held, heard = self._redis.call("HMGET", keys.ARCHIVE, "held", "expired")
+        unheard = select(exists().where(removals.c.at > int(heard or 0)))
+        return bool(int(held or 0)) and not connection.scalar(unheard)
 
     def _wrong(self, fault: str) -> WrongDatabase:
         return WrongDatabase(

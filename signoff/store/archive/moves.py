@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
 
 from signoff.schemas.record import Record
 from signoff.store import keys, operations, runs, shares
@@ -80,6 +81,47 @@ def catch_up(redis: Connection, archive: "Archive") -> None:
         name = found.name.encode()
 
 
+def repeat_removals(redis: Connection, archive: "Archive") -> bool:
+    """Those of retention that Redis has lost in a crash or a restore. True if there may be more."""
+    guards, heard = last_removal(redis)
+    if found := archive.removed_after(heard, _PAGE):
+        forget(redis, archive, not_in_redis(redis, found), found[-1].at, guards)
+    return bool(found)
+
+
+def last_removal(redis: Connection) -> tuple[list[Guard], int]:
+    """The time of the last removal that Redis knows of."""
+    guard, asking = unmoved(redis), ("HGET", keys.ARCHIVE, "expired")
+    heard = (redis.call(*asking) or b"").decode()
+    return [guard, (heard, asking)], int(heard or 0)
+
+
+def not_in_redis(redis: Connection, rows: Sequence[Any]) -> list[Any]:
+    back = redis.batch(*(("EXISTS", keys.decision(row.id)) for row in rows))
+    return [row for row, there in zip(rows, back, strict=True) if not there]
+
+
+def forget(
+    redis: Connection, archive: "Archive", rows: Sequence[Any], at: int, guards: list[Guard]
+) -> bool:
+    """Redis's side of removing archived decisions for good."""
+    ids = [row.id for row in rows]
+    marked = set(marks.among(redis, ids))
+    commands = [UNBLOCK, MOVED, ("HSET", keys.ARCHIVE, "expired", at)]
+    for row in rows:
+        commands.append(marks.remove(row.id, counted=True))
+        if row.id in marked:
+            commands += runs.forget(row.run_digest, row.id)
+        if row.key_digest:
+            commands.append(("RELEASE", keys.KEY + row.key_digest, row.id))
+    whole = archive.runs_within({row.run_digest for row in rows} - {None}, ids)
+    commands += [marks.remove(digest, counted=False) for digest in whole]
+    if heads := {row.id: row.head for row in rows if row.id in marked}:
+        commands.append(operations.removed(heads))
+    away = [("0", ("EXISTS", *map(keys.decision, ids)))] if ids else []
+    return redis.commit([*guards, *away], commands)
+
+
 def _marks(decision_id: str, run_digest: str | None) -> Iterator[Command]:
     yield marks.add(decision_id, counted=True)
     if run_digest:
@@ -153,9 +195,12 @@ def ask_for(redis: Connection, decision_id: str) -> bool:
 def accept(redis: Connection, archive: "Archive", by: str) -> int:
     """Rely on this database from now on, whatever it lacks. Returns how many decisions that is."""
     found, filled = archive.as_it_is()
+    redis.commit([], [MOVED, ("HSET", keys.ARCHIVE, "name", found.name, "writes", 0)])
+    with suppress(access.WrongDatabase):  # It is empty, and retention does not explain that.
+        while repeat_removals(redis, archive):
+            pass
     lost = 0 if filled else int(redis.call("HGET", keys.ARCHIVE, "held") or 0)
-    bind = ("HSET", keys.ARCHIVE, "name", found.name, "writes", 0)
-    redis.commit([], [MOVED, bind, ("HINCRBY", keys.ARCHIVE, "held", -lost)])
+    redis.commit([], [MOVED, ("HINCRBY", keys.ARCHIVE, "held", -lost)])
     while True:
         catch_up(redis, archive)
         guard = unmoved(redis)

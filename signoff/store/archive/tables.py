@@ -66,6 +66,18 @@ decisions = Table(
     Column("trail", Text, nullable=False),
 )
 
+# What retention has removed lately, for a Redis that a crash or a backup takes back to before that.
+removals = Table(
+    "removals",
+    metadata,
+    Column("at", BigInteger, primary_key=True),  # Microseconds, which Redis notes as `expired`.
+    Column("id", Id, primary_key=True),
+    Column("head", Text, nullable=False),
+    Column("key_digest", Id),
+    Column("run_digest", Id),
+    sqlite_with_rowid=False,
+)
+
 # One row, by which Redis knows this database from another, and from an older backup of it.
 identity = Table(
     "identity",
