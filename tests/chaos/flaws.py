@@ -11,8 +11,7 @@ FLAWS = {
     "leaves-before-commit": (
         "workers/archiving.py",
         _PUT,
-        "archive.count() and moves.leave(store, [r.record for r in ready], archive.receipt()); "
-        + _PUT,
+        "moves.leave(store, [r.record for r in ready], archive.receipt()); " + _PUT,
     ),
     "archiving-frees-key": (
         "store/archive/moves.py",
