@@ -32,7 +32,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
     flow = option if option and option.flow else None
     description = say(option.description) if option else ""
     verdicts = lookup(flow.evidence, "enabling_verdicts") if flow else ()
-    behalf = f", on behalf of {mask.notice(whom)}" if (whom := request.on_behalf_of) else ""
+    behalf = f", on behalf of {request.on_behalf_of}" if request.on_behalf_of else ""
     short = any(len(voters) < need.quorum for need, voters in progress(decision))
     reason = say(decision.reason)
     return View(

@@ -46,7 +46,7 @@ def search(
     policy: OfPolicy = None,
     agent: OfAgent = None,
     status: WithStatus = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=10**18, help="At most this many.")] = 50,
     cursor: Annotated[
         str | None,
         typer.Option(

@@ -38,7 +38,7 @@ def list_(
     unclaimed: Annotated[
         bool, typer.Option("--unclaimed", help="Only those that were approved and never claimed.")
     ] = False,
-    limit: Annotated[int, typer.Option(min=1, help="At most this many.")] = 50,
+    limit: Annotated[int, typer.Option(min=1, max=10**18, help="At most this many.")] = 50,
     json: AsJson = False,
 ) -> None:
     """List decisions, open and ended, newest first."""

@@ -13,7 +13,6 @@ from signoff.policies.governance import blocked_options, evaluate
 from signoff.policies.known import NOTHING, Known
 from signoff.policies.limits import ALONE, SharedState
 from signoff.policies.lookups import kept
-from signoff.policies.masking import Mask
 from signoff.policies.policy import Policy
 from signoff.schemas.actions import Action, Option
 from signoff.schemas.decision import Decision, Delivery, Event, Selection
@@ -24,8 +23,6 @@ from signoff.schemas.request import Request, read
 def submit(request: Request, now: datetime) -> Transition:
     decision = begin(request, now)
     # Only the policy knows what to mask, so this event holds none of the request's content.
-    # Whom it is for is the exception, less the secrets that are known without the policy.
-    behalf = request.on_behalf_of and Mask((), request).notice(request.on_behalf_of)
     event = Event(
         kind="submitted",
         at=now,
@@ -33,7 +30,7 @@ def submit(request: Request, now: datetime) -> Transition:
         status=decision.status,
         round=1,
         reason=f"asked under policy {request.policy!r}",
-        details={"on_behalf_of": behalf} if behalf else {},
+        details={"on_behalf_of": request.on_behalf_of} if request.on_behalf_of else {},
     )
     return Transition(decision, (event,))
 

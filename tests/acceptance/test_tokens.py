@@ -157,10 +157,21 @@ def test_a_secret_in_on_behalf_of_reaches_no_auditor(stack, call):
     first = call(token, f"/decisions/{waiting.id}/events").json()["events"][0]
 
     assert first["details"] == {"on_behalf_of": "bo [masked] [masked]"}
-    assert password not in str(stack.events(waiting))
+    assert stack.events(waiting)[0]["details"] == {"on_behalf_of": whom}
 
 
 def test_a_misspelt_filter_is_an_error_and_does_not_find_everything(stack, call):
     answer = call(stack.token("kim", kind="auditor"), "/search?q=A-1017")
 
     assert (answer.status_code, answer.json()["error"]["field"]) == (422, "q")
+
+
+@pytest.mark.parametrize("command", [("list",), ("audit", "search")])
+def test_an_absurd_limit_is_refused_by_name(stack, command):
+    done = stack.cli(*command, "--limit", 10**20)
+
+    assert (done.returncode, "--limit" in done.stderr, "Traceback" in done.stderr) == (
+        2,
+        True,
+        False,
+    )

@@ -158,6 +158,23 @@ def test_events_arrive_signed_masked_and_in_order(stack):
     assert Verifier(NEXT_SECRET).verify(last["raw"], last["headers"])["event"]["seq"] == 5
 
 
+def test_whom_it_is_for_is_masked_also_if_it_ends_before_its_policy_is_applied(stack):
+    stack.configure(shapes={})
+    number = "987654321012"
+    governed = stack.submit("private", "pay", {"iban": number}, on_behalf_of=number)
+    stack.receivers.kinds("shapes", governed, "approved")
+    stack.working.kill()
+    early = stack.submit("private", "pay", {"iban": number}, on_behalf_of=number)
+    stack.client.cancel(early.id)
+    stack.work()
+    stack.receivers.kinds("shapes", early, "cancelled")
+
+    calls = [call for one in (governed, early) for call in stack.receivers.of("shapes", one)]
+
+    assert not [call["type"] for call in calls if number in str(call["raw"])]
+    assert calls[-1]["data"].keys() == calls[0]["data"].keys() - {"lookups"}
+
+
 def test_a_retry_keeps_its_id_and_its_place_and_waits_as_it_was_told(stack):
     stack.configure(flaky={})
     replies = iter([Response(429, "", {"Retry-After": 1})])
