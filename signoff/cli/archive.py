@@ -1,5 +1,7 @@
 """`signoff archive`."""
 
+from contextlib import closing
+
 import typer
 
 from signoff.channels.words import prose
@@ -17,10 +19,10 @@ def accept(json: AsJson = False) -> None:
 
     For when the right one is lost, or was restored from a backup that is older than Redis.
     """
-    store = open_store()
-    if store.archive is None:
-        raise ConfigError("there is no database; set SIGNOFF_DATABASE_URL")
-    lost, address = moves.accept(store, store.archive, login()), store.archive.address
+    with closing(open_store()) as store:
+        if store.archive is None:
+            raise ConfigError("there is no database; set SIGNOFF_DATABASE_URL")
+        lost, address = moves.accept(store, store.archive, login()), store.archive.address
     if json:
         emit({"database": address, "lost": lost})
     else:

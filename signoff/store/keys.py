@@ -41,6 +41,12 @@
     signoff:max-stored      string   the workers' SIGNOFF_MAX_STORED; expires
     signoff:pauses          hash     what is paused
     signoff:tokens          hash     bearer tokens, by their SHA-256
+    signoff:tokens:limited  hash     auditors' and expiring ones, hidden from the first release
+    signoff:operations:due  stream   operations that are yet to be chained
+    signoff:operations:removed  stream  retention's removals, until they are summed into one
+    signoff:operations:trail  list   the chained operations; :chain says where that ends
+    signoff:webhooks        …        the webhooks that workers have
+    signoff:webhook:LANE:…  …        whether one is `failing`, its `streak`, its `problem`; expire
     signoff:workers         zset     each worker's description, by when it last reported
     signoff:metrics         hash     counters
     signoff:policies        zset     names, by when a worker last vouched for them

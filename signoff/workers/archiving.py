@@ -234,7 +234,7 @@ class Archiver:
     def _leave(self, ready: Sequence[Stored], receipt: "Receipt", now: datetime) -> None:
         store = self._store
         for name in receipt.refused:
-            log.error("not archived: the archive has a later, different copy", decision=name)
+            log.error("not archived: the archive has a different copy", decision=name)
             store.call(*self._put_off(name, now))
         records = (one.record for one in ready if one.id not in receipt.refused)
         moves.leave(store, [one for one in records if isinstance(one, Record)], receipt)

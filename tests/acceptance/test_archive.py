@@ -226,6 +226,20 @@ def test_a_late_write_is_kept_whenever_it_comes_and_an_old_copy_replaces_nothing
     assert books.store.call("ZCARD", keys.STORED) == 0
 
 
+def test_a_second_ending_after_a_restore_of_redis_does_not_replace_the_first(books):
+    decision = books.play()
+    [first] = history.read(books.store, [decision.id], events=True)
+    until(lambda: books.archive() and books.in_redis(decision) == [False])
+    other = {"status": "cancelled", "ended_at": datetime.now(UTC)}
+    ended = type(decision).model_validate(decision.model_dump() | other)
+    second = first.record.model_copy(update={"decision": ended, "version": 99})
+
+    receipt = books.store.archive.put([first._replace(record=second, raw=None)])
+
+    assert receipt.refused == [decision.id]
+    assert books.store.get(decision.id).approved
+
+
 def test_rivals_that_keep_failing_lose_and_double_nothing(books, monkeypatch):
     made = [books.play(key=str(n)) for n in range(120)]
     monkeypatch.setattr("signoff.workers.archiving._BATCH", 8)

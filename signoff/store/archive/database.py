@@ -152,13 +152,16 @@ class Archive:
         """Copy ended decisions, and pass those that are new or have changed to each index."""
         with self.writing() as connection:
             name, before = connection.execute(select(identity)).one()
-            there = select(_column.id, _column.version, _column.nonce)
+            there = select(_column.id, _column.version, _column.nonce, _column.ended_at)
             rows = connection.execute(there.where(_column.id.in_([one.id for one in batch])))
-            held = {row.id: (row.version, row.nonce) for row in rows}
+            held = {row.id: (row.version, row.nonce, row.ended_at) for row in rows}
             changed, refused = [], []
             for one in batch:
-                record, (version, nonce) = _record(one), held.get(one.id, (-1, ""))
-                if record.version < version:  # Redis was restored from a backup.
+                record, (version, nonce, ended) = _record(one), held.get(one.id, (-1, "", None))
+                # Either of the first two means that Redis was restored from a backup.
+                if ended not in (None, record.decision.ended_at):
+                    refused.append(one.id)
+                elif record.version < version:
                     trail = connection.scalar(select(_column.trail).where(_column.id == one.id))
                     if str(trail).encode().split(b"\n")[: len(one.events)] != one.events:
                         refused.append(one.id)
