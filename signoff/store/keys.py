@@ -45,7 +45,7 @@
     signoff:operations:due  stream   operations that are yet to be chained
     signoff:operations:removed  stream  retention's removals, until they are summed into one
     signoff:operations:trail  list   the chained operations; :chain says where that ends
-    signoff:webhooks        …        the webhooks that workers have
+    signoff:webhooks        hash     by lane, the webhooks that workers have
     signoff:webhook:LANE:…  …        whether one is `failing`, its `streak`, its `problem`; expire
     signoff:workers         zset     each worker's description, by when it last reported
     signoff:metrics         hash     counters
