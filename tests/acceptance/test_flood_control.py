@@ -202,10 +202,12 @@ def test_posts_keep_to_slacks_pace_with_tier_4_first_and_notices_in_a_digest(tmp
         notices = [stack.ended(stack.submit("notices", "note", {"n": n})) for n in range(40)]
         for worker in [stack.spawn("worker", "--queues", "notify") for _ in range(2)]:
             worker.logged("worker ready")
-        until(lambda: stack.redis.zcard("signoff:line:post:C0BUSY"))
-        stack.client.cancel(usual[4].id)
+        line = "signoff:line:post:C0BUSY"
+        until(lambda: stack.redis.zcard(line) >= 2)
+        last = stack.redis.zrange(line, -1, -1)[0].decode().partition(":")[0]
+        stack.client.cancel(last)
 
-        for decision in (*usual[:4], urgent, *notices):
+        for decision in (*(one for one in usual if one.id != last), urgent, *notices):
             stack.until(decision, lambda d: d.delivery.state == "delivered")
 
         cards = [m for m in stack.slack.messages if m.channel == "C0BUSY"]

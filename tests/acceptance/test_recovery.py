@@ -171,9 +171,13 @@ def test_a_decision_that_kills_its_worker_does_not_fail_its_slow_neighbours(stac
     def alone(jobs):
         return [job.losses >= 2 for job in jobs if job.state == "leased"] == [True]
 
+    def harmless():  # On its last try it waits to be alone, so the others must not wait for it.
+        job = store.load(poison.id)[0].step
+        return job is None or (job.losses == 4 and job.state != "leased")
+
     # A call lasts until all four are in hand, and then only the deadly one returns; unless it is
     # a suspect that is being kept apart.
-    stack.claude.script("slow", once(alone))
+    stack.claude.script("slow", once(lambda jobs: alone(jobs) or harmless()))
     stack.claude.script(
         "poison", once(lambda jobs: alone(jobs) or all(job.state == "leased" for job in jobs))
     )
