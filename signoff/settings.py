@@ -27,6 +27,10 @@ class Settings(BaseSettings):
     redis_url: SecretStr | None = None
     url: str | None = None
     token: SecretStr | None = None
+    public_url: str | None = None
+    oidc_issuer: str | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
     data_dir: Path = Path(".signoff")
     model: str = DEFAULT_MODEL
     model_provider: Provider = "anthropic"

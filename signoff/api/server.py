@@ -17,10 +17,12 @@ from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route
 from signoff.api.socket_mode import SocketMode
 from signoff.api.turns import ServerStore, Turns
+from signoff.api.web import app as web
 from signoff.channels.desk import Desk
 from signoff.channels.slack import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
+from signoff.channels.waiting import Waiting
 from signoff.logs import log
 from signoff.settings import Settings, reveal
 from signoff.store import health
@@ -51,7 +53,8 @@ def create_app(settings: Settings) -> FastAPI:
     # Slack allows three seconds for a click.
     slack = Slack.configured(settings, timeout=2, count=tally.add)
     desk = Desk(store, Slack.configured(settings, timeout=user_groups.TIMEOUT, count=tally.add))
-    bolt = build_app(desk, slack) if slack else None
+    waiting = Waiting(desk)
+    bolt = build_app(desk, slack, waiting, settings.public_url) if slack else None
     lifespan = None
     if bolt and (app_token := reveal(settings.slack_app_token)):
         opener = Slack(app_token, settings.slack_api_url, timeout=5, count=tally.add)
@@ -68,6 +71,7 @@ def create_app(settings: Settings) -> FastAPI:
     )
     app.add_middleware(_under_the_callers_span)
     app.state.store, app.state.desk, app.state.turns = store, desk, Turns()
+    app.state.waiting = waiting
     errors.install(app)
     describe_inputs(app)
     app.include_router(agents.routes(settings.max_open, settings.max_stored))
@@ -75,6 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(history.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
     app.include_router(monitoring.routes(store, tally))
+    web.install(app, settings)
     return app
 
 

@@ -29,6 +29,7 @@ class Desk:
         name: str,
         via: str,
         round: int | None = None,
+        vouched: frozenset[str] = frozenset(),
     ) -> Transition:
         """Apply some of `machine.answers` in turn, until one has a `refusal`.
 
@@ -43,7 +44,8 @@ class Desk:
             seen = decision if seen is None else seen
             # Losing a race to a modification must not carry this answer into the new round.
             round = decision.round if round is None else round
-            person, requirements = Person(name.strip(), via, round, groups), decision.requirements
+            person = Person(name.strip(), via, round, groups, vouched)
+            requirements = decision.requirements
             if requirements is None or decision.ended or round != decision.round:
                 wanted = set()
                 return act(decision, person, now)
@@ -76,10 +78,10 @@ class Desk:
         )
         return done
 
-    def waiting_for(self, name: str) -> Iterator[Decision]:
+    def waiting_for(self, name: str, vouched: frozenset[str] = frozenset()) -> Iterator[Decision]:
         """The decisions that this person can answer, newest first."""
         groups: Members = {}
-        now, person = self.store.now(), Person(name, "", None, groups)
+        now, person = self.store.now(), Person(name, "", None, groups, vouched)
         for decision in self.store.newest(keys.status(Status.WAITING)):
             if (requirements := decision.requirements) is None:
                 continue
@@ -90,13 +92,25 @@ class Desk:
             if may_answer(decision, person, now):
                 yield decision
 
-    def involves(self, decision: Decision, name: str) -> bool:
+    def person(
+        self, requirements: Requirements, name: str, vouched: frozenset[str] = frozenset()
+    ) -> Person:
+        """With all looked up that could give them one of these roles. It is for showing."""
+        groups: Members = {}
+        person = Person(name, "", None, groups, vouched)
+        groups.update(self._groups.members(_namesakes(person, requirements)))
+        groups.update(self._groups.members(_in_doubt(person, roles_in(requirements), requirements)))
+        return person
+
+    def involves(
+        self, decision: Decision, name: str, vouched: frozenset[str] = frozenset()
+    ) -> bool:
         """Whether this person holds any of the roles that it names, or named before it ended."""
         requirements = decision.requirements
         if requirements is None:
             return False
         groups: Members = {}
-        roles, person = roles_in(requirements), Person(name, "", None, groups)
+        roles, person = roles_in(requirements), Person(name, "", None, groups, vouched)
         groups.update(self._groups.members(_namesakes(person, requirements)))
         if not any(person.holds(role, requirements) for role in roles):
             groups.update(self._groups.members(_in_doubt(person, roles, requirements)))

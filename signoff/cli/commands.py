@@ -39,10 +39,13 @@ _PANELS = {
     "Trust": {"report": "report.report", "audit": "audit.app", "policy": "policy.app"},
     "Answer": {
         "inbox": "inbox.inbox",
+        "login": "login.login",
+        "logout": "login.logout",
         "approve": "answers.approve",
         "deny": "answers.deny",
         "modify": "answers.modify",
         "explain": "answers.explain",
+        "grant": "grants.app",
     },
 }
 _PANEL_OF = {name: panel for panel, commands in _PANELS.items() for name in commands}

@@ -14,6 +14,8 @@ _CEL = f"CEL over {', '.join(VARIABLES)}."
 _HELP = {
     "ConfigSpec": {
         "roles": "Who may answer: Slack member ids (U…), user groups (S…), or names for --as.",
+        "auditors": "Who sees every decision in the web inbox: roles, or members as in a role.",
+        "operators": "Who also sees the status there, and can pause and resume.",
         "people": "Each person's other names and Slack id, so that nobody counts twice.",
         "policies": "By the name that a request gives.",
         "webhooks": "Other systems that are sent decisions' audit events, signed and masked.",

@@ -47,6 +47,8 @@ class Person:
     """The round that they were shown. None stands for the current one."""
     groups: Mapping[str, Set[str] | None] = field(default_factory=dict)
     """The members of each Slack user group, or None where Slack could not say."""
+    vouched: frozenset[str] = frozenset()
+    """What the channel has proof of, spelled as a role's members: other names, and groups."""
 
     def holds(self, role: Role | None, requirements: Requirements) -> bool:
         me = identity(self.name, requirements)

@@ -75,6 +75,7 @@ def requirements_for(
         escalate_after=section.escalate_after,
         escalate_to=escalate_to,
         people=aliases_of(policy._aliases, names),
+        routine=may_lapse and tier == 3,
     )
 
 

@@ -33,6 +33,7 @@ def tightened(
             "on_timeout": old.on_timeout if new.on_timeout == "approve" else "expire",
             "can_modify": old.can_modify and new.can_modify,
             "editor_may_approve": old.editor_may_approve and new.editor_may_approve,
+            "routine": old.routine and new.routine,
             "override": if_kept(old.override, new.override),
             "escalate_to": escalate_to,
             "escalate_after": old.escalate_after if escalate_to else None,

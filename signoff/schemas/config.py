@@ -299,6 +299,8 @@ class ConfigSpec(Input):
     roles: Groups = Field(default_factory=dict)
     people: Groups = Field(default_factory=dict)
     policies: dict[Name, PolicySpec] = Field(min_length=1)
+    auditors: tuple[Name, ...] = ()
+    operators: tuple[Name, ...] = ()
     webhooks: tuple[Webhook, ...] = ()
     _lineage: Lineage = PrivateAttr(default_factory=Lineage)
 

@@ -54,6 +54,15 @@ class Need(Model):
     quorum: int = 1
 
 
+class Grants(Model):
+    """The most that an approver may grant."""
+
+    up_to: Duration
+    uses: int
+    same: tuple[str, ...] | None = None
+    """The arguments that must be equal. None stands for all of them."""
+
+
 class Requirements(Model):
     """Who must answer, where and how. A decision keeps the ones it was parked with."""
 
@@ -72,6 +81,9 @@ class Requirements(Model):
     escalate_to: Role | None = None
     people: dict[str, str] = Field(default_factory=dict)
     """Each alias, case-folded, and whose it is."""
+    routine: bool = Field(default=False, exclude_if=is_empty)
+    """Nothing was sensitive, sampled or warned of. A released client drops it, which is safe."""
+    grants: Grants | None = Field(default=None, exclude_if=is_empty)
 
 
 class Terms(Model):

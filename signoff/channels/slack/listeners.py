@@ -15,11 +15,12 @@ from slack_bolt.authorization import AuthorizeResult
 from signoff.channels import words
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft
-from signoff.channels.slack import dialogs, explain
+from signoff.channels.slack import burst_listeners, dialogs, explain
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.modifying import KeepOpen, modify
 from signoff.channels.slack.posting import Card, adopt, posting_of
 from signoff.channels.slack.replies import Clicker, Payload, in_time
+from signoff.channels.waiting import Waiting
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
 from signoff.machine import answers
@@ -52,7 +53,9 @@ class _TooLate(SignoffError):
     """The person has been asked to try again, so this try must not count."""
 
 
-def build_app(desk: Desk, slack: Slack) -> App:
+def build_app(
+    desk: Desk, slack: Slack, waiting: Waiting | None = None, public_url: str | None = None
+) -> App:
     """The caller must check the signature of whatever arrives over HTTP.
 
     A request's context may say when it `arrived`, by `time.monotonic`.
@@ -75,6 +78,7 @@ def build_app(desk: Desk, slack: Slack) -> App:
     conversation = _Conversation(desk, slack)
     app.action(_BUTTONS)(conversation.clicked)
     app.view(_DIALOGS)(conversation.submitted)
+    burst_listeners.listen(app, desk, slack)
 
     @app.error
     def crashed(error: Exception) -> BoltResponse:

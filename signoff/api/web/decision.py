@@ -1,0 +1,7 @@
+"""One decision, and the answers to it."""
+
+from fastapi import APIRouter
+
+from signoff.api.web.pages import HOME
+
+router = APIRouter(prefix=HOME)

@@ -1,0 +1,62 @@
+"""Turns templates into pages. Whatever a template prints is escaped."""
+
+import hashlib
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from signoff.channels import words
+
+if TYPE_CHECKING:
+    from signoff.api.web.visitors import Visitor
+
+HOME = "/inbox"
+
+
+@cache
+def _static(name: str) -> str:
+    """The address changes with the content, so a browser may keep the file for good."""
+    content = (files("signoff.api.web") / "static" / name).read_bytes()
+    return f"{HOME}/static/{name}?v={hashlib.sha256(content).hexdigest()[:10]}"
+
+
+def _time_left(deadline: datetime) -> str:
+    """inbox.js keeps it running, in the same words."""
+    seconds = int((deadline - datetime.now(UTC)).total_seconds())
+    if seconds <= 0:
+        return "time is up"
+    units = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 1), ("s", 1, 1))
+    return next(f"{seconds // s} {unit} left" for unit, s, least in units if seconds >= s * least)
+
+
+templates = Environment(
+    loader=PackageLoader("signoff.api.web"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.globals |= {"static": _static, "words": words}
+templates.filters |= {"n": "{:,}".format, "prose": words.prose, "time_left": _time_left}
+
+
+def fragment(template: str, **context: Any) -> str:
+    """Half of a surrogate pair, which JSON allows, is spelled out."""
+    text = templates.get_template(template).render(context)
+    return text.encode(errors="backslashreplace").decode()
+
+
+def page(
+    template: str, visitor: "Visitor | None", *, status: int = 200, **context: Any
+) -> HTMLResponse:
+    notices = visitor.notices() if visitor else []
+    return HTMLResponse(fragment(template, visitor=visitor, notices=notices, **context), status)
+
+
+def go_to(path: str) -> RedirectResponse:
+    return RedirectResponse(path, 303)

@@ -1,0 +1,7 @@
+"""What waits for me."""
+
+from fastapi import APIRouter
+
+from signoff.api.web.pages import HOME
+
+router = APIRouter(prefix=HOME)
