@@ -39,6 +39,18 @@ _BUTTONS = {
 
 
 @dataclass(frozen=True)
+class Surroundings:
+    """What a card shows that its decision does not hold."""
+
+    public_url: str | None = None
+    mentions: tuple[str, ...] = ()
+    """The Slack ids of those who are needed."""
+
+
+NOWHERE = Surroundings()
+
+
+@dataclass(frozen=True)
 class Layout:
     """Where the arguments go. Each is whole on the card, or whole in the thread."""
 
@@ -84,7 +96,7 @@ def _arguments(entries: list[Entry]) -> list[Block]:
     return others + b.boxed(entry.text for entry in entries if entry.marks)
 
 
-def fallback(decision: Decision) -> str:
+def fallback(decision: Decision, *, around: Surroundings = NOWHERE) -> str:
     """The notification's text. Slack treats it as markup, so it holds little of the agent's."""
     name = decision.action.name if decision.action else ""
     about = f": {name}" if name.isascii() and name.isidentifier() and len(name) <= 80 else ""
@@ -106,7 +118,7 @@ def superseded(decision: Decision, round: int, moved_to: str = "") -> list[Block
     ]
 
 
-def draw(layout: Layout, parts_posted: int = 0) -> list[Block]:
+def draw(layout: Layout, parts_posted: int = 0, *, around: Surroundings = NOWHERE) -> list[Block]:
     """Prose gives way until the card fits, and the agent's before Signoff's. Arguments never do."""
     for room, ours in _ROOMS:
         blocks = _draw(layout.view, layout, parts_posted, room, ours)
