@@ -17,6 +17,8 @@ demo: .venv/.stamp-run
 test: .venv/.stamp-dev examples/typescript/node_modules
 	@scripts/install-redis.sh
 	@scripts/install-postgres.sh
+	@scripts/install-browser.sh
+	@scripts/install-provider.sh
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.stamp-dev

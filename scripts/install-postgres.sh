@@ -2,11 +2,7 @@
 # Make sure that the tests can find PostgreSQL's initdb and postgres. Starts no service.
 set -eu
 
-tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
-
-has() {
-    command -v "$1" >/dev/null 2>&1
-}
+. "$(dirname "$0")/installing.sh"
 
 # The places that tests/support/postgres.py looks in.
 found() {
@@ -18,35 +14,18 @@ found() {
 }
 
 from_apt() {
-    has apt-get || return 1
-    if [ "$(id -u)" = 0 ]; then
-        set --
-    elif has sudo && { [ -t 0 ] || sudo -n true 2>/dev/null; }; then
-        set -- sudo
-    else
-        return 1
-    fi
-    echo "Installing PostgreSQL with ${1:+sudo }apt-get (package postgresql)." >&2
-    # One broken source fails the update, yet the install may well work.
-    "$@" apt-get update -qq >&2 || true
-    set -- "$@" env DEBIAN_FRONTEND=noninteractive
+    has_apt || return 1
     # Left to itself, the package would create a cluster and run it as a system service.
     settings=/etc/postgresql-common/createcluster.d
-    "$@" mkdir -p "$settings" || return 1
-    echo 'create_main_cluster = false' | "$@" tee "$settings/signoff.conf" >/dev/null
-    "$@" apt-get install -qq -y --no-install-recommends postgresql >&2 || true
-    "$@" rm -f "$settings/signoff.conf"
+    as_root mkdir -p "$settings" || return 1
+    echo 'create_main_cluster = false' | as_root tee "$settings/signoff.conf" >/dev/null
+    apt_install postgresql || true
+    as_root rm -f "$settings/signoff.conf"
     found
 }
 
 from_conda_forge() {
-    for conda in micromamba mamba conda; do
-        has "$conda" || continue
-        echo "Installing PostgreSQL from conda-forge into .tools/ with $conda." >&2
-        "$conda" create -q -y -p "$tools/postgres" --override-channels -c conda-forge postgresql >&2 &&
-            found && return
-    done
-    return 1
+    conda_install postgres postgresql && found
 }
 
 from_homebrew() {
