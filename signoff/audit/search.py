@@ -60,6 +60,8 @@ class Query:
     """If there are any, it is under one of them."""
     asked: str | None = None
     """Someone who may hold one of its roles. Only the desk can tell whether they do."""
+    vouched: frozenset[str] = frozenset()
+    """Their other names, and their groups."""
 
     def __post_init__(self) -> None:
         if self.text is None:
@@ -116,7 +118,8 @@ class Query:
         if self.policies:
             wanted.append(_numbered(_labels([("policy", name) for name in self.policies], 1)))
         if self.asked:
-            wanted.append(_numbered(_labels([("asked", spelling(self.asked)), _ANYONE], 1)))
+            names = [("asked", spelling(name)) for name in (self.asked, *self.vouched)]
+            wanted.append(_numbered(_labels([*names, _ANYONE], 1)))
         return wanted
 
 

@@ -13,7 +13,6 @@ from signoff.channels.slack.sockets import sockets
 from signoff.channels.slack.user_groups import is_person
 from signoff.channels.slack.websocket import SocketError, WebSocket
 from signoff.channels.words import prose
-from signoff.cli import differences
 from signoff.cli.output import AsJson, emit, out, table
 from signoff.errors import LlmError, SignoffError, Unavailable
 from signoff.policies import config_webhooks
@@ -22,6 +21,7 @@ from signoff.policies.lint import lint
 from signoff.policies.lookups import unset_variables
 from signoff.policies.people import is_group, may_be_group
 from signoff.policies.policy import Policy
+from signoff.report import differences
 from signoff.settings import Settings, load_settings, reveal
 from signoff.store import health, keys, versions, webhooks
 from signoff.store.archive.backlog import backlog

@@ -1,6 +1,5 @@
 """`signoff pause` and `signoff resume`."""
 
-from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -8,8 +7,8 @@ import typer
 from signoff.channels.words import prose
 from signoff.cli.connect import login, note_unknown, open_store, valid_name
 from signoff.cli.output import AsJson, complain, emit, err, out
-from signoff.errors import InvalidRequest, Unavailable
-from signoff.store import keys, pauses_and_limits
+from signoff.errors import InvalidRequest
+from signoff.store import pauses_and_limits
 from signoff.store.decisions import Store
 from signoff.store.pauses_and_limits import Pause
 
@@ -38,9 +37,8 @@ def pause(
     # It is paused all the same, but a typo here would leave the real one running.
     if policy:
         note_unknown(store, policy)
-    with suppress(Unavailable):  # As when the archive is down.
-        if agent and not store.ids(keys.agent(agent), None, 1):
-            err.print(prose(f"Note: no agent {agent!r} has asked for anything."), style="yellow")
+    if agent and pauses_and_limits.never_asked(store, agent):
+        err.print(prose(f"Note: no agent {agent!r} has asked for anything."), style="yellow")
 
 
 def resume(agent: Agent = None, policy: Policy = None, json: AsJson = False) -> None:

@@ -11,8 +11,8 @@ import typer
 
 from signoff.channels.words import prose
 from signoff.cli.connect import open_store
-from signoff.cli.differences import differences, named, obstacles
 from signoff.cli.output import AsJson, complain, emit, err, out
+from signoff.report.differences import differences, named, obstacles
 from signoff.schemas.base import Model, duration, format_duration
 from signoff.store import keys, versions
 from signoff.store.connection import Connection

@@ -7,16 +7,15 @@ from typing import Annotated
 import typer
 
 from signoff.channels import words
-from signoff.channels.slack.sockets import sockets
-from signoff.cli import differences
 from signoff.cli.connect import open_store
 from signoff.cli.output import AsJson, complain, emit, local, out, table
+from signoff.report import differences
+from signoff.report.status import Condition
 from signoff.schemas.decision import Decision, Status
 from signoff.settings import load_settings
-from signoff.store import health, keys, versions, webhooks
-from signoff.store.pauses_and_limits import pauses
+from signoff.store import keys
 from signoff.store.shares import megabytes
-from signoff.store.status import Overview, archive_warning, overview
+from signoff.store.status import Overview, live_workers
 
 _SHOWN = 10
 
@@ -28,55 +27,35 @@ def status(
     json: AsJson = False,
 ) -> None:
     """Show the workers, the queues, and what is waiting."""
-    confirming = open_store()
-    store = confirming.unconfirmed()
-    found = overview(store)
+    store = open_store()
+    redis = store.unconfirmed()
     if check:
-        if not any(worker.host == socket.gethostname() for worker in found.workers):
+        if not any(worker.host == socket.gethostname() for worker in live_workers(redis)):
             complain("no worker on this host has reported lately")
             raise typer.Exit(1)
         return
-    paused, servers, trouble = pauses(store), sockets(store, found.now), health.trouble(confirming)
-    policies = versions.survey(store, found.workers)
-    receivers = webhooks.survey(store, found.workers)
+    found = Condition.of(store)
     if json:
-        lists = {"sockets": servers, "pauses": paused, "policies": policies, "webhooks": receivers}
-        dumped = {name: [one.model_dump() for one in items] for name, items in lists.items()}
-        differ = [policy.name for policy in policies if policy.differs]
-        emit(found.model_dump() | dumped | {"policies_differ": differ, "redis_trouble": trouble})
+        lists = ("sockets", "pauses", "policies", "webhooks")
+        dumped = {name: [one.model_dump() for one in getattr(found, name)] for name in lists}
+        differ = [policy.name for policy in found.policies if policy.differs]
+        rest = {"policies_differ": differ, "redis_trouble": found.trouble}
+        emit(found.overview.model_dump() | dumped | rest)
         return
-    newest = islice(store.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
+    newest = islice(redis.newest(keys.status(Status.WAITING), page=_SHOWN), _SHOWN)
     # One may have been answered between reading the index and reading its record.
-    _print(found, [decision for decision in newest if decision.status is Status.WAITING])
-    if in_force := differences.in_force(policies):
+    _print(found.overview, [one for one in newest if one.status is Status.WAITING])
+    if in_force := differences.in_force(found.policies):
         out.print(words.prose(f"In force: {in_force}"))
-    if found.archive:
-        out.print(f"Archive: a backlog of {found.archive.count}.")
-    for one in receivers:
-        lost = f"; events given up: {one.given_up}" if one.given_up else ""
-        out.print(words.prose(f"Webhook {one.name}: a backlog of {one.owed}{lost}."))
-    for state in servers:
+    for backlog in found.backlogs():
+        out.print(words.prose(backlog))
+    for state in found.sockets:
         out.print(words.prose(f"{state.summary}."), style="" if state.connected else "yellow")
-    notes = [
-        f"No worker serves the queue {q}." for q, state in found.queues.items() if not state.slots
-    ]
-    notes += [*differences.differences(policies), *differences.obstacles(found.workers)]
-    expected = servers or load_settings().slack_app_token
-    if expected and not any(state.connected for state in servers):
-        notes.append("No server holds a Socket Mode connection, so no click in Slack can arrive.")
-    notes += [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in paused]
-    notes += [f"{count} in line for {limit}." for limit, count in found.paced.items() if count]
-    notes += [one.warning for one in receivers if one.warning]
-    if behind := archive_warning(found.archive):
-        notes.append(behind)
-    if found.memory.warning:
-        notes.append(f"{found.memory.warning}.")
-    if found.unknown:
-        notes.append(f"{found.unknown} claimed without an outcome: `signoff list --unknown`.")
-    for note in notes:
+    notes = [f"Paused by {p.by}: {p.scope}. {p.reason}" for p in found.pauses]
+    for note in (*found.warnings(socket_mode=bool(load_settings().slack_app_token)), *notes):
         out.print(words.prose(note), style="yellow")
-    if trouble:
-        out.print(words.prose(f"Nothing can be saved. {trouble}"), style="bold red")
+    if found.trouble:
+        out.print(words.prose(f"Nothing can be saved. {found.trouble}"), style="bold red")
 
 
 def _print(found: Overview, waiting: list[Decision]) -> None:

@@ -37,7 +37,11 @@ def page(
     suggestions: list[Suggestion],
     min_count: int,
     now: datetime,
+    *,
+    framed: bool = True,
+    excerpt: bool = False,
 ) -> str:
+    """Unless `framed`, it is for another page to hold. An `excerpt` of history judges no rule."""
     templates = Environment(
         loader=PackageLoader("signoff.report", ""),
         autoescape=True,
@@ -48,7 +52,8 @@ def page(
     )
     templates.filters |= {"n": "{:,}".format, "label": label}
     endings = [name for name in ENDINGS if report.total.endings[name]]
-    return templates.get_template("report.html.jinja").render(
+    return templates.get_template(f"{'report' if framed else 'sections'}.html.jinja").render(
+        excerpt=excerpt,
         report=report,
         wanted=wanted,
         findings=findings,

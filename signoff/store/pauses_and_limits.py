@@ -4,16 +4,18 @@ Each is read before a step and guarded in that step's own write. So a limit is c
 the approval or not at all, and nothing is approved on a reading that has gone stale.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import reduce
 
+from signoff.errors import Unavailable
 from signoff.policies.limits import EXACT, Charge, SharedState
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import decode
-from signoff.store import keys, operations
+from signoff.store import history, keys, operations
 from signoff.store.connection import Command, Connection, Guard
 
 _MILLISECOND = timedelta(milliseconds=1)
@@ -49,6 +51,13 @@ def resume(redis: Connection, what: Pause) -> bool:
     entry = (keys.PAUSES, what.scope)
     changes = [("HDEL", *entry), _entered("resumed", what)]
     return operations.commit(redis, [("1", ("HEXISTS", *entry))], changes)
+
+
+def never_asked(redis: Connection, agent: str) -> bool:
+    """A pause on a misspelt name would leave the real agent running."""
+    with suppress(Unavailable):  # As when the archive is down.
+        return not history.newest_ids(redis, keys.agent(agent), None, 1)
+    return False
 
 
 def _entered(kind: str, what: Pause) -> Command:
