@@ -9,10 +9,11 @@ from signoff.machine.clock import require_answer, tick
 from signoff.machine.edges import Edge, Transition, move, note, refuse
 from signoff.machine.events import Reason
 from signoff.machine.permission import not_permitted, requirements_of, untimely
+from signoff.machine.routine import not_together, on_its_own
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
 from signoff.schemas.actions import Action
-from signoff.schemas.decision import Change, Decision, Selection, Vote
+from signoff.schemas.decision import Change, Decision, Event, Selection, Vote
 from signoff.schemas.defaults import as_run
 from signoff.schemas.formats import require_formats
 from signoff.schemas.parameters import properties
@@ -24,12 +25,17 @@ MAX_TEXT = 3000
 """The longest reason or feedback, which is also the most that a Slack input holds."""
 
 
-def approve(decision: Decision, person: Person, now: datetime, *, reason: str = "") -> Transition:
+def approve(
+    decision: Decision, person: Person, now: datetime, *, reason: str = "", together: int = 0
+) -> Transition:
+    """`together` is how many decisions the same answer was given for, if it was given in bulk."""
     if refused := _refusal(decision, person, now, "approve", reason):
         return refused
+    if together and (alone := not_together(decision, person, now)):
+        return _refuse(decision, person, now, "approve", alone)
     vote = Vote(by=person.name, at=now, meets=person.meets(decision, requirements_of(decision)))
     decision = decision.model_copy(update={"votes": (*decision.votes, vote)})
-    said = _from(person, reason=reason)
+    said = _from(person, reason=reason, together=together)
     if lacking := [(n, voters) for n, voters in progress(decision) if len(voters) < n.quorum]:
         counts = ", ".join(f"{len(v)} of {n.quorum} from {n.role.name}" for n, v in lacking)
         why = f"approved by {person.name}; so far {counts}"
@@ -53,13 +59,19 @@ def override(decision: Decision, person: Person, now: datetime, *, reason: str) 
 
 
 def deny(
-    decision: Decision, person: Person, now: datetime, *, reason: str = "", instead: str = ""
+    decision: Decision,
+    person: Person,
+    now: datetime,
+    *,
+    reason: str = "",
+    instead: str = "",
+    together: int = 0,
 ) -> Transition:
     """One denial ends it, however many have approved."""
     if refused := _refusal(decision, person, now, "deny", reason, instead):
         return refused
     why, instead = Reason(f"denied by {person.name}", reason.strip()), instead.strip()
-    alone = _from(person, instead=instead) | {"decided_by": (person.name,)}
+    alone = _from(person, instead=instead, together=together) | {"decided_by": (person.name,)}
     return move(decision, now, Edge.DENY, why, shown=True, instead=instead, **alone)
 
 
@@ -136,7 +148,13 @@ def unwarned(decision: Decision, person: Person, now: datetime, *, seen: Decisio
     return Transition(decision)
 
 
-def _from(person: Person, **said: str) -> dict[str, Any]:
+def paused(decision: Decision, approval: Event, pause: str) -> Transition:
+    """Refuse an approval in bulk, since a pause has begun while the decision waited."""
+    person = Person(approval.actor, approval.via or "", approval.round)
+    return _refuse(decision, person, approval.at, "approve", on_its_own(pause.rstrip(".")))
+
+
+def _from(person: Person, **said: str | int) -> dict[str, Any]:
     """The arguments that tell the audit trail who answered, through what, and what they added."""
     details = {name: text for name, text in said.items() if text}
     return {"by": person.name, "event": {"via": person.via, "details": details}}

@@ -5,6 +5,7 @@ from datetime import datetime
 from signoff.machine.permission import not_permitted, untimely
 from signoff.policies.people import Person, spelling
 from signoff.schemas.decision import Decision
+from signoff.schemas.evaluation import Cause
 
 
 def singled_out(decision: Decision) -> str | None:
@@ -16,10 +17,14 @@ def singled_out(decision: Decision) -> str | None:
         return f"it is tier {found.tier}"
     if len(requirements.needs) > 1 or requirements.needs[0].quorum > 1:
         return "it needs more than one person or role"
-    if found.warnings or any(rule.outcome == "broken" for rule in found.rules):
+    broken = any(rule.outcome == "broken" for rule in found.rules)
+    if found.warnings or broken or not all(check.passed for check in found.checks):
         return "it has a warning"
     if not requirements.routine:
         return "it may hold sensitive data, or be a spot check"
+    # No sample is drawn for what a claimed risk or an earlier round has already raised to tier 3.
+    if not any(cause.partition(":")[0] in (Cause.RULE, Cause.DEFAULT) for cause in found.causes):
+        return "no rule asks about it as it stands, so it may be a spot check"
     return None
 
 
@@ -28,7 +33,11 @@ def not_together(decision: Decision, person: Person, now: datetime) -> str | Non
     if why := untimely(decision, person, now) or not_permitted(decision, person, "approve"):
         return why
     because = singled_out(decision)
-    return because and f"This request needs an answer of its own, because {because}."
+    return because and on_its_own(because)
+
+
+def on_its_own(because: str) -> str:
+    return f"This request needs an answer of its own, because {because}."
 
 
 def likeness(decision: Decision) -> tuple[str, ...]:

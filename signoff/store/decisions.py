@@ -12,6 +12,7 @@ from signoff import tracing
 from signoff.errors import Conflict, InvalidRequest, NotFound, TooManyOpen
 from signoff.logs import log
 from signoff.machine import execution, steps
+from signoff.machine.answers import paused
 from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
@@ -247,7 +248,13 @@ class Store(Connection):
                 done = step(record.decision, now)
                 if not done.events:
                     return done
-                guards = _guards_for_answer(wait, record.decision, done, now)
+                guards: list[Guard] = []
+                if done.decision.approved and "together" in done.events[-1].details:
+                    reading = read_shared(self, record.decision, now)
+                    guards += reading.guards
+                    if pause := reading.shared.pause:
+                        done = paused(record.decision, done.events[-1], pause)
+                guards += _guards_for_answer(wait, record.decision, done, now)
                 if self.save(
                     record, Write(follow(record, done.decision, now), done.events, guards)
                 ):

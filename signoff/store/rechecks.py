@@ -5,15 +5,18 @@ current. If it is not, its taker asks a worker and waits. The request itself nee
 waits repeats it, and without an answer nothing is written.
 """
 
+import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
 from signoff.errors import Unavailable
 from signoff.schemas.base import Model
-from signoff.schemas.decision import Decision
+from signoff.schemas.decision import Decision, Status
 from signoff.schemas.values import decode, encode
 from signoff.store import keys, runs
 from signoff.store.connection import Command, Connection, Guard
@@ -30,6 +33,7 @@ _TURN_MS = 250
 _KEEP_FOR = 3600
 _LATER = 1e10
 """Added to the rank of a request that nobody is waiting for."""
+_SHARED: ContextVar[tuple[float, float] | None] = ContextVar("shared_patience", default=None)
 
 
 class NotRechecked(Unavailable):
@@ -112,12 +116,30 @@ def of_all(policy: str) -> list[Command]:
     return request(policy, [EVERYTHING], 0)
 
 
+def ask_ahead(redis: Connection, decisions: Sequence[Decision]) -> None:
+    """For those that are about to be answered, so that their rechecks run side by side."""
+    waiting = [one for one in decisions if one.status is Status.WAITING]
+    if moved := [one for one in waiting if standing(redis, one).moved]:
+        rank = redis.now().timestamp()
+        redis.batch(*(command for one in moved for command in request(one.policy, [one.id], rank)))
+
+
+@contextmanager
+def sharing_patience(seconds: float) -> Iterator[None]:
+    """Every wait within it counts from now, and none lasts beyond that long."""
+    token = _SHARED.set((time.monotonic(), seconds))
+    try:
+        yield
+    finally:
+        _SHARED.reset(token)
+
+
 class Wait:
     """One answer's, or one claim's, wait for a judgment that holds."""
 
     def __init__(self, redis: Connection) -> None:
         self._redis = redis
-        self._began = time.monotonic()
+        self._began, self._longest = _SHARED.get() or (time.monotonic(), math.inf)
         self._asked: tuple[float, Judged] | None = None
         self._since: float | None = None
         self._hopeful = True
@@ -143,6 +165,7 @@ class Wait:
         if not found.moved and (recent or not critical):
             # A recheck that changes the record fails the write's own guard, on its version.
             return found.guards, None
+        patience = min(patience, self._longest)
         if (at := time.monotonic()) - self._began > patience:
             why = (
                 f"no worker has done so within {patience:g} s; see that one is on the approve "
