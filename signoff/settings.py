@@ -16,6 +16,7 @@ from signoff.schemas.base import Duration, DurationOrOff, locate
 from signoff.schemas.llm import DEFAULT_MODEL, Provider
 
 _DATABASE = r"postgres(ql)?(\+\w+)?://|sqlite(\+\w+)?:///(?!:memory:)."
+_ORIGIN = r"(https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?)(?:/inbox)?/*"
 
 
 class Settings(BaseSettings):
@@ -31,6 +32,9 @@ class Settings(BaseSettings):
     oidc_issuer: str | None = None
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "openid email profile"
+    oidc_groups_claim: str | None = None
+    login_lifetime: Duration = timedelta(hours=12)
     data_dir: Path = Path(".signoff")
     model: str = DEFAULT_MODEL
     model_provider: Provider = "anthropic"
@@ -60,6 +64,16 @@ class Settings(BaseSettings):
     @classmethod
     def _any_case(cls, level: str) -> str:
         return level.lower()
+
+    @field_validator("public_url")
+    @classmethod
+    def _only_an_origin(cls, url: str | None) -> str | None:
+        """Spelled as a browser would."""
+        if url is None:
+            return None
+        if not (found := re.fullmatch(_ORIGIN, url.strip().lower())):
+            raise ValueError("must be like https://signoff.example.com, with no path")
+        return found[1].removesuffix(":443" if found[1].startswith("https:") else ":80")
 
     @field_validator("database_url")
     @classmethod

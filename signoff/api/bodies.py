@@ -25,16 +25,16 @@ _INPUTS = (
 )
 
 
-async def read_body(request: Request) -> bytes:
-    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-        raise HTTPException(413, str(too_large()))
+async def read_body(request: Request, most: int = MAX_REQUEST_BYTES, refusal: str = "") -> bytes:
+    if int(request.headers.get("content-length", 0)) > most:
+        raise HTTPException(413, refusal or str(too_large()))
     body = bytearray()
     try:
         async with asyncio.timeout(_PATIENCE):  # One that never ends would keep its place.
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MAX_REQUEST_BYTES:
-                    raise HTTPException(413, str(too_large()))
+                if len(body) > most:
+                    raise HTTPException(413, refusal or str(too_large()))
     except TimeoutError:
         raise HTTPException(408, f"the body took more than {_PATIENCE} s to arrive") from None
     return bytes(body)

@@ -24,6 +24,8 @@ from signoff.schemas.base import Model, locate
 from signoff.store.archive.access import DatabaseDown
 from signoff.store.rechecks import NotRechecked
 
+CRASHED = "Signoff failed unexpectedly; the server's log has the cause"
+
 _STATUSES = {InvalidRequest: 422, Forbidden: 403, NotFound: 404, Conflict: 409, TooManyOpen: 429}
 _MEANINGS = {
     401: "The token is missing, unknown, expired or revoked",
@@ -65,18 +67,23 @@ def _reply(
     return JSONResponse(Error(error=problem).model_dump(), status, headers or retry)
 
 
+def account_of(error: SignoffError) -> tuple[int, str]:
+    """Its status, and what the caller may be told."""
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            return status, str(error)
+    log.warning("request failed", error=str(error))
+    # Where either store lives is none of an agent's business.
+    if isinstance(error, DatabaseDown):
+        return 503, "Signoff's archive database is unavailable; try again"
+    down = isinstance(error, Unavailable) and not isinstance(error, NotRechecked)
+    return 503, "Signoff's Redis is unavailable; try again" if down else str(error)
+
+
 def install(app: FastAPI) -> None:
     @app.exception_handler(SignoffError)
     async def ours(_: Request, error: SignoffError) -> JSONResponse:
-        for kind, status in _STATUSES.items():
-            if isinstance(error, kind):
-                return _reply(status, str(error), getattr(error, "field", None))
-        log.warning("request failed", error=str(error))
-        # Where either store lives is none of an agent's business.
-        if isinstance(error, DatabaseDown):
-            return _reply(503, "Signoff's archive database is unavailable; try again")
-        down = isinstance(error, Unavailable) and not isinstance(error, NotRechecked)
-        return _reply(503, "Signoff's Redis is unavailable; try again" if down else str(error))
+        return _reply(*account_of(error), getattr(error, "field", None))
 
     @app.exception_handler(HTTPException)
     async def of_http(request: Request, error: HTTPException) -> JSONResponse:
@@ -91,7 +98,7 @@ def install(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def crashed(_: Request, __: Exception) -> JSONResponse:
-        return _reply(500, "Signoff failed unexpectedly; the server's log has the cause")
+        return _reply(500, CRASHED)
 
     @app.exception_handler(ClientDisconnect)
     async def hung_up(_: Request, __: ClientDisconnect) -> JSONResponse:

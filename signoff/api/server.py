@@ -79,7 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     app.include_router(history.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
     app.include_router(monitoring.routes(store, tally))
-    web.install(app, settings)
+    web.install(app, settings, _NO_TELEMETRY)
     return app
 
 

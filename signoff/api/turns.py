@@ -55,11 +55,11 @@ class Line:
         self.listings = asyncio.Semaphore(_TRANSFERS_FOR_EACH)
         """Held while a list is being sent."""
 
-    async def run(self, work: Callable[[], T], *, large: bool = False) -> T:
-        """On a thread. Work that meets a large decision is begun again, as large."""
+    async def run(self, work: Callable[[], T], *, large: bool = False, once: bool = False) -> T:
+        """On a thread. Work that meets a large decision is begun again, as large, unless `once`."""
 
         def as_small() -> T:
-            _taken_for_small.set(True)
+            _taken_for_small.set(not once)
             return work()
 
         if not large:
@@ -77,7 +77,10 @@ class Turns:
         self._lines: WeakValueDictionary[tuple[str, str], Line] = WeakValueDictionary()
 
     def line_of(self, token: Token) -> Line:
-        """By name, so that more tokens give no more turns."""
-        if (line := self._lines.get((token.kind, token.name))) is None:
-            line = self._lines[token.kind, token.name] = Line(self._small, self._large[token.kind])
+        return self.line_for(token.kind, token.name)
+
+    def line_for(self, kind: Kind, name: str) -> Line:
+        """By name, so that more tokens or logins give no more turns."""
+        if (line := self._lines.get((kind, name))) is None:
+            line = self._lines[kind, name] = Line(self._small, self._large[kind])
         return line

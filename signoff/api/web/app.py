@@ -1,15 +1,45 @@
 """The inbox's own application, so that its errors are pages and its headers are strict."""
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
+from fastapi.telemetry import TelemetryConfig
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from signoff.api.web import decision, grants, history, status, waiting
-from signoff.api.web.pages import HOME
+from signoff.api.web import (
+    decision,
+    grants,
+    history,
+    problems,
+    protection,
+    sign_in,
+    status,
+    waiting,
+)
+from signoff.api.web.pages import HOME, go_to
 from signoff.settings import Settings
 
 
-def install(app: FastAPI, settings: Settings) -> None:
+def install(app: FastAPI, settings: Settings, telemetry: TelemetryConfig) -> None:
     """`app.state` has the `store`, the `desk`, the `turns` and the list of what is `waiting`."""
-    app.mount(f"{HOME}/static", StaticFiles(packages=[("signoff.api.web", "static")]))
-    for pages in (waiting, decision, history, grants, status):
-        app.include_router(pages.router, include_in_schema=False)
+    inbox = FastAPI(openapi_url=None, telemetry=telemetry)
+    inbox.state = app.state
+    inbox.state.settings, inbox.state.provider = settings, None
+    inbox.add_middleware(protection.checking_posts)
+    problems.install(inbox)
+    inbox.mount(f"{HOME}/static", StaticFiles(packages=[("signoff.api.web", "static")]))
+    for pages in (sign_in, waiting, decision, history, grants, status):
+        inbox.include_router(pages.router)
+    protected = protection.with_headers(inbox)
+
+    def beside(api: ASGIApp) -> ASGIApp:
+        async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+            ours = scope["type"] == "http" and f"{scope['path']}/".startswith(f"{HOME}/")
+            await (protected if ours else api)(scope, receive, send)
+
+        return handle
+
+    app.add_middleware(beside)
+
+    @app.get("/", include_in_schema=False)
+    async def front_door() -> Response:
+        return go_to(HOME)

@@ -1,17 +1,32 @@
 """Who is signed in."""
 
+import hmac
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import wraps
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from signoff.api.turns import Line, ServerStore
+from signoff.api.turns import LARGE, Line, ServerStore
+from signoff.api.web import cookies
 from signoff.channels.desk import Desk
+from signoff.errors import Forbidden, Unavailable
+from signoff.policies.people import spelling
 from signoff.schemas.decision import Decision
+from signoff.store import logins
 
 Tone = Literal["good", "warning", "bad"]
+
+READS = ("GET", "HEAD")
+_MOST_FIELDS = 10_000
+
+
+class SignedOut(Exception):
+    """The request has no login, or one that has ended."""
 
 
 @dataclass(frozen=True)
@@ -21,40 +36,99 @@ class Visitor:
     auditor: bool
     """Sees every decision. An operator is one too."""
     operator: bool
-    csrf: str
+    csrf: str = field(repr=False)
     store: ServerStore
     desk: Desk
     line: Line
+    secret: str = field(repr=False)
+    posted: int | None = None
+    """How many bytes, if the request is one that may write."""
 
     def sees(self, decision: Decision) -> bool:
         return self.auditor or self.desk.involves(decision, self.name, self.vouched)
 
     def tell(self, text: str, tone: Tone = "good") -> None:
         """Leave a notice for the next page."""
-        raise NotImplementedError
+        with suppress(Unavailable):  # What it tells of is done, and must not look as if it failed.
+            logins.leave_notice(self.store, self.secret, (tone, text))
 
     def notices(self) -> list[tuple[Tone, str]]:
         """Each is given once."""
-        raise NotImplementedError
+        with suppress(Unavailable):
+            return [(tone, text) for tone, text in logins.take_notices(self.store, self.secret)]
+        return []
 
     def again(self) -> "Visitor | None":
         """For a stream: as they are now, or None if the login has ended."""
-        raise NotImplementedError
+        if logins.find(self.store, self.secret) is None:
+            return None
+        standing = _standing(self.desk, self.name, self.vouched)
+        return replace(self, auditor=standing.auditor, operator=standing.operator)
+
+
+def _standing(desk: Any, name: str, vouched: frozenset[str]) -> Any:
+    nobody = SimpleNamespace(auditor=False, operator=False)
+    return desk.standing(name, vouched) if hasattr(desk, "standing") else nobody
+
+
+async def signed_in(request: Request) -> Visitor:
+    """Raises SignedOut."""
+    state, secret = request.app.state, cookies.read(request, "login")
+
+    def look_up() -> tuple[logins.Login, Any]:
+        if (login := logins.find(state.store, secret)) is None:
+            raise SignedOut
+        return login, _standing(state.desk, login.name, frozenset(login.vouched))
+
+    if not secret:
+        raise SignedOut
+    login, standing = await run_in_threadpool(look_up)
+    return Visitor(
+        name=login.name,
+        vouched=frozenset(login.vouched),
+        auditor=standing.auditor,
+        operator=standing.operator,
+        csrf=hmac.new(secret.encode(), b"csrf", "sha256").hexdigest(),
+        store=state.store,
+        desk=state.desk,
+        line=state.turns.line_for("approver", spelling(login.name)),
+        secret=secret,
+    )
 
 
 async def _visitor(request: Request) -> Visitor:
     """Any method but GET must also show that it comes from one of our pages."""
-    raise NotImplementedError
+    visitor = request.state.visitor = await signed_in(request)
+    if request.method in READS:
+        return visitor
+    size = request.state.posted
+    form = await request.form(max_files=0, max_fields=_MOST_FIELDS, max_part_size=size)
+    if not hmac.compare_digest(
+        str(form.get("csrf")).encode(errors="replace"), visitor.csrf.encode()
+    ):
+        raise Forbidden(
+            "That form is not from this login, so nothing was done. "
+            "Open the page again, and send it from there."
+        )
+    return replace(visitor, posted=size)
 
 
 Visiting = Annotated[Visitor, Depends(_visitor)]
 
 
 def in_turn(route: Callable[..., Response]) -> Callable[..., Awaitable[Response]]:
-    """Run a route on a thread, when its `visitor` has a turn."""
+    """Run a route on a thread, when its `visitor` has a turn. One that may write runs only once."""
 
     @wraps(route)
     async def waiting(visitor: Visitor, **given: Any) -> Response:
-        return await visitor.line.run(lambda: route(visitor, **given))
+        if visitor.posted is None:
+            return await visitor.line.run(lambda: route(visitor, **given))
+
+        def write() -> Response:
+            if (still := visitor.again()) is None:  # The login may have been ended as they waited.
+                raise SignedOut
+            return route(still, **given)
+
+        return await visitor.line.run(write, large=visitor.posted > LARGE, once=True)
 
     return waiting

@@ -1,0 +1,49 @@
+"""Signing in by a link, and signing out."""
+
+from fastapi import APIRouter, Request, Response
+
+from signoff.api.web import cookies
+from signoff.api.web.pages import HOME, go_to, page
+from signoff.api.web.problems import sign_in_page
+from signoff.api.web.visitors import Visiting
+from signoff.store import logins
+
+router = APIRouter()
+
+
+def welcome(request: Request, secret: str, then: str = HOME) -> Response:
+    """Give the browser its new login, and end the one that it had."""
+    state = request.app.state
+    if old := cookies.read(request, "login"):
+        logins.end(state.store, old)
+    response = go_to(then)
+    cookies.write(request, response, "login", secret, state.settings.login_lifetime)
+    return response
+
+
+def _spent(request: Request) -> Response:
+    said = "A link signs in once, and only for a short time. This one was used, or has expired."
+    return sign_in_page(request, 410, title="This link no longer works", message=said)
+
+
+@router.api_route(logins.LINK_PATH + "/{link}", methods=["GET", "HEAD"])
+def offer(request: Request, link: str) -> Response:
+    """Chat programs fetch the links that they see, so this uses nothing up."""
+    if (login := logins.read_link(request.app.state.store, link)) is None:
+        return _spent(request)
+    return page("link.html", None, name=login.name)
+
+
+@router.post(logins.LINK_PATH + "/{link}")
+def use(request: Request, link: str) -> Response:
+    state = request.app.state
+    secret = logins.use_link(state.store, link, state.settings.login_lifetime)
+    return welcome(request, secret) if secret else _spent(request)
+
+
+@router.post(f"{HOME}/sign-out")
+def sign_out(request: Request, visitor: Visiting) -> Response:
+    logins.end(visitor.store, visitor.secret)
+    response = go_to(HOME)
+    cookies.clear(request, response, "login")
+    return response
