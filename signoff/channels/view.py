@@ -1,20 +1,29 @@
 """The one place where a decision is masked for a person. Channels draw what they get from here."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
 from signoff.channels import entries, lookups, words
 from signoff.channels.explanation import explain, shadows
 from signoff.channels.words.changes import differences
 from signoff.machine.events import Reason
 from signoff.policies.masking import Mask
 from signoff.policies.people import progress
-from signoff.schemas.actions import Action, ActionSpace, Option
+from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.defaults import as_run
-from signoff.schemas.evaluation import Cause, Evaluation
+from signoff.schemas.evaluation import Cause, Evaluation, RuleResult
 from signoff.schemas.request import Rationale, Request
 from signoff.schemas.values import lookup, same
-from signoff.schemas.view import Question, Ruling, View
+from signoff.schemas.view import Entry, Place, Question, Ruling, View
 
 _PURPOSE = 240
+_CAUSES: dict[str, str] = {
+    Cause.DEFAULT: "No rule covers this action, so the policy's default applies.",
+    Cause.CLAIMED: "Whoever proposed it calls it risky.",
+    Cause.EARLIER: "A person was already asked about this request.",
+}
 
 
 def view_of(decision: Decision, *, explained: bool = False, offer: Request | None = None) -> View:
@@ -51,7 +60,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         purpose=description if flow else _start_of(description),
         flow=flow is not None,
         enabling_verdicts=say(", ".join(str(lookup(v, "verdict_type")) for v in verdicts or ())),
-        arguments=entries.arguments(action, mask, space, snapshot) if action else [],
+        arguments=_arguments(action, mask, space, snapshot) if action else [],
         folder=_folder(request, mask) if decision.fingerprint else "",
         lookups=lookups.in_short(decision, mask),
         changed_by=decision.changes[-1].by if decision.changes else None,
@@ -71,6 +80,27 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         outcome=say(_outcome(decision)),
         explanation=explain(decision, mask) if explained else None,
     )
+
+
+def _arguments(
+    action: Action, mask: Mask, space: ActionSpace, snapshot: AgentSnapshot
+) -> list[Entry]:
+    found = entries.arguments(action, mask, space, snapshot)
+    if (run := as_run(space, action)) is not action:
+        given = mask.action(action).arguments
+        for index, name in enumerate(mask.action(run).arguments):  # What is bound comes after.
+            left_out = _left_out(found[index].value, given.get(name), ())
+            found[index] = replace(found[index], defaults=frozenset(left_out))
+    return found
+
+
+def _left_out(value: Any, given: Any, place: Place) -> Iterator[Place]:
+    if given is None and value is not None:
+        yield place
+    elif value != given:
+        counterparts = dict(words.inside(given))
+        for key, item in words.inside(value):
+            yield from _left_out(item, counterparts.get(key), (*place, key))
 
 
 def _folder(request: Request, mask: Mask) -> str:
@@ -103,24 +133,39 @@ def _last_change(decision: Decision, mask: Mask) -> list[str]:
 def _ruling(decision: Decision) -> Ruling | None:
     if (found := decision.evaluation) is None:
         return None
-    risks = [
-        words.prose(f"{rule.detail} (rule {rule.name!r})")
-        for rule in found.rules
-        if rule.outcome == "matched" and rule.tier and rule.detail
+    risky = [
+        rule for rule in found.rules if rule.outcome == "matched" and rule.tier and rule.detail
     ]
+    claims = []
     if claimed := decision.rationale.risk if decision.rationale else None:
         levels = ", ".join(f"{part} {level}" for part, level in claimed)
-        risks.append(f"{levels} ({words.dated('as claimed', words.edited(decision))})")
+        claims.append(f"{levels} ({words.dated('as claimed', words.edited(decision))})")
     return Ruling(
         summary=words.summary(found),
         denied=found.denied,
         is_reason=decision.status is Status.WAITING or not found.needs_approval,
-        risks=risks,
+        risks=[words.prose(f"{rule.detail} (rule {rule.name!r})") for rule in risky] + claims,
         passed_checks=words.prose(", ".join(check.name for check in found.checks if check.passed)),
         descriptions=_descriptions(found),
         spot_check=_is_spot_check(found),
         shadows=shadows(decision),
+        reasons=_reasons(found),
+        levels=(*dict.fromkeys(words.prose(rule.detail) for rule in risky), *claims),
     )
+
+
+def _reasons(found: Evaluation) -> tuple[str, ...]:
+    """The strictest rule first. One that would have let the action pass is no reason."""
+    rules = (rule for rule in found.rules if (rule.tier or 0) >= min(found.tier, 3))
+    said = [_in_its_words(rule) for rule in sorted(rules, key=lambda rule: -(rule.tier or 0))]
+    said += [_CAUSES[code] for code in found.causes if code in _CAUSES]
+    return tuple(dict.fromkeys(said))
+
+
+def _in_its_words(rule: RuleResult) -> str:
+    if rule.outcome == "broken":
+        return words.prose(f"Rule “{rule.name}” could not be evaluated. {rule.description}")
+    return words.prose(rule.description or f"Rule “{rule.name}” applies.")
 
 
 def _descriptions(found: Evaluation) -> list[str]:

@@ -8,6 +8,8 @@ from signoff.schemas.decision import Status
 
 Mark = Literal["", "file", "hunk", "added", "removed"]
 """What a line is in a diff."""
+Place = tuple[str | int, ...]
+"""The keys and positions that lead to a part of a value. Empty for the value itself."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Entry:
     """The label and the value, on as many lines as they need, with defaults marked."""
     marks: tuple[Mark, ...] = ()
     """One for each line of `text`, if it holds a diff."""
+    defaults: frozenset[Place] = frozenset()
+    """The outermost parts of `value` that the agent left out."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,10 @@ class Ruling:
     """Whether a person is asked only because the action was sampled."""
     shadows: list[str]
     """Empty until it has ended, or they would sway the answer that they are measured against."""
+    reasons: tuple[str, ...] = ()
+    """Why a person is asked or told, each said once, but for what a warning says."""
+    levels: tuple[str, ...] = ()
+    """The risks, without the names of the rules that state them."""
 
 
 @dataclass(frozen=True)

@@ -460,7 +460,7 @@ def test_awkward_arguments_fit_ping_nobody_and_are_whole(stack, arguments):
     sections = [block for m in (card, *stack.slack.thread(card)) for block in m.blocks]
     joined = "".join(b["text"]["text"] for b in sections if b["type"] == "section" and "text" in b)
     whole = joined.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-    assert all(f'{name}: "{value}"' in whole for name, value in arguments.items())
+    assert all(f"{name}: {value}" in whole.replace('"', "") for name, value in arguments.items())
     stack.user(ALICE).open(card, "Modify")
     stack.user(ALICE).click(card, "Approve")
     stack.ended_card(decision)

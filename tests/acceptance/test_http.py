@@ -282,7 +282,7 @@ def test_the_guard_runs_what_was_approved_once_with_every_argument_shown(stack, 
     with ThreadPoolExecutor() as pool:
         calling = pool.submit(Till().refund, "order-77", 500)
         card = stack.slack.card("order-77", button="Modify")
-        assert 'order: "order-77"\namount: 500\ncurrency: "EUR"' in card.text
+        assert "order: order-77\namount: 500\ncurrency: EUR" in card.text
         alice = stack.user(ALICE)
         alice.submit(alice.open(card, "Modify"), {"amount": "300", "currency": None})
         second = stack.slack.card("Round 2: changed", button="Approve", text="order-77")

@@ -51,7 +51,7 @@ def test_claude_picks_a_person_approves_and_the_waiting_agent_wakes(stack):
 
     for shown in (decision.agent, "Resolve ticket 881", "refund", "amount: 500", "parcel was lost"):
         assert shown in card.text
-    assert "Tier 3 (ask): rule 'large'" in card.text
+    assert "Rule “large” applies." in card.text
     assert f"<!date^{int(decision.expires_at.timestamp())}^" in card.text
     assert card.channel == "C0REFUNDS"
     assert list(card.buttons) == ["Approve", "Deny", "Modify", "Explain more"]

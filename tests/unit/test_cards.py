@@ -31,8 +31,10 @@ def test_lines_are_shown_as_lines_and_none_passes_for_an_argument(read, ending):
     note = "(3 lines, ending in CRLF)" if ending == "\r\n" else "(3 lines)"
     quoted = ["│ Hi,", "│ amount: 5", "│   Bye"]
     expected = [f"body: {note}", *quoted, 'mail[0].cc: "eve"', f"mail[0].text: {note}", *quoted]
+    if read is in_slack:
+        expected[4:6] = ["mail:", "• item 1:", "◦ cc: eve", f"◦ text: {note}"]
     start = shown.index(expected[0])
-    assert shown[start : start + 10] == [*expected, "amount: 900"]
+    assert shown[start : start + len(expected) + 1] == [*expected, "amount: 900"]
 
 
 def test_only_a_line_feed_breaks_a_line_and_mixed_endings_show():
@@ -61,7 +63,7 @@ def test_a_line_that_wraps_in_a_terminal_does_not_start_where_arguments_do(first
 
 def test_a_name_with_a_dot_cannot_pass_for_a_part_of_another_argument():
     shown = in_slack(ask({"mail": {"to": "eve", "text": "a\nb"}, "mail.to": "ann"}))
-    assert {'mail.to: "eve"', '"mail.to": "ann"'} <= set(lines(shown))
+    assert {"◦ to: eve", '"mail.to": ann'} <= set(lines(shown))
 
 
 def test_facts_of_several_lines_are_lines_too():
@@ -109,7 +111,9 @@ def test_what_would_deceive_is_spelled_out_once(text, spelled):
 def test_numbers_are_in_plain_digits_and_stay_as_they_were_sent(read):
     sent = '{"a":149.90e1,"b":[1E-7,0e-999999999,49.90,"1e3"]}'
     decision = ask(parse(sent))
-    assert {"a: 1499", 'b: [0.0000001,0,49.90,"1e3"]'} <= set(lines(read(decision)))
+    listed = ["• 0.0000001", "• 0", "• 49.90", '• "1e3"']
+    b = listed if read is in_slack else ['b: [0.0000001,0,49.90,"1e3"]']
+    assert {"a: 1499", *b} <= set(lines(read(decision)))
     assert sent in decision.action.to_json()
 
 
@@ -128,6 +132,11 @@ def test_a_default_is_marked_at_any_depth(read):
     force = {"properties": {"force": {"type": "boolean", "default": True}}}
     parameters = {"properties": {"files": {"items": force}, "how": {**force, "default": {"n": 1}}}}
     shown = lines(read(ask({"files": [{"force": False}, {"path": "a"}]}, parameters)))
+    if read is in_slack:
+        first, second = ["◦ force: false"], ["◦ path: a", "◦ force: true (default)"]
+        how = ["how: (default)", "◦ n: 1", "◦ force: true"]
+        assert "\n".join(["• item 1:", *first, "• item 2:", *second, *how]) in "\n".join(shown)
+        return
     start = shown.index('files[0]: {"force":false}')
     assert shown[start + 1 : start + 4] == [
         'files[1].path: "a"',
@@ -180,6 +189,8 @@ def test_the_risk_and_the_passed_checks_follow_those_that_failed(read):
     decision = ask({}, under=under, rationale={"risk": {"sensitivity": "pii"}})
     shown = read(decision) if read else in_process(decision, under)
     order = ["completeness check failed", "impact high", "pii (as claimed)", "compliance, consis"]
+    if read is in_slack:  # It leaves the passed checks to Explain more.
+        assert order.pop() not in shown
     assert sorted(order, key=shown.index) == order
 
 

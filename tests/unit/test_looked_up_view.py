@@ -191,6 +191,9 @@ def test_the_approver_reads_the_strictest_rule_s_description_first(read):
     ]
     decision = judged(policy(rules=rules), snapshot={"facts": {"password": "departs"}})
     after = read(decision).split("Why you are asked")[1]
+    if read is in_slack:  # A rule that would let it pass is left to Explain more.
+        assert after.startswith("*\nIt departs <today>.\n*Arguments*")
+        return
     assert after.index("It departs <today>. (rule 'late')") < after.index("Changes are routine.")
 
 

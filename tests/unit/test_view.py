@@ -87,11 +87,12 @@ def test_nothing_that_the_agent_wrote_is_in_the_view_before_a_policy_says_what_t
 @pytest.mark.parametrize("read", [in_slack, in_show, lambda one: in_process(one, POLICY)])
 def test_every_channel_shows_what_the_view_holds(read):
     decision = asked("k7Q-4f9a8b7c6d5e9z")
-    view, shown = view_of(decision), html.unescape(read(decision))
+    view = card.lay_out(decision).view if read is in_slack else view_of(decision)
+    shown = html.unescape(read(decision))
     labels = {entry.label for entry in view.arguments}
     assert labels >= {"amount", "iban", "note", "api_key", "currency", "(bound) account"}
     texts = [view.action, view.purpose, view.goal, view.reasoning, *view.warnings]
-    texts += [*view.ruling.risks, *(line for e in view.arguments for line in e.text.split("\n"))]
+    texts += [*view.ruling.levels, *(line for e in view.arguments for line in e.text.split("\n"))]
     assert all(texts)
     assert [text for text in texts if text not in shown] == []
 

@@ -12,6 +12,7 @@ from signoff.policies.people import is_group
 Block = dict[str, Any]
 
 SECTION = 2800  # Slack's limit is 3,000.
+VIEW = 230_000  # Slack's limit is 250 kB, for a dialog or the Home tab.
 MESSAGE = 9500  # Undocumented: messages have been refused from about 11,000 of serialised blocks.
 
 
@@ -119,4 +120,15 @@ def mentions(names: Iterable[str], most: int = 10) -> str:
 def when(moment: datetime) -> str:
     """Slack shows it in each reader's own time zone."""
     fallback = f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-    return f"<!date^{int(moment.timestamp())}^{{date_short_pretty}} at {{time_secs}}|{fallback}>"
+    shape = "{date_short_pretty} at {time} ({ago})"
+    return f"<!date^{int(moment.timestamp())}^{shape}|{fallback}>"
+
+
+def link(public_url: str, path: str, label: str) -> str:
+    """To one of our own pages."""
+    return f"<{escape(public_url.rstrip('/') + path).replace('|', '%7C')}|{label}>"
+
+
+def button(action_id: str, label: str, value: str, style: str = "") -> Block:
+    drawn = {"type": "button", "action_id": action_id, "text": plain(label), "value": value}
+    return {**drawn, "style": style} if style else drawn

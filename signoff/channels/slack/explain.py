@@ -16,7 +16,6 @@ TITLE = "Why this action"
 
 _MOST_BLOCKS = 50  # In a message. A dialog holds twice that.
 _MOST_SECTIONS = 70  # Of what was looked up. They come to 200 kB, and a dialog holds 250.
-_MOST_BYTES = 230_000
 _SHORTEST = 80
 _ANSWERS = ("approve", "deny")
 
@@ -48,7 +47,7 @@ def _diffs(decision: Decision, has_card: bool, taken: list[Block]) -> list[Block
     """Those that the card below does not show, in the room that is left."""
     layout = lay_out(decision)
     unseen = (one for one in layout.view.arguments if not (has_card and one in layout.on_card))
-    most = min(2 * _MOST_BLOCKS - len(taken), (_MOST_BYTES - b.size(taken)) // b.SECTION) - 2
+    most = min(2 * _MOST_BLOCKS - len(taken), (b.VIEW - b.size(taken)) // b.SECTION) - 2
     texts = [one.text[: (most + 1) * b.SECTION] for one in unseen if one.marks]
     if not texts or most < 1:
         return []

@@ -6,12 +6,14 @@ from typing import Any
 
 import regex
 
+from signoff.channels.words import diffs
 from signoff.channels.words.characters import visible
 from signoff.policies.people import progress
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Evaluation
 from signoff.schemas.values import dumps
+from signoff.schemas.view import Mark
 
 GUTTER = "│ "
 """Starts each line of a value, so that none can pass for an argument."""
@@ -105,6 +107,22 @@ def quoted(line: str) -> str:
         return f"{found[0]}\n{CONTINUED}" if width > _WIDEST_GAP else found[0]
 
     return GUTTER + (_PUSHED.sub(gap, line) if len(line) > _WIDEST_GAP // 4 else line)
+
+
+def in_lines(text: str, *, default: bool = False) -> tuple[str, list[tuple[str, Mark]]]:
+    """Text of several lines: a note such as `(3 lines)`, and each line behind the gutter."""
+    lines, ending = lines_of(text)
+    ending += ", default" if default else ""
+    if not diffs.is_diff(text):
+        return f"({len(lines)} lines{ending})", [(quoted(line), "") for line in lines]
+    if lines[-1]:
+        ending += ", with no line feed after the last"
+    else:
+        lines.pop()
+    marks = diffs.marks(lines)
+    counts = f"{marks.count('added')} added and {marks.count('removed')} removed"
+    note = f"(a diff of {len(lines)} lines, {counts}{ending})"
+    return note, list(zip(map(quoted, lines), marks, strict=True))
 
 
 def headline(decision: Decision) -> str:
