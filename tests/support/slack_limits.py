@@ -31,8 +31,8 @@ def check_message(text, blocks):
         raise Refusal("msg_blocks_too_long", f"blocks have {size} characters")
 
 
-def check_view(view):
-    if problems := list(_modal(view)):
+def check_view(view, *, home=False):
+    if problems := list(_home(view) if home else _modal(view)):
         raise Refusal("invalid_arguments", "; ".join(problems))
     if (size := len(_serialised(view).encode())) > MAX_VIEW_BYTES:
         raise Refusal("view_too_large", f"the view has {size} bytes")
@@ -40,6 +40,15 @@ def check_view(view):
 
 def _serialised(data):
     return json.dumps(data, ensure_ascii=False, separators=(",", ":"))
+
+
+def _home(view):
+    if not isinstance(view, dict) or view.get("type") != "home":
+        yield "the view is not a Home tab"
+        return
+    yield from (f"a Home tab takes no {key}" for key in ("title", "submit", "close") if key in view)
+    yield from _string(view, "private_metadata", 3000, least=0)
+    yield from _blocks(view.get("blocks", []), 100)
 
 
 def _modal(view):

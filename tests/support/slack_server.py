@@ -18,6 +18,15 @@ from tests.support.slack_surfaces import Message, View, with_ids
 from tests.support.waiting import until
 
 TRIGGER_SECONDS = 3
+FIRST_SCOPES = ("chat:write", "usergroups:read", "channels:read", "groups:read")
+"""Those of an app that was installed with the first release's manifest."""
+SCOPES = (*FIRST_SCOPES, "users:read", "users:read.email")
+NEEDED_SCOPES = {
+    "conversations.info": "channels:read",
+    "usergroups.users.list": "usergroups:read",
+    "users.conversations": "channels:read",
+    "users.lookupByEmail": "users:read.email",
+}
 CHANNEL_ID = re.compile(r"[CDG][A-Z0-9]+")
 
 
@@ -48,7 +57,11 @@ class SlackServer:
     bot_id = "B0LOOPBACK"
     bot_user_id = "U0LOOPBACK"
 
-    def __init__(self, rate_limits=False):
+    def __init__(self, rate_limits=False, scopes=SCOPES):
+        self.scopes = scopes
+        self.home_tab = True  # Whether the app has one.
+        self.homes = {}  # By user id, each Home tab that was published, oldest first.
+        self.emails = {}  # By address, a user id or a whole user object.
         self.groups = {}
         self.channels = None  # Conversation objects. By default, the bot is in any id.
         self.calls = []
@@ -71,7 +84,9 @@ class SlackServer:
             "conversations.info": self._describe,
             "users.conversations": self._list_joined,
             "usergroups.users.list": self._list_group,
+            "users.lookupByEmail": self._look_up,
             "views.open": self._open_view,
+            "views.publish": self._publish,
             "views.update": self._update_view,
         }
 
@@ -132,6 +147,18 @@ class SlackServer:
             lambda: f"{user} to be told {text!r} among {heard()}; violations: {self.violations}",
         )[-1]
 
+    def home(self, user, text="", timeout=20):
+        """Wait until the user's Home tab holds `text`, and return it."""
+
+        def shown():
+            return self.homes.get(user, [])[-1:]
+
+        return until(
+            lambda: [view for view in shown() if text in view.text],
+            timeout,
+            lambda: f"{text!r} in the Home tab {shown()}; violations: {self.violations}",
+        )[0]
+
     def fail(self, method, fault, times=1, marker=None):
         """Spoil the next `times` calls of `method` that hold `marker`; `None` lasts until `heal`.
 
@@ -154,8 +181,13 @@ class SlackServer:
     def show(self, view, view_id=None, trigger_id=None):
         """Check a modal and put it on screen, in place of `view_id` if that is given."""
         check_view(view)
+        shown = View(self._as_stored(view, view_id), trigger_id)
+        self.views.append(shown)
+        return shown
+
+    def _as_stored(self, view, view_id):
         serial = next(self._serial)
-        raw = {
+        return {
             "private_metadata": "",
             "callback_id": "",
             **view,
@@ -166,9 +198,6 @@ class SlackServer:
             "app_id": self.app_id,
             "bot_id": self.bot_id,
         }
-        shown = View(raw, trigger_id)
-        self.views.append(shown)
-        return shown
 
     def _respond(self, verb, target, headers, raw):
         method = urlsplit(target).path.removeprefix("/api/")
@@ -196,6 +225,8 @@ class SlackServer:
     def _perform(self, method, params, token):
         if token != (self.app_token if method == "apps.connections.open" else self.bot_token):
             return _failure("invalid_auth" if token else "not_authed")
+        if (needed := NEEDED_SCOPES.get(method)) and needed not in self.scopes:
+            return Response(200, {"ok": False, "error": "missing_scope", "needed": needed})
         channel, now = params.get("channel"), time.monotonic()
         if self._rates and (wait := self._rates.retry_after(method, channel, now)):
             self.throttled += 1
@@ -208,7 +239,7 @@ class SlackServer:
             self.violations.append(f"{method}: {refusal}")
             details = {"messages": [refusal.detail]}
             body = {"ok": False, "error": refusal.error, "response_metadata": details}
-        return Response(200, body, {"x-oauth-scopes": "chat:write,usergroups:read"})
+        return Response(200, body, {"x-oauth-scopes": ",".join(self.scopes)})
 
     def _identify(self, params):
         return {
@@ -274,6 +305,27 @@ class SlackServer:
         if not any(view.raw["id"] == params.get("view_id") for view in self.views):
             raise Refusal("not_found", f"no view {params.get('view_id')!r}")
         return {"view": self.show(params.get("view"), params["view_id"]).raw}
+
+    def _publish(self, params):
+        if not self.home_tab:
+            return {"ok": False, "error": "not_enabled"}
+        if not params.get("user_id"):
+            raise Refusal("invalid_arguments", "no user_id")
+        check_view(params.get("view"), home=True)
+        earlier = self.homes.setdefault(params["user_id"], [])
+        last = earlier[-1].raw if earlier else {}
+        if params.get("hash") not in (None, last.get("hash")):
+            return {"ok": False, "error": "hash_conflict"}
+        earlier.append(View(self._as_stored(params["view"], last.get("id"))))
+        return {"view": earlier[-1].raw}
+
+    def _look_up(self, params):
+        user = self.emails.get(params.get("email", "").lower())
+        if user is None:
+            return {"ok": False, "error": "users_not_found"}
+        user = {"id": user} if isinstance(user, str) else user
+        usual = {"team_id": self.team_id, "deleted": False, "is_bot": False}
+        return {"user": {**usual, "profile": {"email": params["email"]}, **user}}
 
     def _describe(self, params):
         if self.channels is None:

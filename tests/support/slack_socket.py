@@ -50,11 +50,11 @@ class SocketMode:
             connection.send(json.dumps({"type": "disconnect", "reason": "refresh_requested"}))
 
     def deliver(self, payload):
-        """Send an interaction over the newest connection, and return its ack's payload."""
+        """Send a click or an event over the newest connection, and return its ack's payload."""
         connection = until(lambda: self.connections[-1:], what="a Socket Mode connection")[0]
         envelope_id = str(uuid.uuid4())
         envelope = {
-            "type": "interactive",
+            "type": "events_api" if payload["type"] == "event_callback" else "interactive",
             "envelope_id": envelope_id,
             "accepts_response_payload": payload["type"] == "view_submission",
             "payload": payload,

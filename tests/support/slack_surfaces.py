@@ -1,4 +1,4 @@
-"""Messages and dialogs, as a person in Slack sees them."""
+"""Messages, dialogs and Home tabs, as a person in Slack sees them."""
 
 import copy
 from dataclasses import dataclass, field
@@ -48,7 +48,11 @@ class View:
 
     @property
     def text(self):
-        return _unescape("\n".join(_texts([self.raw["title"], self.raw["blocks"]])))
+        return _unescape("\n".join(_texts([self.raw.get("title"), self.raw["blocks"]])))
+
+    @property
+    def buttons(self):
+        return Message("", "", self.raw["blocks"], "").buttons
 
     @property
     def inputs(self):

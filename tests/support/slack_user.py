@@ -32,7 +32,7 @@ class SlackUser:
         self.events_url = events_url
 
     def click(self, message, label, secret=None, timestamp=None):
-        """`secret` and `timestamp` replace the right ones in the signature."""
+        """In a message or a Home tab. `secret` and `timestamp` replace those of the signature."""
         return self.send(self._click_payload(message, label), secret, timestamp)
 
     def open(self, message, label):
@@ -44,6 +44,29 @@ class SlackUser:
             lambda: [view for view in self.slack.views if view.trigger_id == payload["trigger_id"]],
             what=lambda: f"the dialog of {label}; violations: {self.slack.violations}",
         )[0]
+
+    def open_home(self, tab="home"):
+        """Open the app. `slack.home` waits for what it then publishes."""
+        event = {
+            "type": "app_home_opened",
+            "user": self.id,
+            "channel": f"D{self.id[1:]}",
+            "tab": tab,
+            "event_ts": f"{time.time():.6f}",
+        }
+        if tab == "home" and (shown := self.slack.homes.get(self.id)):
+            event["view"] = shown[-1].raw
+        return self.send(
+            {
+                "type": "event_callback",
+                "api_app_id": self.slack.app_id,
+                "token": "dummy",
+                "team_id": self.slack.team_id,
+                "event_id": f"Ev{time.time_ns()}",
+                "event_time": int(time.time()),
+                "event": event,
+            }
+        )
 
     def submit(self, view, values=None):
         """Submit a dialog with `values` by label; the other fields keep their initial values."""
@@ -81,10 +104,18 @@ class SlackUser:
         buttons = message.buttons
         assert label in buttons, f"no {label!r} among {list(buttons)} on {message}"
         pressed = {key: value for key, value in buttons[label].items() if key != "confirm"}
+        actions = [{**pressed, "action_ts": f"{time.time():.6f}"}]
+        if isinstance(message, View):  # Such a click names no channel and no message.
+            return self._payload(
+                "block_actions",
+                actions=actions,
+                container={"type": "view", "view_id": message.raw["id"]},
+                view={**message.raw, "state": {"values": {}}},
+            )
         in_thread = {"thread_ts": message.thread_ts} if message.thread_ts else {}
         payload = self._payload(
             "block_actions",
-            actions=[{**pressed, "action_ts": f"{time.time():.6f}"}],
+            actions=actions,
             channel={"id": message.channel, "name": "approvals"},
             container={
                 "type": "message",
@@ -125,12 +156,14 @@ class SlackUser:
         if self.events_url is None:
             assert (secret, timestamp) == (None, None), "Socket Mode has no signatures"
             return Reply(200, self.slack.socket_mode.deliver(payload))
-        body = urlencode({"payload": json.dumps(payload)})
+        body, kind = json.dumps(payload), "application/json"
+        if payload.get("type") not in ("event_callback", "url_verification"):
+            body, kind = urlencode({"payload": body}), "application/x-www-form-urlencoded"
         secret = self.slack.signing_secret if secret is None else secret
         timestamp = int(time.time()) if timestamp is None else timestamp
         digest = hmac.digest(secret.encode(), f"v0:{timestamp}:{body}".encode(), "sha256")
         headers = {
-            "Content-Type": "application/x-www-form-urlencoded",
+            "Content-Type": kind,
             "X-Slack-Request-Timestamp": str(timestamp),
             "X-Slack-Signature": f"v0={digest.hex()}",
         }
