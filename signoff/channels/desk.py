@@ -1,26 +1,31 @@
 """Where people's answers are taken, whichever channel brought them."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime
 from functools import partial
 
+from signoff.channels.slack.addresses import Addresses
 from signoff.channels.slack.api import Slack
-from signoff.channels.slack.user_groups import Members, UserGroups
+from signoff.channels.slack.user_groups import UserGroups
 from signoff.logs import log
 from signoff.machine.answers import Act, unwarned
 from signoff.machine.edges import Transition
-from signoff.machine.permission import may_answer
-from signoff.policies.people import Person, groups_in, identity, progress, roles_in
+from signoff.machine.permission import barred_names, may_answer
+from signoff.policies.directory import Standing
+from signoff.policies.names import may_be_group
+from signoff.policies.people import Person, addresses_in, groups_in, identity, progress, roles_in
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements, Role
-from signoff.store import keys
-from signoff.store.decisions import Store
+from signoff.store import directory, keys
+from signoff.store.decisions import Along, Store
 
 
 class Desk:
     def __init__(self, store: Store, slack: Slack | None) -> None:
         self.store = store
         self._groups = UserGroups(store, slack)
+        self._addresses = Addresses(store, slack)
 
     def answer(
         self,
@@ -30,12 +35,14 @@ class Desk:
         via: str,
         round: int | None = None,
         vouched: frozenset[str] = frozenset(),
+        along: Along | None = None,
     ) -> Transition:
         """Apply some of `machine.answers` in turn, until one has a `refusal`.
 
-        Each is tried without Slack first, and again if a user group could change what it does.
+        Each is tried without Slack first, and again if a user group or the owner of an address
+        could change what it does.
         """
-        groups: Members = {}
+        known = Person(name.strip(), via, vouched=vouched)
         wanted: set[str] = set()
         seen: Decision | None = None
 
@@ -44,7 +51,7 @@ class Desk:
             seen = decision if seen is None else seen
             # Losing a race to a modification must not carry this answer into the new round.
             round = decision.round if round is None else round
-            person = Person(name.strip(), via, round, groups, vouched)
+            person = replace(known, round=round)
             requirements = decision.requirements
             if requirements is None or decision.ended or round != decision.round:
                 wanted = set()
@@ -57,16 +64,18 @@ class Desk:
                 wanted = set()
                 return warned
             wanted = _in_doubt(person, _at_stake(decision, done, requirements), requirements)
+            if approves:
+                wanted |= _doubles(person, decision, done, requirements)
             if wanted and done.refusal:  # A press of Deny must stop a time-out from approving now.
                 kept = tuple(event for event in done.events if event.kind != "refused")
                 return Transition(done.decision, kept)
             return Transition(decision) if wanted else done
 
         for act in acts:
-            done = self.store.answer(decision_id, partial(step, act))
+            done = self.store.answer(decision_id, partial(step, act), along)
             while wanted:
-                groups.update(self._groups.members(wanted))
-                done = self.store.answer(decision_id, partial(step, act))
+                known = self._told(known, wanted)
+                done = self.store.answer(decision_id, partial(step, act), along)
             if done.refusal:
                 break
         log.info(
@@ -80,15 +89,13 @@ class Desk:
 
     def waiting_for(self, name: str, vouched: frozenset[str] = frozenset()) -> Iterator[Decision]:
         """The decisions that this person can answer, newest first."""
-        groups: Members = {}
-        now, person = self.store.now(), Person(name, "", None, groups, vouched)
+        now, person = self.store.now(), Person(name, "", vouched=vouched)
         for decision in self.store.newest(keys.status(Status.WAITING)):
             if (requirements := decision.requirements) is None:
                 continue
-            groups.update(self._groups.members(_namesakes(person, requirements)))
+            person = self._told(person, _namesakes(person, requirements))
             if not may_answer(decision, person, now):
-                wanted = _in_doubt(person, roles_in(requirements), requirements)
-                groups.update(self._groups.members(wanted))
+                person = self._told(person, _in_doubt(person, roles_in(requirements), requirements))
             if may_answer(decision, person, now):
                 yield decision
 
@@ -96,11 +103,9 @@ class Desk:
         self, requirements: Requirements, name: str, vouched: frozenset[str] = frozenset()
     ) -> Person:
         """With all looked up that could give them one of these roles. It is for showing."""
-        groups: Members = {}
-        person = Person(name, "", None, groups, vouched)
-        groups.update(self._groups.members(_namesakes(person, requirements)))
-        groups.update(self._groups.members(_in_doubt(person, roles_in(requirements), requirements)))
-        return person
+        person = Person(name, "", vouched=vouched)
+        person = self._told(person, _namesakes(person, requirements))
+        return self._told(person, _in_doubt(person, roles_in(requirements), requirements))
 
     def involves(
         self, decision: Decision, name: str, vouched: frozenset[str] = frozenset()
@@ -109,12 +114,34 @@ class Desk:
         requirements = decision.requirements
         if requirements is None:
             return False
-        groups: Members = {}
-        roles, person = roles_in(requirements), Person(name, "", None, groups, vouched)
-        groups.update(self._groups.members(_namesakes(person, requirements)))
+        roles, person = roles_in(requirements), Person(name, "", vouched=vouched)
+        person = self._told(person, _namesakes(person, requirements))
         if not any(person.holds(role, requirements) for role in roles):
-            groups.update(self._groups.members(_in_doubt(person, roles, requirements)))
+            person = self._told(person, _in_doubt(person, roles, requirements))
         return any(person.holds(role, requirements) for role in roles)
+
+    def name_for(self, subject: str, email: str | None) -> str:
+        """The name under which someone from the identity provider answers. `email` is verified."""
+        return directory.read(self.store).name_for(subject, email)
+
+    def standing(self, name: str, vouched: frozenset[str] = frozenset()) -> Standing:
+        """By the directory that workers have published."""
+        published, person = directory.read(self.store), Person(name, "", vouched=vouched)
+        everyone = published.everyone
+        # Every page asks this, so it waits for Slack only if Slack could know them.
+        if person.may_be_in_slack(everyone) or _namesakes(person, everyone):
+            person = self.person(everyone, name, vouched)
+        return published.standing(person)
+
+    def _told(self, person: Person, wanted: set[str]) -> Person:
+        """With what Slack says of these user groups and addresses."""
+        if not wanted:
+            return person
+        groups = self._groups.members(filter(may_be_group, wanted))
+        owners = self._addresses.owners(wanted - groups.keys())
+        return replace(
+            person, groups={**person.groups, **groups}, owners={**person.owners, **owners}
+        )
 
 
 def _namesakes(person: Person, requirements: Requirements) -> set[str]:
@@ -125,9 +152,22 @@ def _namesakes(person: Person, requirements: Requirements) -> set[str]:
 
 
 def _in_doubt(person: Person, roles: Iterable[Role], requirements: Requirements) -> set[str]:
-    """The groups, not yet looked up, through which they might hold more of these roles."""
-    others = (role for role in roles if not person.holds(role, requirements))
-    return groups_in(others) - person.groups.keys()
+    """The groups and addresses, not yet looked up, through which they might hold more roles."""
+    others = [role for role in roles if not person.holds(role, requirements)]
+    addresses = addresses_in(others, requirements) - person.owners.keys()
+    groups = groups_in(others) - person.groups.keys()
+    return groups | addresses if addresses and person.may_be_in_slack(requirements) else groups
+
+
+def _doubles(
+    person: Person, before: Decision, done: Transition, requirements: Requirements
+) -> set[str]:
+    """The addresses, not yet looked up, that could show this approval to be barred."""
+    addresses = person.to_tell_from(barred_names(before), requirements)
+    if not done.decision.ended and person.may_be_in_slack(requirements):
+        # The vote keeps their address, since a terminal may have no token with which to ask.
+        addresses |= addresses_in(roles_in(requirements), requirements)
+    return addresses - person.owners.keys()
 
 
 def _at_stake(before: Decision, done: Transition, requirements: Requirements) -> list[Role]:

@@ -1,8 +1,9 @@
 """Whether this person may answer this round now and, if not, what they are told."""
 
 from datetime import datetime
+from typing import NamedTuple
 
-from signoff.policies.people import Person, identity
+from signoff.policies.people import Person, addresses_in, roles_in
 from signoff.policies.requirements import principals
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements
@@ -43,7 +44,6 @@ def untimely(decision: Decision, person: Person, now: datetime) -> str | None:
 
 def not_permitted(decision: Decision, person: Person, doing: str) -> str | None:
     requirements = requirements_of(decision)
-    me = identity(person.name, requirements)
     in_role = bool(person.meets(decision, requirements))
     overrides = person.holds(requirements.override, requirements)
     if doing == "override" and not overrides:
@@ -61,16 +61,65 @@ def not_permitted(decision: Decision, person: Person, doing: str) -> str | None:
         if not any(need.role.members for need in requirements.needs):
             return "Nobody is permitted to answer this request: its policy names no approver."
         roles = " or ".join(need.role.name for need in requirements.needs)
-        return f"You are not permitted to answer this request: it needs the role {roles}."
-    if doing in ("approve", "override"):
-        if me in (identity(name, requirements) for name in principals(decision.request) if name):
-            return "This request was made on your behalf, so someone else must approve it."
-        editors = (identity(name, requirements) for name in decision.modified_by)
-        if not requirements.editor_may_approve and me in editors:
-            return "You modified this request, so someone else must approve it."
-    if doing == "approve" and any(identity(v.by, requirements) == me for v in decision.votes):
-        return "You have already approved this. It is waiting for someone else."
+        why = f"You are not permitted to answer this request: it needs the role {roles}."
+        return why + _unread_addresses(person, requirements) if person.owners else why
+    if barred := _barred(decision, person, doing):
+        return barred
     if doing == "modify" and not requirements.can_modify:
         why = "a tier 4 request" if decision.tier == 4 else "the last round"
         return f"This is {why}, so it cannot be modified. Approve it or deny it."
     return None
+
+
+def barred_names(decision: Decision) -> list[str]:
+    """Whoever is one of these may not approve it."""
+    return [name for bar in _bars(decision, "approve") for name in bar.names]
+
+
+class _Bar(NamedTuple):
+    names: list[str]
+    because: str
+    so: str
+
+
+def _bars(decision: Decision, doing: str) -> list[_Bar]:
+    if doing not in ("approve", "override"):
+        return []
+    requirements, another = requirements_of(decision), ", so someone else must approve it."
+    editors = [] if requirements.editor_may_approve else list(decision.modified_by)
+    votes = decision.votes if doing == "approve" else ()
+    voters = [name for vote in votes for name in Person.behind(vote).names(requirements)]
+    bars = (
+        _Bar(principals(decision.request), "this request was made on your behalf", another),
+        _Bar(editors, "you modified this request", another),
+        _Bar(voters, "you have already approved this", ". It is waiting for someone else."),
+    )
+    return [bar for bar in bars if bar.names]
+
+
+def _barred(decision: Decision, person: Person, doing: str) -> str | None:
+    """An address that was not looked up counts for nothing here. The desk sees that each is."""
+    requirements, bars = requirements_of(decision), _bars(decision, doing)
+    for bar in bars:
+        if person.is_among(bar.names, requirements):
+            return bar.because.capitalize() + bar.so
+    for bar in bars if person.owners else ():
+        for address in sorted(person.to_tell_from(bar.names, requirements)):
+            if (owner := person.owners.get(address)) and owner.in_doubt:
+                return (
+                    f"Slack could not say who owns an e-mail address, since {owner.problem}. "
+                    f"Without that, Signoff cannot tell whether {bar.because}. Try again shortly."
+                )
+    return None
+
+
+def _unread_addresses(person: Person, requirements: Requirements) -> str:
+    """What to add for someone who may own an address that a role lists."""
+    for address in sorted(addresses_in(roles_in(requirements), requirements)):
+        if (owner := person.owners.get(address)) and owner.problem:
+            fix = "Try again shortly." if owner.in_doubt else "`signoff doctor` says what to add."
+            return (
+                " It lists e-mail addresses, and Slack could not say who owns them, "
+                f"since {owner.problem}. {fix}"
+            )
+    return ""

@@ -1,40 +1,34 @@
 """Who someone is, and which of a decision's roles they hold."""
 
-import html
-import re
-import string
-import unicodedata
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
-from functools import lru_cache
+from typing import NamedTuple, Self
 
-import regex
-
-from signoff.schemas.decision import Decision
+from signoff.policies.names import (
+    is_address,
+    is_as_spelled,
+    is_slack_id,
+    may_be_slack_id,
+    provider_group,
+    subject_in,
+)
+from signoff.policies.names import is_group as is_group
+from signoff.policies.names import may_be_group as may_be_group
+from signoff.policies.names import spelling as spelling
+from signoff.schemas.decision import Decision, Vote
 from signoff.schemas.evaluation import Need, Requirements, Role
 
-_INVISIBLE = regex.compile(r"\p{Default_Ignorable_Code_Point}")
-_MENTION = re.compile(r"<\s*(?:@!?|mailto:)\s*([^<>|\s]+)\s*(?:\|[^<>]*)?>", re.IGNORECASE)
 
+class Owner(NamedTuple):
+    """What Slack said of an e-mail address."""
 
-def may_be_group(member: str) -> bool:
-    """Whether Slack is asked about it. That has the last word, since SARAH has this shape too."""
-    return re.fullmatch(r"S[A-Z0-9]{3,}", member) is not None
-
-
-def may_be_name(member: str) -> bool:
-    """Whether something that may be a group could also be a person, as SARAH and SAM2 could."""
-    return member.rstrip(string.digits)[1:].isalpha()
-
-
-def is_group(member: str) -> bool:
-    """Whether it is taken for the id of a Slack user group, where Slack has not said."""
-    if not may_be_group(member):
-        return False
-    # Ids have nine or more random characters. Some have no digit, but those have few vowels.
-    letters = member.rstrip(string.digits)
-    vowels = sum(letter in "AEIOUY" for letter in letters)
-    return not may_be_name(member) or (len(member) >= 9 and 4 * vowels < len(letters))
+    id: str = ""
+    active: bool = False
+    """Neither deactivated nor a bot."""
+    problem: str = ""
+    """Why Slack did not say."""
+    in_doubt: bool = False
+    """It should have. To an app that was never allowed to ask, an address is only a name."""
 
 
 @dataclass(frozen=True)
@@ -49,19 +43,64 @@ class Person:
     """The members of each Slack user group, or None where Slack could not say."""
     vouched: frozenset[str] = frozenset()
     """What the channel has proof of, spelled as a role's members: other names, and groups."""
+    owners: Mapping[str, Owner] = field(default_factory=dict)
+    """Of the addresses that have been looked up."""
+
+    @classmethod
+    def behind(cls, vote: Vote) -> Self:
+        return cls(vote.by, "", vouched=frozenset(vote.vouched))
 
     def holds(self, role: Role | None, requirements: Requirements) -> bool:
-        me = identity(self.name, requirements)
-        return role is not None and any(
-            identity(name, requirements) == me
-            for member in role.members
-            for name in self._names(member)
-        )
+        if role is None:
+            return False
+        mine = {identity(name, requirements) for name in self.names(requirements)}
+        return any(self._is(member, mine, requirements) for member in role.members)
 
-    def _names(self, member: str) -> Iterable[str]:
+    def _is(self, member: str, mine: set[str], requirements: Requirements) -> bool:
+        if group := provider_group(member):
+            return group in map(provider_group, self.vouched)
         if (found := self.groups.get(member)) is not None:
-            return found
-        return () if is_group(member) else (member,)
+            return any(identity(name, requirements) in mine for name in found)
+        return not is_group(member) and identity(member, requirements) in mine
+
+    def names(self, requirements: Requirements) -> list[str]:
+        """Their own, those that are vouched for, and the addresses that they own in Slack."""
+        names = [self.name, *sorted(filter(_is_further_name, self.vouched))]
+        if self.owners:
+            mine = {identity(name, requirements) for name in names}
+            active = ((address, one.id) for address, one in self.owners.items() if one.active)
+            names += [address for address, id in active if identity(id, requirements) in mine]
+        return names
+
+    def proven(self, requirements: Requirements) -> tuple[str, ...]:
+        """For their vote to keep: their further names, and those of their groups that it names."""
+        named = provider_groups_in(roles_in(requirements))
+        groups = named.intersection(map(provider_group, self.vouched))
+        names = set(map(spelling, self.names(requirements))) - {spelling(self.name)}
+        return tuple(sorted(names | groups))
+
+    def is_among(self, names: Iterable[str], requirements: Requirements) -> bool:
+        """Whether any of these is known to be them. That can bar them, and never lets them in."""
+        mine = self.names(requirements)
+        selves = {identity(name, requirements) for name in (*mine, *_subjects(mine))}
+        links = [
+            {identity(address, requirements), identity(owner.id, requirements)}
+            for address, owner in self.owners.items()
+            if owner.id
+        ]
+        while more := [link for link in links if link & selves and link - selves]:
+            selves = selves.union(*more)
+        return any(identity(name, requirements) in selves for name in names)
+
+    def may_be_in_slack(self, requirements: Requirements) -> bool:
+        return self.via == "slack" or _may_be_in_slack(self.names(requirements), requirements)
+
+    def to_tell_from(self, names: list[str], requirements: Requirements) -> set[str]:
+        """The addresses whose owners could show them to be among these."""
+        theirs = unjoined_addresses(names, requirements)
+        mine = unjoined_addresses(self.names(requirements), requirements)
+        found = theirs if theirs and self.may_be_in_slack(requirements) else set()
+        return found | mine if mine and _may_be_in_slack(names, requirements) else found
 
     def meets(self, decision: Decision, requirements: Requirements) -> tuple[int, ...]:
         """The needs that their approval counts towards. Escalation widens the first."""
@@ -73,23 +112,64 @@ class Person:
         )
 
 
+def _is_further_name(vouched: str) -> bool:
+    """A provider's users may choose their own text, so it must not be spelled into another's."""
+    return not provider_group(vouched) and is_as_spelled(vouched)
+
+
+def _subjects(names: Iterable[str]) -> Iterable[str]:
+    """An agent may well say for whom it acts by the bare subject."""
+    return filter(None, map(subject_in, names))
+
+
+def _may_be_in_slack(names: list[str], requirements: Requirements) -> bool:
+    return any(map(may_be_slack_id, (*names, *every_name(names, requirements))))
+
+
 def identity(name: str, requirements: Requirements) -> str:
     """One spelling for each person, whichever of their names is used and in whatever case."""
     folded = spelling(name)
     return spelling(requirements.people.get(folded, folded))
 
 
-@lru_cache(maxsize=1024)
-def spelling(name: str) -> str:
-    """A name without its case, and without what makes it a mention: <@U01|ann>, @ann, mailto:."""
-    seen = _INVISIBLE.sub("", unicodedata.normalize("NFKC", html.unescape(name))).strip()
-    mention = _MENTION.search(seen)
-    return (mention[1] if mention else seen).casefold().removeprefix("mailto:").lstrip("@ ")
+def every_name(names: Iterable[str], requirements: Requirements) -> set[str]:
+    """Spelled, and with their aliases."""
+    meant = {identity(name, requirements) for name in names}
+    return meant | {alias for alias, who in requirements.people.items() if spelling(who) in meant}
+
+
+def unjoined_addresses(names: Iterable[str], requirements: Requirements) -> set[str]:
+    """The addresses of these people, but for those whose Slack id `people` gives."""
+    every = every_name((name for name in names if not provider_group(name)), requirements)
+    if not (addresses := set(filter(is_address, every))):
+        return addresses
+    joined = {identity(name, requirements) for name in every - addresses if is_slack_id(name)}
+    return {address for address in addresses if identity(address, requirements) not in joined}
 
 
 def groups_in(roles: Iterable[Role]) -> set[str]:
     """The members that Slack may know as user groups."""
     return {member for role in roles for member in role.members if may_be_group(member)}
+
+
+def provider_groups_in(roles: Iterable[Role]) -> set[str]:
+    return {group for role in roles for member in role.members if (group := provider_group(member))}
+
+
+def addresses_in(roles: Iterable[Role], requirements: Requirements) -> set[str]:
+    """Those through which a member of Slack may hold one of these roles."""
+    return unjoined_addresses((member for role in roles for member in role.members), requirements)
+
+
+def admits_anyone(roles: list[Role]) -> bool:
+    """Whether they name a group of either kind, in which any name may be."""
+    return bool(groups_in(roles) or provider_groups_in(roles))
+
+
+def admits_unnamed(requirements: Requirements) -> bool:
+    """Whether someone may answer under a name that is neither a member's nor an alias."""
+    roles = roles_in(requirements)
+    return admits_anyone(roles) or bool(addresses_in(roles, requirements))
 
 
 def roles_in(requirements: Requirements) -> list[Role]:

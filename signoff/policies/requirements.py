@@ -4,10 +4,11 @@ import html
 import re
 from collections.abc import Sequence
 
-from signoff.policies.people import may_be_group, spelling
+from signoff.policies.names import spelling
+from signoff.policies.people import admits_unnamed, every_name, roles_in
 from signoff.policies.policy import Policy
 from signoff.schemas.config import Rule
-from signoff.schemas.evaluation import Need, Requirements, Role
+from signoff.schemas.evaluation import Grants, Need, Requirements, Role
 from signoff.schemas.request import Request
 
 _PIECES = re.compile(r"[<>()|,;:]")
@@ -59,10 +60,8 @@ def requirements_for(
 
     override = policy._role(section.override_role) if section.override_role and tier == 3 else None
     escalate_to = policy._role(section.escalate_to) if section.escalate_to else None
-    roles = [need.role for need in needs.values()] + [r for r in (override, escalate_to) if r]
-    names = [*principals(request), *(name for role in roles for name in role.members)]
     trusting = (section, policy.approval, earlier)
-    return Requirements(
+    found = Requirements(
         channel=channel_for(policy, tier, rules),
         timeout=section.timeout,
         on_timeout=section.on_timeout if may_lapse and tier == 3 and round == 1 else "expire",
@@ -74,9 +73,10 @@ def requirements_for(
         remind_every=section.remind_every,
         escalate_after=section.escalate_after,
         escalate_to=escalate_to,
-        people=aliases_of(policy._aliases, names),
         routine=may_lapse and tier == 3,
+        grants=Grants(**dict(policy.grants)) if policy.grants else None,
     )
+    return found.model_copy(update={"people": aliases_of(policy, found, principals(request))})
 
 
 def still_in(policy: Policy, role: Role, successors: Sequence[str]) -> Role:
@@ -106,9 +106,13 @@ def principals(request: Request) -> list[str]:
     return [name for name in (text, *_PIECES.split(text), *_NAMED.findall(text)) if name.strip()]
 
 
-def aliases_of(aliases: dict[str, str], names: list[str]) -> dict[str, str]:
+def aliases_of(policy: Policy, requirements: Requirements, barred: list[str]) -> dict[str, str]:
     """Only the people who may matter, since each waiting decision keeps its own copy."""
-    if not aliases or any(map(may_be_group, names)):
+    if not (aliases := policy._aliases):
         return aliases
-    people = {aliases.get(spelling(name)) for name in names}
-    return {alias: person for alias, person in aliases.items() if person in people}
+    whole = requirements.model_copy(update={"people": aliases})
+    if admits_unnamed(whole):
+        return aliases
+    members = (member for role in roles_in(requirements) for member in role.members)
+    kept = every_name([*barred, *members], whole)
+    return {alias: person for alias, person in aliases.items() if alias in kept}

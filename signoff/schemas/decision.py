@@ -50,6 +50,16 @@ class Vote(Model):
     at: datetime
     meets: tuple[int, ...]
     """Which of the round's needs it counts towards, by position."""
+    vouched: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """Their further names, and the identity provider's groups through which they voted."""
+
+
+class GrantUse(Model):
+    """The grant that approved a decision, which nobody read."""
+
+    id: str
+    looked_up: bool = False
+    """Its giver holds the role only by Slack's word, which a claim must ask for again."""
 
 
 class Change(Model):
@@ -111,6 +121,8 @@ class Decision(Output):
     """What the person who denied it wants done instead."""
     decided_by: tuple[str, ...] = ()
     """The people who settled it. Empty if rules, the clock or a failure did."""
+    grant: GrantUse | None = Field(default=None, exclude_if=is_empty)
+    """Set if it was approved unread. `decided_by` and the one vote then name the grant's giver."""
     changes: tuple[Change, ...] = ()
     reasoning: str = ""
     rationale: Rationale | None = None
@@ -124,6 +136,8 @@ class Decision(Output):
     votes: tuple[Vote, ...] = ()
     reminders: int = 0
     escalated: bool = False
+    objected: bool = Field(default=False, exclude_if=is_empty)
+    """Someone reached for Deny or Modify. It is noted only where a grant could approve it."""
     delivery: Delivery | None = None
     terms: Terms = Terms()
     repeats: str | None = None

@@ -3,16 +3,19 @@
 import importlib
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import datetime
 
 from signoff.errors import SignoffError
 from signoff.logs import log
 from signoff.policies.config import Load
+from signoff.policies.directory import Directory
 from signoff.policies.lookups import unset_variables
 from signoff.policies.policy import Policy
 from signoff.policies.texts import text_of
 from signoff.store import keys, operations, versions
 from signoff.store.connection import Command
+from signoff.store.directory import Publisher
 from signoff.store.status import Worker
 from signoff.workers.assembly import Assembly
 from signoff.workers.webhooks import Webhooks
@@ -44,6 +47,9 @@ class Configuration:
         """For the trail of operations, until the reloads that they tell of are published."""
         self.me = me
         self._adopted(_texts(parts.stages.policies))
+        self._directory = Publisher()
+        with suppress(SignoffError):  # The file has broken since the policies were read from it.
+            self._directory.adopt(Directory.of(read().spec))
 
     def _adopted(self, texts: dict[str, str]) -> None:
         policies, me = self._parts.stages.policies, self.me
@@ -69,6 +75,7 @@ class Configuration:
                 versions.keep_texts(store, self._texts)
             if self._judges:
                 versions.vouch(store, self.me.fingerprints, now.timestamp(), newest=self._newest)
+                self._directory.publish(store, now.timestamp())
             self._newest = False
             self._removed = versions.withdraw(store, self._removed)
             return self.me
@@ -100,6 +107,7 @@ class Configuration:
                 lanes = self._webhooks.adopt(load.spec.webhooks)
                 self.me = self.me.model_copy(update={"webhooks": lanes})
                 self._adopted(texts)
+                self._directory.adopt(Directory.of(load.spec))
                 log.info("reloaded", policies=self.me.fingerprints)
             # A worker that starts finds the last request, which was not meant for it.
             if not starting or problem or self.me.fingerprints != before.fingerprints:

@@ -208,7 +208,7 @@ def test_retry_after_holds_back_the_look_up_of_every_group(stack, desk):
 
 
 def test_a_look_up_that_hangs_is_given_up(stack, desk, monkeypatch):
-    monkeypatch.setattr("signoff.channels.slack.user_groups._PATIENCE", 0.2)
+    monkeypatch.setattr("signoff.channels.slack.shared_lookups._PATIENCE", 0.2)
     decision = stack.waiting(stack.submit("plain", "refund"))
     with stalled(stack):
         done = desk.answer(decision.id, answers.approve, name=BOB, via="x")

@@ -1,26 +1,19 @@
 """Who is in Slack's user groups. All processes share each look-up, and what came of it."""
 
-import threading
-import time
 from collections.abc import Iterable
-from contextlib import suppress
 
 from signoff.channels.slack.api import Slack, SlackError
-from signoff.errors import Unavailable
+from signoff.channels.slack.shared_lookups import FAILURE_FOR, Heard, Note, SharedLookups, failed
 from signoff.logs import log
-from signoff.policies.people import is_group, may_be_name
+from signoff.policies.names import is_group, may_be_name
 from signoff.schemas.values import decode, encode
 from signoff.store import keys
-from signoff.store.connection import Command, Connection
+from signoff.store.connection import Connection
 
 TIMEOUT = 10
 """The seconds to give Slack. A reply that nobody waits for any more serves the next answer."""
 
-_PATIENCE = 5
-_LEASE = 15  # By then, whoever was asking has died.
 _MEMBERS_FOR = 60  # Slack allows about 20 look-ups a minute.
-_FAILURE_FOR = 10
-_ASKING = b"asking"
 
 Members = dict[str, set[str] | None]
 """None where Slack could not say. A person whose name looks like an id is a group of one."""
@@ -35,57 +28,32 @@ def is_person(member: str, error: SlackError) -> bool:
 
 class UserGroups:
     def __init__(self, redis: Connection, slack: Slack | None) -> None:
-        self._redis = redis
-        self._slack = slack
+        self._lookups = SharedLookups(redis, slack, _ask, _keys, keys.GROUPS_PAUSED)
 
     def members(self, groups: Iterable[str]) -> Members:
         """Look them up side by side, and wait five seconds at most."""
-        found: Members = dict.fromkeys(groups)
-        waiting = list(found)
-        for group in waiting:
-            self._start(group)
-        while waiting := [group for group in waiting if self._awaited(group, found)]:
-            time.sleep(0.05)
-        return found
+        return {name: self._members(name, one) for name, one in self._lookups.hear(groups).items()}
 
-    def _start(self, group: str) -> None:
-        # Unless it is known, is being asked, has just failed, or Slack has told us to wait.
-        idle = ("0", ("EXISTS", keys.group(group), keys.group_lookup(group), keys.GROUPS_PAUSED))
-        claim = ("SET", keys.group_lookup(group), _ASKING, "EX", _LEASE)
-        if self._slack and self._redis.commit([idle], [claim]):
-            threading.Thread(target=self._ask, args=(self._slack, group), daemon=True).start()
+    def _members(self, group: str, heard: Heard) -> set[str] | None:
+        if heard.answer:
+            return set(decode(heard.answer))
+        alone = heard.failure == "person" or not (self._lookups.slack or is_group(group))
+        return {group} if alone else None
 
-    def _awaited(self, group: str, found: Members) -> bool:
-        """Note its members if they are in, or else say whether they are worth waiting for."""
-        lookup = keys.group_lookup(group)
-        members, state, left = self._redis.batch(
-            ("GET", keys.group(group)), ("GET", lookup), ("PTTL", lookup), atomic=True
-        )
-        if members:
-            found[group] = set(decode(members))
-        elif state == b"person" or not (self._slack or is_group(group)):
-            found[group] = {group}
-        else:
-            return bool(state == _ASKING and left > (_LEASE - _PATIENCE) * 1000)
-        return False
 
-    def _ask(self, slack: Slack, group: str) -> None:
-        lookup = keys.group_lookup(group)
-        notes: list[Command]
-        try:
-            users = slack.call("usergroups.users.list", usergroup=group).get("users")
-            if not isinstance(users, list):
-                raise SlackError("something unreadable", passing=True)
-            notes = [("SET", keys.group(group), encode(users), "EX", _MEMBERS_FOR), ("DEL", lookup)]
-        except SlackError as error:
-            if is_person(group, error):
-                seconds = _MEMBERS_FOR if error.code == "no_such_subteam" else _FAILURE_FOR
-                notes = [("SET", lookup, "person", "EX", seconds)]
-            else:
-                log.warning("group lookup failed", group=group, error=error.code)
-                seconds = int(error.retry_after) or _FAILURE_FOR
-                notes = [("SET", lookup, "failed", "EX", seconds)]
-                if error.retry_after:  # The limit is the method's, whichever group is asked for.
-                    notes.append(("SET", keys.GROUPS_PAUSED, 1, "EX", seconds))
-        with suppress(Unavailable):  # Those who wait find that out for themselves.
-            self._redis.batch(*notes, atomic=True)
+def _keys(group: str) -> tuple[str, str]:
+    return keys.group(group), keys.group_lookup(group)
+
+
+def _ask(slack: Slack, group: str) -> Note:
+    try:
+        users = slack.call("usergroups.users.list", usergroup=group).get("users")
+        if not isinstance(users, list):
+            raise SlackError("something unreadable", passing=True)
+    except SlackError as error:
+        if is_person(group, error):
+            seconds = _MEMBERS_FOR if error.code == "no_such_subteam" else FAILURE_FOR
+            return Note(seconds, failure="person")
+        log.warning("group lookup failed", group=group, error=error.code)
+        return failed("failed", error)
+    return Note(_MEMBERS_FOR, encode(users))
