@@ -16,6 +16,7 @@ from signoff.schemas.values import is_number, parse, plain, same
 LEFT_OUT: Any = object()
 """What a field reads as when its argument is to be removed."""
 
+_LONGEST_DEFAULT = 100
 _QUOTED_BLANK = re.compile(r'"([ \t]*)"')
 _WANTED = {
     "number": "a number, such as 49.90",
@@ -81,6 +82,11 @@ class Argument:
                 mask=self.mask,
             )
 
+    def descendants(self) -> Iterator["Argument"]:
+        for part in self.parts():
+            yield part
+            yield from part.descendants()
+
     @property
     def _variants(self) -> list[Schema]:
         return [one for one in self.schema.get("anyOf") or [self.schema] if isinstance(one, dict)]
@@ -126,6 +132,20 @@ class Argument:
         """What applies if it is left out, as people read that. Empty if nothing does."""
         default = self.schema.get("default")
         return "" if default is None or self.masked else words.literal(self.mask.data(default))
+
+    @property
+    def hint(self) -> str:
+        """What to say beside its field."""
+        default = self.default
+        if len(default) > _LONGEST_DEFAULT:
+            default = default[: _LONGEST_DEFAULT - 1] + "…"
+        hints = [
+            "Required." if self.required and self.value is None else "",
+            "Written as JSON." if self.kind in ("array", "object", "json") else "",
+            f"Default: {default}." if default else "",
+            self.description,
+        ]
+        return " ".join(filter(None, hints))
 
     def spell(self, value: Any) -> str:
         return value if self.kind == "string" and isinstance(value, str) else words.as_json(value)

@@ -23,20 +23,25 @@ def arguments(
     action: Action, mask: Mask, space: ActionSpace, snapshot: AgentSnapshot
 ) -> list[Entry]:
     """With the defaults, and what the tool has bound."""
-    given, shown = _given_and_run(action, mask, space)
+    given, shown = given_and_run(action, mask, space)
     found = [_entry(name, value, given, mask) for name, value in shown.items()]
-    tools = snapshot.facts.get(BOUND)
-    if isinstance(tools, dict) and isinstance(bound := tools.get(action.name), dict):
-        for name, value in mask.action(Action(name=action.name, arguments=bound)).arguments.items():
-            one = _entry(name, value, {name: value}, mask)
-            found.append(Entry(f"(bound) {one.label}", value, f"(bound) {one.text}", one.marks))
+    for name, value in bound(action, mask, snapshot).items():
+        one = _entry(name, value, {name: value}, mask)
+        found.append(Entry(f"(bound) {one.label}", value, f"(bound) {one.text}", one.marks))
     return found
 
 
+def bound(action: Action, mask: Mask, snapshot: AgentSnapshot) -> dict[str, Any]:
+    tools = snapshot.facts.get(BOUND)
+    if isinstance(tools, dict) and isinstance(values := tools.get(action.name), dict):
+        return mask.action(Action(name=action.name, arguments=values)).arguments
+    return {}
+
+
 def brief(action: Action, mask: Mask, space: ActionSpace) -> str:
-    given, shown = _given_and_run(action, mask, space)
+    given, shown = given_and_run(action, mask, space)
     return ", ".join(
-        _row(path("", name), name, value, _is_default(name, value, given), mask)
+        _row(path("", name), name, value, is_default(name, value, given), mask)
         for name, value in shown.items()
     )
 
@@ -45,20 +50,20 @@ def blocked(space: ActionSpace, mask: Mask) -> list[str]:
     return [prose(mask.text(f"{action.name}: {action.reason}")) for action in space.blocked]
 
 
-def _given_and_run(
+def given_and_run(
     action: Action, mask: Mask, space: ActionSpace
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     given, run = mask.action(action).arguments, as_run(space, action)
     return given, given if run is action else mask.action(run).arguments
 
 
-def _is_default(key: str | int, value: Any, given: Any) -> bool:
+def is_default(key: str | int, value: Any, given: Any) -> bool:
     """Whether the object that was `given` left this out. Null can be a way to do that."""
     return isinstance(given, dict) and value is not None and given.get(key) is None
 
 
 def _entry(name: str, value: Any, given: dict[str, Any], mask: Mask) -> Entry:
-    place, default = path("", name), _is_default(name, value, given)
+    place, default = path("", name), is_default(name, value, given)
     rows = _rows(place, value, given.get(name), default, mask)
     rows = rows or [_Row(_row(place, name, value, default, mask))]
     marks = tuple(row.mark for row in rows for _ in row.text.split("\n"))
@@ -79,7 +84,7 @@ def _rows(place: str, value: Any, given: Any, default: bool, mask: Mask) -> list
     counterparts = dict(inside(given))
     parts = []
     for key, item in inside(value):
-        at, left_out = path(place, key), default or _is_default(key, item, given)
+        at, left_out = path(place, key), default or is_default(key, item, given)
         rows = _rows(at, item, counterparts.get(key), left_out, mask)
         parts.append((at, key, item, left_out, rows))
     if not any(rows or left_out != default for *_, left_out, rows in parts):

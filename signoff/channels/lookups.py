@@ -50,11 +50,14 @@ def in_short(decision: Decision, mask: Mask) -> Lookups | None:
 
 
 def in_full(decision: Decision, mask: Mask) -> list[str]:
-    found = _of_this_action(decision) and masked_copy(decision, mask)
     return [
         _failure(name, one, mask) if one.problem else entries.named(name, one.value, mask)
-        for name, one in found.items()
+        for name, one in shown(decision, mask).items()
     ]
+
+
+def shown(decision: Decision, mask: Mask) -> dict[str, LookedUp]:
+    return _of_this_action(decision) and masked_copy(decision, mask)
 
 
 def masked_copy(decision: Decision, mask: Mask) -> dict[str, LookedUp]:
