@@ -3,6 +3,7 @@
 `steps` takes a request as far as it goes without a person, with `selection` for the model's part.
 Then `answers` and `clock` end the wait, and `execution` covers the claim and its outcome.
 `recheck` judges again what is waiting or unclaimed, if what it was judged by has moved.
+`grants` approves what is like something that a person approved.
 `permission` says who may answer, and `events` writes what the audit trail keeps of each change.
 """
 
@@ -43,6 +44,8 @@ class Edge(Enum):
     SEND_BACK = {Status.WAITING}, Status.SELECTING, "modified"
     APPROVE_ON_TIMEOUT = {Status.WAITING}, Status.APPROVED, "timeout"
     EXPIRE = {Status.WAITING}, Status.EXPIRED, "expired"
+
+    USE_GRANT = {Status.REVIEWING, Status.WAITING}, Status.APPROVED, "approved"
 
     FAIL = _OPEN, Status.FAILED, "failed"
     CANCEL = _OPEN, Status.CANCELLED, "cancelled"

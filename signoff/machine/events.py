@@ -9,7 +9,7 @@ from signoff.schemas.decision import Decision, Event
 _LONGEST_REASON = 8000
 # Details that code reads back: Signoff's own codes, and what is already masked.
 _EXACT = {"action", "cache", "causes", "dropped", "lookups", "repeats", "round", "shadows"}
-_EXACT |= {"success", "tried"}
+_EXACT |= {"grant", "granted", "success", "tried"}
 
 
 class Reason(NamedTuple):

@@ -53,6 +53,12 @@ _HELP = {
         "remember_denials": "For how long the same action from the same agent is denied again.",
         "claim_within": "How long an approval can be claimed.",
         "critical_facts": "Facts that must be unchanged when the approval is claimed.",
+        "grants": "Lets an approver also approve similar requests for a while.",
+    },
+    "GrantLimits": {
+        "up_to": "The longest that a grant may last, at most 7d.",
+        "uses": "How many more requests one grant may approve.",
+        "same": "The arguments that must be equal. All of them, if left out; none, with [].",
     },
     "Rule": {
         "name": "Shown on cards and in the audit trail.",

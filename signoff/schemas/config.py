@@ -185,6 +185,20 @@ class Lookup(Input):
         return self
 
 
+class GrantLimits(Input):
+    """Lets an approver also approve what is similar, for a while and up to a count."""
+
+    up_to: Duration
+    uses: Annotated[int, Field(ge=1, le=10_000, strict=True)] = 50
+    same: tuple[Name, ...] | None = None
+
+    @model_validator(mode="after")
+    def _is_brief(self) -> Self:
+        if self.up_to > timedelta(days=7):
+            raise Misplaced(["up_to"], "must be at most 7d; for longer than that, write a rule")
+        return self
+
+
 class PolicySpec(Input):
     extend: Annotated[Any, WithJsonSchema({"type": "string"})] = Field(default=None, exclude=True)
     """A policy to build on. It is merged in at once, so this always reads None."""
@@ -211,6 +225,7 @@ class PolicySpec(Input):
     remember_denials: DurationOrOff = Terms().remember_denials
     claim_within: Duration = Terms().claim_within
     critical_facts: tuple[Name, ...] = ()
+    grants: GrantLimits | None = None
 
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:

@@ -2,25 +2,26 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property, partial
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
 from signoff import tracing
-from signoff.errors import Conflict, InvalidRequest, NotFound, TooManyOpen
+from signoff.errors import Conflict, InvalidRequest, NotFound, TooManyOpen, Unavailable
 from signoff.logs import log
 from signoff.machine import execution, steps
-from signoff.machine.answers import paused
+from signoff.machine.answers import deny_twin, paused
 from signoff.machine.edges import Transition
+from signoff.policies.limits import Denial
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event, Status
 from signoff.schemas.record import FIRST_OUTLET, Record
 from signoff.schemas.request import Request
 from signoff.schemas.values import same
-from signoff.store import chain, history, keys, operations, precedents, shares
+from signoff.store import chain, history, keys, operations, precedents, shares, twins
 from signoff.store.archive import access, moves
 from signoff.store.archive.access import Copy
 from signoff.store.batches import batches
@@ -40,7 +41,12 @@ if TYPE_CHECKING:
     from signoff.store.archive.database import Archive
 
 _DENIAL_WAITS = 1.0
+_TWINS_AT_ONCE = 20
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
+
+
+Along = Callable[[Transition, datetime], tuple[list[Guard], list[Command]]]
+"""Gives what else must hold, and be written, if an answer is."""
 
 
 @dataclass(frozen=True)
@@ -237,9 +243,15 @@ class Store(Connection):
                 return done
 
     def answer(
-        self, decision_id: str, step: Callable[[Decision, datetime], Transition]
+        self,
+        decision_id: str,
+        step: Callable[[Decision, datetime], Transition],
+        along: Along | None = None,
     ) -> Transition:
-        """`apply` for a person's answer, which counts only on a judgment that still holds."""
+        """`apply` for a person's answer, which counts only on a judgment that still holds.
+
+        A denial takes its waiting twins with it, and its event's details count them as `twins`.
+        """
         wait = Wait(self)
 
         def attempt() -> Transition:
@@ -255,12 +267,34 @@ class Store(Connection):
                     if pause := reading.shared.pause:
                         done = paused(record.decision, done.events[-1], pause)
                 guards += _guards_for_answer(wait, record.decision, done, now)
-                if self.save(
-                    record, Write(follow(record, done.decision, now), done.events, guards)
-                ):
+                more, commands = along(done, now) if along else ([], [])
+                if denies := done.decision.status is Status.DENIED and not record.decision.ended:
+                    known = twins.waiting(self, done.decision)
+                    commands += twins.doom(done.decision, known, now)
+                    done = _noting(done, twins=len(known)) if known else done
+                changed = follow(record, done.decision, now)
+                if self.save(record, Write(changed, done.events, guards + more, commands)):
+                    if denies and "together" not in done.events[-1].details:
+                        self.deny_twins()
                     return done
 
         return wait.until_done(attempt)
+
+    def deny_twins(self) -> None:
+        """End a few of those that denials have doomed, and leave the rest to the sweepers."""
+        with suppress(Unavailable):  # The denial is stored, and the sweepers will see to them all.
+            for ticket in twins.hurry(self)[:_TWINS_AT_ONCE]:
+                with suppress(Unreadable):
+                    if loaded := self.live(ticket.decision_id):
+                        self._deny_if_doomed(loaded[0])
+
+    def _deny_if_doomed(self, record: Record) -> None:
+        if twins.is_doomed(self, record):
+            self._deny_twin(record, twins.denial_of(self, record.decision))
+
+    def _deny_twin(self, record: Record, first: Denial | None) -> None:
+        done = deny_twin(record.decision, now := self.now(), first)
+        self.save(record, Write(follow(record, done.decision, now), done.events))
 
     def cancel(self, decision_id: str, by: str | None = None) -> Decision:
         return self.apply(decision_id, partial(steps.cancel, by=by)).decision
@@ -323,9 +357,17 @@ class Store(Connection):
             loaded = None
 
     def save(self, old: Record | None, write: Write) -> Record | None:
-        """Write the record and all that follows from it, unless it has changed since `old`."""
+        """Write the record and all that follows from it, unless it has changed since `old`.
+
+        If a person has denied its twin, it is denied instead, which is such a change.
+        """
         if old and self._only_fills_the_trail(old, write):
             return old
+        first, undenied = twins.overtaken(self, old, write.record.decision)
+        if old and first:
+            self._deny_twin(old, first)
+            return None
+        undenied += twins.not_doomed(old, write.record.decision)
         record = write.record.followed_by(self.outlets)
         lines, hashes = chain.extend(record.chain, record.decision, write.events)
         trail = self.sealer.sealed(self, record, hashes)
@@ -351,7 +393,9 @@ class Store(Connection):
         commands += consequences(old, new)
         unchanged = (old.revision if old else "", ("HGET", key, "version"))
         self._about_to_save(new, len(stored))
-        if not self.commit([unchanged, *write.guards, *room], commands):
+        if not self.commit([unchanged, *write.guards, *undenied, *room], commands):
+            if old and undenied:
+                self._deny_if_doomed(old)
             return None
         if new.trace:
             tracing.saved(old, new, write.events)
@@ -391,6 +435,12 @@ def _guards_for_answer(
     if problem:
         raise NotRechecked(f"decision {before.id} cannot be judged again just now: {problem}")
     return guards
+
+
+def _noting(done: Transition, **details: object) -> Transition:
+    *earlier, last = done.events
+    noted = last.model_copy(update={"details": last.details | details})
+    return replace(done, events=(*earlier, noted))
 
 
 def _taken(done: Transition) -> Decision:
