@@ -69,8 +69,7 @@ def row_of(decision: Decision) -> Row:
     whole = len(text) <= _MOST_CHARACTERS and text.count("\n") < _MOST_LINES
     if not whole:
         arguments = [_short(", ".join(_short(one, 80) for one in arguments[:50]))]
-    why = " ".join(ruling.descriptions[:2]) or ruling.summary.partition("): ")[2]
-    why = _short(words.SPOT_CHECK if ruling.spot_check else why)
+    why = _short(words.SPOT_CHECK if ruling.spot_check else " ".join(ruling.reasons))
     warnings = [_short(warning) for warning in view.warnings[:_MOST_WARNINGS]]
     if more := len(view.warnings) - len(warnings):
         warnings.append(f"And {more} more.")

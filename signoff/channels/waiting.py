@@ -23,8 +23,8 @@ from signoff.store import waiting_changes
 
 _LOOK_EVERY = 0.2
 _KEPT_FOR = 1800.0
-_PATIENCE = 1.5
-"""How long a backlog may hold up a list. After that, the list has the most urgent of it."""
+_PATIENCE, _WORTH_WAITING_FOR = 1.5, 1000
+"""How long a backlog may hold up a list, if it is so short. Else the list has its most urgent."""
 _GIVE_UP_AFTER = 15.0
 _MOST_SELECTIONS = 64
 
@@ -151,7 +151,8 @@ class Waiting:
                 self._hurry.set()
                 if not self._state.wait_for(lambda: self._finished >= look, _GIVE_UP_AFTER):
                     raise Unavailable("Redis is taking too long to say what waits; try again")
-                if (since := self._behind_since) is not None:
+                since, unread = self._behind_since, self._snapshot.unread if self._snapshot else ()
+                if since is not None and len(unread) <= _WORTH_WAITING_FOR:
                     left = since + _PATIENCE - time.monotonic()
                     self._state.wait_for(lambda: self._behind_since != since, left)
             if self._problem or self._snapshot is None:

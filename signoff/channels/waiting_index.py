@@ -19,7 +19,7 @@ from signoff.store import keys, waiting_changes
 from signoff.store.decisions import Store
 
 _LARGE = 32_000
-_AT_ONCE = 100
+_AT_ONCE = 50
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
 

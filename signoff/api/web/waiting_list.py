@@ -1,0 +1,210 @@
+"""One page of what waits: filtered, with similar requests folded into groups."""
+
+import re
+import threading
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
+from hashlib import sha256
+from operator import attrgetter
+from typing import Annotated
+from urllib.parse import urlencode
+from weakref import WeakKeyDictionary
+
+from fastapi import Depends, Request
+
+from signoff.api.web.visitors import Visitor
+from signoff.channels import together
+from signoff.channels.rows import Row, folded
+from signoff.channels.waiting import Selection
+
+_FILTERS = {"policy": "policy", "agent": "agent_name", "action": "action", "tier": "tier"}
+_MOST_CHOICES, _MOST_TYPED = 100, 300
+_MOST_IN_A_GROUP = min(together.MOST, 100)
+_ROOM, _CARD = 160, 4
+"""A page's room, in members of groups, and how much of it each row or group takes besides."""
+_SHORT = 400
+"""A request with no others like it is shown in full up to so many characters."""
+_MOST_KEPT = 64
+
+
+@dataclass(frozen=True)
+class Query:
+    """What the address asks for."""
+
+    q: str = ""
+    policy: str = ""
+    agent: str = ""
+    action: str = ""
+    tier: str = ""
+    page: int = 1
+
+    @property
+    def filtered(self) -> bool:
+        return replace(self, page=1) != Query()
+
+    def address(self, page: int | None = None) -> str:
+        """What follows a path."""
+        page = page or self.page
+        given = asdict(self) | {"page": page if page > 1 else ""}
+        text = urlencode({name: value for name, value in given.items() if value})
+        return text and f"?{text}"
+
+
+async def _query(request: Request) -> Query:
+    """An address that was edited by hand still gives a list."""
+    given = request.query_params
+    names = ("q", "policy", "agent", "action", "tier")
+    filters = {name: given.get(name, "").strip()[:_MOST_TYPED] for name in names}
+    number = given.get("page", "")
+    return Query(**filters, page=int(number) if re.fullmatch("[1-9][0-9]{0,8}", number) else 1)
+
+
+Asked = Annotated[Query, Depends(_query)]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Similar requests, or one by itself."""
+
+    rows: Sequence[Row]
+    part: int = 0
+    """More than fit into one group make several."""
+
+    @property
+    def key(self) -> str:
+        first = self.rows[0]
+        return f"like-{first.likeness[0]}-{self.part}" if len(self.rows) > 1 else first.id
+
+    @cached_property
+    def shared(self) -> list[str]:
+        """The arguments that all of them have."""
+        everywhere = set(self.rows[0].arguments).intersection(*(r.arguments for r in self.rows))
+        return [argument for argument in self.rows[0].arguments if argument in everywhere]
+
+    @property
+    def in_full(self) -> bool:
+        """Only what is shown in full can be ticked."""
+        first = self.rows[0]
+        return len(self.rows) > 1 or (first.whole and len(first.brief) <= _SHORT)
+
+    @staticmethod
+    def mark(row: Row) -> str:
+        """Differs if what they read does, so that a tick never passes to something else."""
+        read = ascii((row.round, row.action, row.arguments, row.why))
+        return f"{row.id}-{sha256(read.encode()).hexdigest()[:10]}"
+
+
+@dataclass(frozen=True, eq=False)
+class Listing:
+    query: Query
+    """With a page that exists."""
+    groups: list[Group]
+    pages: int
+    matching: int
+    total: int
+    incomplete: bool
+    choices: dict[str, list[str]]
+    """For each filter."""
+
+    @property
+    def count(self) -> str:
+        if not self.total:
+            return ""
+        of = f"{self.matching:,} of " if self.query.filtered else ""
+        more = " so far, and more are being read" if self.incomplete else ""
+        return f"{of}{self.total:,} request{'s' if self.total > 1 else ''}{more}"
+
+    def reads_as(self, other: "Listing") -> bool:
+        return vars(self) == vars(other)
+
+
+@dataclass
+class _Kept:
+    choices: dict[str, set[str]]
+    listings: dict[Query, Listing] = field(default_factory=dict)
+
+
+_kept: WeakKeyDictionary[Selection, _Kept] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def listing_of(selection: Selection, query: Query) -> Listing:
+    """Made once, however many open pages ask for it after a change."""
+    with _lock:
+        if (kept := _kept.get(selection)) is None:
+            choices = {name: _commonest(selection.rows, of) for name, of in _FILTERS.items()}
+            kept = _kept[selection] = _Kept(choices)
+        if query not in kept.listings:
+            if len(kept.listings) >= _MOST_KEPT:
+                kept.listings.clear()
+            kept.listings[query] = _listing(selection, query, kept.choices)
+        return kept.listings[query]
+
+
+def holds_no_role(visitor: Visitor, listing: Listing) -> bool:
+    """It is looked up only to explain an empty list."""
+    return not (listing.total or visitor.desk.standing(visitor.name, visitor.vouched).roles)
+
+
+def _commonest(rows: Iterable[Row], name: str) -> set[str]:
+    counts = Counter(map(attrgetter(name), rows))
+    return {str(value) for value, _ in counts.most_common(_MOST_CHOICES)}
+
+
+def _listing(selection: Selection, query: Query, choices: dict[str, set[str]]) -> Listing:
+    rows = _matching(selection.rows, query)
+    pages = _pages(_folded(rows))
+    page = min(query.page, len(pages))
+    return Listing(
+        query=replace(query, page=page),
+        groups=[Group(members, part) for members, part in pages[page - 1]],
+        pages=len(pages),
+        matching=len(rows),
+        total=len(selection.rows),
+        incomplete=selection.incomplete,
+        choices={
+            name: sorted((values | {getattr(query, name)}) - {""}, key=lambda v: (v.casefold(), v))
+            for name, values in choices.items()
+        },
+    )
+
+
+def _matching(rows: list[Row], query: Query) -> list[Row]:
+    for name, attribute in _FILTERS.items():
+        if wanted := getattr(query, name).casefold():
+            rows = [row for row in rows if str(getattr(row, attribute)).casefold() == wanted]
+    for word in set(folded(query.q).split()):
+        rows = [row for row in rows if word in row.searched]
+    return rows
+
+
+_Fold = tuple[list[Row], int]
+
+
+def _folded(rows: Iterable[Row]) -> list[_Fold]:
+    """Each stands where its most urgent member would."""
+    folds: list[_Fold] = []
+    latest: dict[tuple[str, ...], _Fold] = {}
+    for row in rows:
+        fold = None if row.alone else latest.get(row.likeness)
+        if fold and len(fold[0]) < _MOST_IN_A_GROUP:
+            fold[0].append(row)
+            continue
+        folds.append(([row], fold[1] + 1 if fold else 0))
+        if not row.alone:
+            latest[row.likeness] = folds[-1]
+    return folds
+
+
+def _pages(folds: Iterable[_Fold]) -> list[list[_Fold]]:
+    pages: list[list[_Fold]] = [[]]
+    taken = 0
+    for fold in folds:
+        if taken >= _ROOM:
+            pages.append([])
+            taken = 0
+        pages[-1].append(fold)
+        taken += _CARD + len(fold[0])
+    return pages
