@@ -1,12 +1,11 @@
 """Finds what is wrong with a configuration, including what workers would start with."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from signoff.errors import InvalidRequest
-from signoff.policies import config_webhooks
+from signoff.policies import config_webhooks, lint_people
 from signoff.policies.cel.review import mistakes
 from signoff.policies.config import (
     BadFile,
@@ -18,7 +17,8 @@ from signoff.policies.config import (
     read_spec,
 )
 from signoff.policies.expressions import compile_expression, sources_in
-from signoff.policies.people import identity, is_group, spelling
+from signoff.policies.names import is_group, provider_group
+from signoff.policies.people import identity
 from signoff.policies.policy import NOBODY, Policy
 from signoff.policies.requirements import requirements_for
 from signoff.policies.texts import written_secrets
@@ -34,8 +34,6 @@ _SWITCHES = {
     *("enable", "enabled", "disable", "disabled", "none", "null", "nil", ""),
 }
 _SECRET = "this seems to hold a secret; write ${NAME}, and set NAME in the workers' environment"
-# With a digit, or at full length, so that WENDY is not taken for one.
-_SLACK_ID = re.compile(r"\b(?:[uw]\d[a-z0-9]+|[UW](?=[A-Z]*\d|[A-Z]{8})[A-Z0-9]{2,})\b")
 
 
 def lint(path: Path, tools: Sequence[Option] = (), only: Collection[str] = ()) -> list[Finding]:
@@ -51,7 +49,9 @@ def lint(path: Path, tools: Sequence[Option] = (), only: Collection[str] = ()) -
         if name not in spec.policies:
             raise InvalidRequest(f"no policy {name!r} in {path}; {suggest(name, spec.policies)}")
     policies, errors = build_policies(path, spec)
-    warnings = [*_unused_roles(spec), *_unknown_to_slack(spec)]
+    asked = {role for policy in spec.policies.values() for role in asked_in_slack(policy)}
+    warnings = [*_unused_roles(spec), *lint_people.warnings(spec, asked)]
+    errors += lint_people.errors(spec)
     errors += config_webhooks.mistakes(spec.webhooks, environment=True)
     # Only a warning, since a file is often checked where the secrets are not.
     warnings += [*config_webhooks.unset(spec.webhooks), *config_webhooks.doubts(spec.webhooks)]
@@ -126,30 +126,12 @@ def _bad_roles(policy: PolicySpec, spec: ConfigSpec) -> Iterator[Problem]:
 def _unused_roles(spec: ConfigSpec) -> Iterator[Problem]:
     used = {role for policy in spec.policies.values() for role in _roles_named(policy).values()}
     for role in spec.roles:
-        if role not in used:
+        if role not in (*used, *spec.auditors, *spec.operators):
             yield ("roles", role), "no policy uses this role"
 
 
-def _unknown_to_slack(spec: ConfigSpec) -> Iterator[Problem]:
-    """Members who are asked in a channel, where a click brings nothing but an id."""
-    joined = {
-        spelling(name)
-        for person, names in spec.people.items()
-        if any(map(_is_slack_id, (person, *names)))
-        for name in (person, *names)
-    }
-    asked = {role for policy in spec.policies.values() for role in _asked_in_slack(policy)}
-    for role in sorted(asked):
-        for index, member in enumerate(spec.roles.get(role, ())):
-            if not (is_group(member) or _is_slack_id(member) or spelling(member) in joined):
-                problem = (
-                    f"{member!r} cannot answer in Slack, which sends only a member's id; "
-                    "write the id (U…), or join the two under people"
-                )
-                yield ("roles", role, index), problem
-
-
-def _asked_in_slack(policy: PolicySpec) -> Iterator[str]:
+def asked_in_slack(policy: PolicySpec) -> Iterator[str]:
+    """The roles whose cards are posted."""
     posted: set[Place] = set()
     for index, rule in _in_force(policy):
         if rule.channel and (tier := _asks_at(rule)):
@@ -164,10 +146,6 @@ def _section(policy: PolicySpec, tier: int) -> str:
     return "escalation" if tier == 4 and policy.escalation else "approval"
 
 
-def _is_slack_id(name: str) -> bool:
-    return any(spelling(found) == spelling(name) for found in _SLACK_ID.findall(name))
-
-
 def _asked(
     policy: Policy, tier: int, *rules: Rule, earlier: Requirements | None = None
 ) -> Requirements:
@@ -176,12 +154,12 @@ def _asked(
 
 
 def _shortfalls(requirements: Requirements) -> set[str]:
-    """Only Slack knows the size of a user group, and an empty role is a finding of its own."""
+    """Nobody here knows the size of a group, and an empty role is a finding of its own."""
     found = set()
     for need in requirements.needs:
         members = need.role.members
         size = len({identity(member, requirements) for member in members})
-        if 0 < size < need.quorum and not any(map(is_group, members)):
+        if 0 < size < need.quorum and not any(is_group(m) or provider_group(m) for m in members):
             people = "1 person" if size == 1 else f"{size} people"
             found.add(f"{need.quorum} approvals from {need.role.name!r}, which has {people}")
     return found
