@@ -1,4 +1,4 @@
-"""Slack's clicks as signed HTTP requests."""
+"""Slack's clicks and events as signed HTTP requests."""
 
 import time
 

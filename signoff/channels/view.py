@@ -79,6 +79,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         withdrawn=withdrawn(decision),
         outcome=say(_outcome(decision)),
         explanation=explain(decision, mask) if explained else None,
+        grant=decision.grant.id if decision.grant else None,
     )
 
 
@@ -86,21 +87,21 @@ def _arguments(
     action: Action, mask: Mask, space: ActionSpace, snapshot: AgentSnapshot
 ) -> list[Entry]:
     found = entries.arguments(action, mask, space, snapshot)
-    if (run := as_run(space, action)) is not action:
-        given = mask.action(action).arguments
-        for index, name in enumerate(mask.action(run).arguments):  # What is bound comes after.
-            left_out = _left_out(found[index].value, given.get(name), ())
+    if as_run(space, action) is not action:
+        given, run = entries.given_and_run(action, mask, space)
+        for index, (name, value) in enumerate(run.items()):  # What is bound comes after these.
+            left_out = _left_out(name, value, given, ())
             found[index] = replace(found[index], defaults=frozenset(left_out))
     return found
 
 
-def _left_out(value: Any, given: Any, place: Place) -> Iterator[Place]:
-    if given is None and value is not None:
+def _left_out(key: str | int, value: Any, given: Any, place: Place) -> Iterator[Place]:
+    """`given` is the list or object in which the agent did, or did not, put it."""
+    if entries.is_default(key, value, given):
         yield place
-    elif value != given:
-        counterparts = dict(words.inside(given))
-        for key, item in words.inside(value):
-            yield from _left_out(item, counterparts.get(key), (*place, key))
+    elif value is not None and value != (sent := given[key]) and type(value) is type(sent):
+        for inner, item in words.inside(value):
+            yield from _left_out(inner, item, sent, (*place, inner))
 
 
 def _folder(request: Request, mask: Mask) -> str:

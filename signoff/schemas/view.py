@@ -123,3 +123,5 @@ class View:
     outcome: str
     explanation: dict[str, list[str]] | None
     """Lines under keys, which `words.heading` makes headings. None unless it was asked for."""
+    grant: str | None = None
+    """The grant that approved it unread. `decided_by` is then its giver."""

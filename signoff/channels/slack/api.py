@@ -15,7 +15,7 @@ _PASSING = {
 }
 _FORMS = {  # No JSON body for these.
     *("auth.test", "apps.connections.open", "usergroups.users.list"),
-    *("conversations.info", "users.conversations"),
+    *("conversations.info", "users.conversations", "users.lookupByEmail"),
 }
 
 Count = Callable[[str, str, str], None]

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from signoff.channels import lookups, words
+from signoff.channels import granting, lookups, words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.outline import outlined
@@ -96,7 +96,7 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
         for number, group in enumerate(groups, 1)
     ]
     labels = [entry.label for entry in moved]
-    grantable = False
+    grantable = granting.offer(decision) is not None
     return Layout(view, on_card, labels, parts if len(parts) <= MAX_PARTS else [], grantable)
 
 
@@ -235,8 +235,16 @@ def _verdict(view: View, room: int) -> list[Block]:
     blocks = []
     if view.decided_by:
         how = " as an override" if view.overridden else ""
-        verdict = f"*{view.status.title()}* by {b.mentions(view.decided_by)}{how}"
+        by = "under a grant from" if view.grant else "by"
+        verdict = f"*{view.status.title()}* {by} {b.mentions(view.decided_by)}{how}"
+        if view.grant:
+            verdict += f". To end it: `signoff grant revoke {view.grant}`"
         blocks.append(b.section(b.markup(verdict)))
+    elif view.repeats:
+        first = f"`{b.escape(view.repeats)}`"
+        blocks.append(
+            b.section(b.markup(f"*Denied* as a repeat of {first}, which a person denied"))
+        )
     blocks += _titled("Why", view.why, 2 * room)
     return blocks + _titled("What to do instead", view.instead, 2 * room)
 

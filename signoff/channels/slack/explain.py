@@ -6,7 +6,7 @@ from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.calls import parts_posted
-from signoff.channels.slack.card import draw, lay_out
+from signoff.channels.slack.card import NOWHERE, Surroundings, draw, lay_out
 from signoff.channels.slack.dialogs import modal
 from signoff.channels.slack.posting import Card, Posting
 from signoff.channels.view import view_of
@@ -20,7 +20,9 @@ _SHORTEST = 80
 _ANSWERS = ("approve", "deny")
 
 
-def question(decision: Decision, posting: Posting, clicked: Card | None) -> list[Block]:
+def question(
+    decision: Decision, posting: Posting, clicked: Card | None, around: Surroundings = NOWHERE
+) -> list[Block]:
     """The card that was clicked, drawn again, so that it withholds Approve just as that does."""
     layout = lay_out(decision, brief=posting.brief)
     known = posting.find(clicked) if clicked else None
@@ -29,7 +31,7 @@ def question(decision: Decision, posting: Posting, clicked: Card | None) -> list
         {**block, "elements": [e for e in block["elements"] if e["action_id"] in _ANSWERS]}
         if block["type"] == "actions"
         else block
-        for block in draw(layout, parts)
+        for block in draw(layout, parts, around=around)
     ]
 
 

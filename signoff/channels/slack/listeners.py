@@ -15,11 +15,14 @@ from slack_bolt.authorization import AuthorizeResult
 from signoff.channels import words
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft
-from signoff.channels.slack import burst_listeners, dialogs, explain
+from signoff.channels.slack import blocks as b
+from signoff.channels.slack import burst_listeners, dialogs, explain, grant_dialog, home
 from signoff.channels.slack.api import Slack
+from signoff.channels.slack.card import Surroundings, in_one_piece
+from signoff.channels.slack.home_tabs import HomeTabs
 from signoff.channels.slack.modifying import KeepOpen, modify
 from signoff.channels.slack.posting import Card, adopt, posting_of
-from signoff.channels.slack.replies import Clicker, Payload, in_time
+from signoff.channels.slack.replies import UNCONFIRMED, Clicker, Payload, TooLate, in_time, trouble
 from signoff.channels.waiting import Waiting
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
@@ -29,28 +32,24 @@ from signoff.machine.edges import Transition
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import decode
-from signoff.store.rechecks import NotRechecked, standing
+from signoff.store.rechecks import standing
 
 AT_ONCE = 512
 """How many clicks can wait for a slow look-up before another one has to wait for them."""
 
-_BUTTONS = re.compile("^(approve|deny|modify|explain|override)$")
+_BUTTONS = re.compile("^(approve|deny|modify|grant|explain|override)$")
 _DIALOGS = re.compile("^(deny|modify|override)$")
 _CHECKING = "Signoff is still checking your click. It counts only once you are told so."
-_UNCONFIRMED = "Signoff could not confirm your answer. Please try again in a moment."
 _NOT_RECHECKED = (
     "Your answer was not taken: the request must be judged again first, and no worker has done so "
     "yet. Try again in a moment, and tell Signoff's operator if this goes on."
 )
+_NO_DIALOG = "The dialog could not open, so nothing was changed. Try again."
 _STILL_DENYING = "Signoff is still recording your denial. It counts only once you are told so."
 _SLOW = 1.0
 """Seconds, after which it is worth finding out what a dialog's answer is waiting for."""
 
 Answer = Callable[[Act], Transition]
-
-
-class _TooLate(SignoffError):
-    """The person has been asked to try again, so this try must not count."""
 
 
 def build_app(
@@ -72,13 +71,27 @@ def build_app(
         ),
         request_verification_enabled=False,
         ssl_check_enabled=False,
-        url_verification_enabled=False,
         listener_executor=ThreadPoolExecutor(AT_ONCE, "slack"),
     )
-    conversation = _Conversation(desk, slack)
+    tabs = HomeTabs(waiting or Waiting(desk), slack, public_url)
+    conversation = _Conversation(desk, slack, tabs, Surroundings(public_url))
     app.action(_BUTTONS)(conversation.clicked)
     app.view(_DIALOGS)(conversation.submitted)
+    app.action(home.REVIEW)(conversation.review)
     burst_listeners.listen(app, desk, slack)
+
+    @app.view(grant_dialog.KIND)
+    def granted(ack: Ack, body: Payload, context: BoltContext) -> None:
+        grant_dialog.submitted(desk, slack, public_url, ack, body, context)
+
+    @app.event("app_home_opened")
+    def opened(event: Payload) -> None:  # Bolt has acknowledged it already.
+        if event.get("tab", "home") == "home":
+            tabs.opened(event["user"])
+
+    @app.event(re.compile(""))
+    def ignored() -> None:
+        """Slack repeats an event that is not acknowledged, and in the end stops sending any."""
 
     @app.error
     def crashed(error: Exception) -> BoltResponse:
@@ -88,33 +101,45 @@ def build_app(
     return app
 
 
-def _trouble(error: Exception, decision_id: str) -> str:
-    if isinstance(error, NotFound):
-        return "Signoff has no record of this request, so nothing was changed."
-    if isinstance(error, NotRechecked):
-        log.warning("answer not taken", decision=decision_id, error=str(error))
-        return f"Your answer was not taken: {error}."
-    if isinstance(error, _TooLate):
-        log.warning("answer too slow to check", decision=decision_id)
-    elif isinstance(error, SignoffError):
-        log.error("answer not stored", decision=decision_id, error=str(error))
-    else:
-        log.error("slack listener crashed", decision=decision_id, exc_info=True)
-    return _UNCONFIRMED
+def _about(button: Payload) -> tuple[str, int]:
+    """The decision, and the round that was shown."""
+    about = re.fullmatch(r"(\w+):(\d{1,3})", button.get("value", ""))
+    return (about[1], int(about[2])) if about else ("", 0)
 
 
 class _Conversation:
-    def __init__(self, desk: Desk, slack: Slack) -> None:
+    def __init__(self, desk: Desk, slack: Slack, tabs: HomeTabs, around: Surroundings) -> None:
         self._desk = desk
         self._slack = slack
+        self._tabs = tabs
+        self._around = around
+
+    def review(self, ack: Ack, body: Payload) -> None:
+        """Open the card as it is now, whichever round the Home tab listed."""
+        ack()
+        decision_id, _ = _about(body["actions"][0])
+        person = Clicker.of(self._slack, body, decision_id)
+        self._tabs.used(person.user)
+        try:
+            decision = self._desk.store.get(decision_id)
+            if not self._desk.involves(decision, person.user):
+                person.tell("This request names none of your roles any more.")
+                return
+            blocks = in_one_piece(decision, around=self._around)
+        except SignoffError as error:
+            log.warning("card not opened", decision=decision_id, error=str(error))
+            person.tell("Signoff could not read this request. Please try again in a moment.")
+            return
+        if not person.show(dialogs.modal("Review", blocks)):
+            person.whisper(_NO_DIALOG, [b.sentence(_NO_DIALOG)])
 
     def clicked(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         button, container = body["actions"][0], body.get("container", {})
         doing = button["action_id"]
-        about = re.fullmatch(r"(\w+):(\d{1,3})", button.get("value", ""))
-        decision_id, round = (about[1], int(about[2])) if about else ("", 0)
+        decision_id, round = _about(button)
         person = Clicker.of(self._slack, body, decision_id)
         answer = partial(self._desk.answer, decision_id, name=person.user, via="slack", round=round)
+        begin = partial(answers.begin, doing="approve" if doing == "grant" else doing)
         card = None
         if container.get("message_ts") and not container.get("is_ephemeral"):
             card = Card(channel=container["channel_id"], ts=container["message_ts"], round=round)
@@ -125,9 +150,7 @@ class _Conversation:
 
         try:
             with in_time(context.get("arrived", time.monotonic()), stall) as late:
-                done = answer(
-                    answers.approve if doing == "approve" else partial(answers.begin, doing=doing)
-                )
+                done = answer(answers.approve if doing == "approve" else begin)
             ack()
             if done.refusal:
                 person.tell(done.refusal)
@@ -139,8 +162,10 @@ class _Conversation:
                 _confirm(person, done.decision)
         except Exception as error:  # Slack may have its acknowledgement, so nobody else will say.
             ack()
-            person.tell(_trouble(error, decision_id), "Not confirmed")
+            person.tell(trouble(error, decision_id), "Not confirmed")
             return
+        if person.from_home:
+            self._tabs.used(person.user)
         if card:
             try:
                 adopt(self._desk.store, decision_id, card, refused=bool(done.refusal))
@@ -150,7 +175,9 @@ class _Conversation:
     def _explain(
         self, person: Clicker, decision: Decision, card: Card | None, *, late: bool
     ) -> None:
-        asked = explain.question(decision, posting_of(self._desk.store, decision.id), card)
+        asked = explain.question(
+            decision, posting_of(self._desk.store, decision.id), card, self._around
+        )
         if not person.show(explain.explanation(decision, asked, person.channel or ""), late=late):
             for blocks in explain.as_messages(decision, asked):
                 person.whisper(explain.TITLE, blocks)
@@ -168,7 +195,7 @@ class _Conversation:
                     rechecking.set()
                 # A denial outwaits a recheck, or it could never be given while workers are down.
                 if late.is_set() and not (denying and rechecking.is_set()):
-                    raise _TooLate
+                    raise TooLate
                 return act(decision, person, now)
 
             return self._desk.answer(
@@ -183,7 +210,7 @@ class _Conversation:
 
         def stall() -> None:
             held = _STILL_DENYING if denying else _NOT_RECHECKED
-            ack(**keep_open(held if rechecking.is_set() else _UNCONFIRMED))
+            ack(**keep_open(held if rechecking.is_set() else UNCONFIRMED))
 
         refusal = None
         with in_time(arrived, stall) as late:
@@ -193,9 +220,9 @@ class _Conversation:
             except KeepOpen as reply:
                 response = reply.response
             except NotFound as error:
-                response = _notice(_trouble(error, about["id"]))
+                response = _notice(trouble(error, about["id"]))
             except SignoffError as error:
-                response = keep_open(_trouble(error, about["id"]))
+                response = keep_open(trouble(error, about["id"]))
         if not late.is_set():
             ack(**response)
         elif not response or (denying and rechecking.is_set()):
@@ -204,7 +231,7 @@ class _Conversation:
             channel = next((card.channel for card in cards if card.round == about["round"]), None)
             person = Clicker(self._slack, body["user"]["id"], about["id"], channel, view=view["id"])
             if response:
-                person.tell(refusal or _UNCONFIRMED)
+                person.tell(refusal or UNCONFIRMED)
             else:
                 person.tell("Your answer has been taken after all.", "Answer taken")
 
@@ -223,12 +250,14 @@ def _confirm(person: Clicker, decision: Decision) -> None:
 def _open(person: Clicker, doing: str, decision: Decision, answer: Answer, *, late: bool) -> None:
     if doing == "modify":
         view = dialogs.modify(decision, Draft.of(decision))
+    elif doing == "grant":
+        view = grant_dialog.draw(decision, person.channel)
     else:
         view = dialogs.deny(decision) if doing == "deny" else dialogs.override(decision)
     if person.show(view, late=late):
         return
     if doing != "deny":
-        person.tell("The dialog could not open, so nothing was changed. Try again.")
+        person.tell(_NO_DIALOG)
     elif refusal := answer(answers.deny).refusal:
         person.tell(refusal)
     else:

@@ -11,12 +11,35 @@ from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack import dialogs
 from signoff.channels.slack.api import Slack, SlackError
+from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
+from signoff.store.rechecks import NotRechecked
 
 Payload = dict[str, Any]
 
+UNCONFIRMED = "Signoff could not confirm your answer. Please try again in a moment."
+
 _ACK_WITHIN = 2.0  # Slack allows 3 s, for the way here and back and for opening a dialog too.
 _LONGEST_WAIT = 10
+
+
+class TooLate(SignoffError):
+    """The person has been asked to try again, so this try must not count."""
+
+
+def trouble(error: Exception, decision_id: str) -> str:
+    if isinstance(error, NotFound):
+        return "Signoff has no record of this request, so nothing was changed."
+    if isinstance(error, NotRechecked):
+        log.warning("answer not taken", decision=decision_id, error=str(error))
+        return f"Your answer was not taken: {error}."
+    if isinstance(error, TooLate):
+        log.warning("answer too slow to check", decision=decision_id)
+    elif isinstance(error, SignoffError):
+        log.error("answer not stored", decision=decision_id, error=str(error))
+    else:
+        log.error("slack listener crashed", decision=decision_id, exc_info=True)
+    return UNCONFIRMED
 
 
 @contextmanager
@@ -39,7 +62,7 @@ def in_time(arrived: float, stall: Callable[[], None]) -> Iterator[threading.Eve
 
 @dataclass(frozen=True)
 class Clicker:
-    """Someone who pressed a button on a card, in a private message or in a dialog."""
+    """Someone who pressed a button on a card, in a private message, a dialog or Home."""
 
     slack: Slack
     user: str
@@ -53,14 +76,20 @@ class Clicker:
     def of(cls, slack: Slack, body: Payload, decision_id: str) -> Self:
         container, view = body.get("container", {}), body.get("view") or {}
         channel = (body.get("channel") or {}).get("id") or container.get("channel_id")
+        at_home = view.get("type") == "home"  # A dialog must not take the tab's place.
         return cls(
             slack,
             body["user"]["id"],
             decision_id,
             channel or view.get("private_metadata"),
             body.get("trigger_id"),
-            view.get("id") or container.get("view_id"),
+            None if at_home else view.get("id") or container.get("view_id"),
         )
+
+    @property
+    def from_home(self) -> bool:
+        """In the Home tab, or in a dialog that it led to."""
+        return not self.channel
 
     def show(self, view: b.Block, *, late: bool = False) -> bool:
         """Open a dialog, in place of the one that they are in, if any."""
@@ -78,12 +107,14 @@ class Clicker:
 
     def tell(self, text: str, title: str = "Nothing was changed") -> None:
         """In the dialog that they are in or, if they have closed it, in private."""
-        if not (self.view and self.show(dialogs.modal(title, [b.sentence(text)]))):
+        in_dialog = self.view or self.from_home
+        if not (in_dialog and self.show(dialogs.modal(title, [b.sentence(text)]))):
             self.whisper(text, [b.sentence(text)])
 
     def whisper(self, text: str, blocks: list[b.Block]) -> None:
         text = b.escape(b.clip(words.prose(text), b.SECTION))
-        message = {"channel": self.channel, "user": self.user, "text": text, "blocks": blocks}
+        channel = self.channel or self.user  # Their conversation with the app.
+        message = {"channel": channel, "user": self.user, "text": text, "blocks": blocks}
         try:
             self.slack.call("chat.postEphemeral", **message)
         except SlackError as error:
