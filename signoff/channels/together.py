@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
 
 from signoff.channels.desk import Desk
 from signoff.errors import InvalidRequest, NotFound, Unavailable
@@ -13,8 +12,8 @@ from signoff.machine import answers
 from signoff.machine.answers import Act
 from signoff.machine.edges import Transition
 from signoff.policies.people import Person
-from signoff.schemas.decision import Decision
-from signoff.store import rechecks
+from signoff.schemas.decision import Decision, Status
+from signoff.store import rechecks, twins
 from signoff.store.batches import batches
 from signoff.store.decisions import Unreadable
 from signoff.store.rechecks import NotRechecked
@@ -41,6 +40,10 @@ class Answered:
     """Empty if the answer was taken."""
     twins: int = 0
     """How many waiting twins, which were not shown, its denial took with it."""
+
+    @property
+    def status(self) -> Status | None:
+        return None if self.decision is None else self.decision.status
 
 
 def approve(
@@ -77,8 +80,29 @@ def deny(
     covers: Callable[[str], bool] | None = None,
 ) -> list[Answered]:
     """Deny all that this person may deny."""
-    act = partial(answers.deny, reason=reason, instead=instead, together=len(shown))
-    return _answer(desk, shown, act, name, via, vouched, covers)
+    unshown: dict[str, int] = {}
+
+    def act(decision: Decision, person: Person, now: datetime) -> Transition:
+        if decision.repeats in unshown:  # It has gone with one of the others.
+            return Transition(decision)
+        done = answers.deny(
+            decision, person, now, reason=reason, instead=instead, together=len(shown)
+        )
+        if not done.refusal:
+            others = twins.waiting(desk.store, done.decision)
+            unshown[decision.id] = sum(one.decision_id not in shown for one in others)
+        return done
+
+    answered = _answer(desk, shown, act, name, via, vouched, covers)
+    desk.store.deny_twins()
+    return [one if one.refusal else replace(one, twins=unshown.get(one.id, 0)) for one in answered]
+
+
+def twins_denied(count: int) -> str:
+    """For whoever denied. One denial's count is its event's `details["twins"]`."""
+    if count == 1:
+        return "1 identical request that was waiting is denied too."
+    return f"{count:,} identical requests that were waiting are denied too." if count else ""
 
 
 def summary(answered: Sequence[Answered]) -> str:
@@ -90,6 +114,8 @@ def summary(answered: Sequence[Answered]) -> str:
     if taken:
         verb = "Approved" if taken[0].approved else "Denied"
         said = [f"{verb} {len(taken)} of {total}." if refusals else f"{verb} {total}."]
+    if count := sum(one.twins for one in answered):
+        said.append(twins_denied(count))
     told = refusals.most_common(_REASONS_TOLD)
     said += (f"{count} not answered: {why}" for why, count in told)
     if others := refusals.total() - sum(count for _, count in told):
@@ -107,7 +133,8 @@ def _answer(
     covers: Callable[[str], bool] | None,
 ) -> list[Answered]:
     if len(shown) > MOST:
-        raise InvalidRequest(f"answer at most {MOST} requests at once, not {len(shown)}")
+        why = f"answer at most {MOST} requests at once, not {len(shown)}"
+        raise InvalidRequest(why, field="decisions")
     store, within_reach = desk.store, set()
     # What is archived has ended, and fetching it might wait for a worker or a database.
     for batch in batches(store, list(shown), archived=False):
@@ -128,7 +155,7 @@ def _answer(
         except NotRechecked as error:  # Only an answer that is permitted gets this far.
             log.warning("not answered", decision=decision_id, error=str(error))
             return Answered(decision_id, store.find(decision_id), _NOT_RECHECKED)
-        if done.refusal and not desk.involves(done.decision, name, vouched):
+        if (done.refusal or not done.events) and not desk.involves(done.decision, name, vouched):
             return hidden  # The attempt is audited, and its reason would tell too much.
         return Answered(decision_id, done.decision, done.refusal or "")
 

@@ -1,23 +1,30 @@
-"""`signoff inbox`: what is waiting for you, one decision at a time."""
+"""`signoff inbox`: what is waiting for you, one decision or one group at a time."""
 
 import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import partial
+from typing import Any
 
 from rich.prompt import Prompt
 from rich.text import Text
 
-from signoff.channels import words
+from signoff.channels import granting, together, words
 from signoff.channels.arguments import Argument
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft, edit
 from signoff.channels.view import view_of, without_shadows
 from signoff.channels.words.characters import visible
 from signoff.cli import views
+from signoff.cli.answers import show_each, show_twins
 from signoff.cli.connect import As, open_desk, open_store
 from signoff.cli.output import AsJson, complain, emit, out, status
-from signoff.errors import InvalidAction
+from signoff.errors import InvalidRequest
 from signoff.machine import answers
 from signoff.machine.answers import Act
+from signoff.machine.edges import Transition
+from signoff.machine.routine import likeness, singled_out
+from signoff.schemas.base import format_duration, parse_duration
 from signoff.schemas.decision import Decision, Status
 from signoff.store import keys
 from signoff.store.decisions import Store
@@ -41,19 +48,82 @@ def inbox(name: As, json: AsJson = False) -> None:
         return
     seen: set[tuple[str, int]] = set()
     try:
-        while fresh := {(d.id, d.round) for d in desk.waiting_for(name)} - seen:
-            seen |= fresh
-            for done, (decision_id, round) in enumerate(sorted(fresh)):
-                left = len(fresh) - done
-                if _is_current(round, latest := store.get(decision_id)):
-                    out.rule(f"{left} waiting for {words.prose(name)}", align="left")
-                    converse(desk, latest, name)
-                    _follow_modification(store, latest)
+        while groups := _groups(d for d in desk.waiting_for(name) if (d.id, d.round) not in seen):
+            left = sum(map(len, groups))
+            for group in groups:
+                seen.update(group)
+                _go_through(desk, group, name, left)
+                left -= len(group)
     except EOFError:
         return
     out.print(f"Nothing {'else ' if seen else ''}is waiting for {words.prose(name)}.")
     if not seen and (others := store.call("ZCARD", keys.status(Status.WAITING))):
         out.print(f"Waiting for other people: {others}. `signoff status` says for which roles.")
+
+
+def _groups(decisions: Iterable[Decision]) -> list[list[tuple[str, int]]]:
+    """Ids and rounds, oldest first. What needs an answer of its own is in a group of its own."""
+    alike: defaultdict[object, list[tuple[str, int]]] = defaultdict(list)
+    for one in decisions:
+        alike[one.id if singled_out(one) else likeness(one)].append((one.id, one.round))
+    return sorted(
+        group[start : start + together.MOST]
+        for group in map(sorted, alike.values())
+        for start in range(0, len(group), together.MOST)
+    )
+
+
+def _go_through(desk: Desk, group: list[tuple[str, int]], name: str, left: int) -> None:
+    store, whose = desk.store, f"waiting for {words.prose(name)}"
+    if len(group) > 1:
+        current = [one for id, round in group if _is_current(round, one := store.get(id))]
+        if len(current) > 1:
+            out.rule(f"{left} {whose}, of which these {len(current)} are similar", align="left")
+            if _answer_together(desk, current, name):
+                return
+    for done, (decision_id, round) in enumerate(group):
+        if _is_current(round, latest := store.get(decision_id)):
+            out.rule(f"{left - done} {whose}", align="left")
+            converse(desk, latest, name)
+            _follow_modification(store, latest)
+
+
+def _answer_together(desk: Desk, similar: list[Decision], name: str) -> bool:
+    """False if those that are left are to be gone through one by one."""
+    for number, decision in enumerate(similar, 1):
+        out.print(Text(f"\n{number} of {len(similar)}", "bold"))
+        out.print(views.detail(decision))
+    shown = {one.id: one.round for one in similar}
+    # "approve" alone is not on offer, so that habit cannot approve them all.
+    offer, in_full = granting.offer(similar[0]), ("approve all", "deny all")
+    offered = [*(["grant"] if offer else []), "one by one", "skip", "quit"]
+    doing = _choose(f"\nThese {len(similar)}: {_menu(offered, in_full)}", offered, in_full)
+    if offer and doing == "grant":
+        try:
+            if refusal := _grant(desk, similar[0], offer, name).refusal:
+                complain(refusal)
+        except (InvalidRequest, NotRechecked) as error:
+            complain(str(error))
+    elif doing == "approve all":
+        show_each(together.approve(desk, shown, name=name, via="terminal"))
+    elif doing == "deny all":
+        show_each(together.deny(desk, shown, name=name, via="terminal", **_denial()))
+    return doing not in ("one by one", "grant")
+
+
+def _menu(offered: Sequence[str], in_full: Sequence[str] = ()) -> str:
+    return " / ".join([*in_full, *(f"[{word[0]}]{word[1:]}" for word in offered)])
+
+
+def _choose(menu: str, offered: Sequence[str], in_full: Sequence[str] = ()) -> str:
+    """Quitting and end of input raise EOFError."""
+    meant = {word[0]: word for word in offered} | {word: word for word in (*offered, *in_full)}
+    while (doing := meant.get(" ".join(_ask(menu).lower().split()))) is None:
+        which = "the letter in brackets" if in_full else "its first letter"
+        out.print(f"Type one of these words, or {which}.")
+    if doing == "quit":
+        raise EOFError
+    return doing
 
 
 def _is_current(round: int, latest: Decision) -> bool:
@@ -87,36 +157,51 @@ def converse(desk: Desk, decision: Decision, name: str) -> None:
     """Ask until there is an answer or a skip. Quitting and end of input raise EOFError."""
     view = view_of(decision)
     assert view.question is not None
-    offered = [*view.question.answers, "explain", "skip", "quit"]
-    menu = " / ".join(f"[{word[0]}]{word[1:]}" for word in offered)
+    offer = granting.offer(decision)
+    offered = [*view.question.answers, *(["grant"] if offer else []), "explain", "skip", "quit"]
     answer = partial(desk.answer, decision.id, name=name, via="terminal", round=decision.round)
     out.print(views.detail(decision, view))
     while True:
-        typed = _ask(f"\n{menu}").strip().lower()
-        doing = next((word for word in offered if typed in (word, word[0])), None)
-        if doing == "quit":
-            raise EOFError
+        doing = _choose(f"\n{_menu(offered)}", offered)
         if doing == "skip":
             return
         if doing == "explain":
             out.print(views.explanation(decision))
             continue
-        if doing is None:
-            out.print("Type one of these words, or its first letter.")
-            continue
         try:
-            done = answer(partial(answers.begin, doing=doing))
-            if not done.refusal:
+            done = answer(partial(answers.begin, doing="approve" if doing == "grant" else doing))
+            if not done.refusal and offer and doing == "grant":
+                done = _grant(desk, decision, offer, name)
+            elif not done.refusal:
                 done = answer(_compose(doing, decision))
-        except (InvalidAction, NotRechecked) as error:
+        except (InvalidRequest, NotRechecked) as error:
             complain(str(error))
             continue
         if not done.refusal:
             _report(done.decision, done.events[-1].reason)
+            show_twins(done)
             return
         complain(done.refusal)
         if not _is_current(decision.round, done.decision):
             return
+
+
+def _grant(desk: Desk, decision: Decision, offer: granting.Offer, name: str) -> Transition:
+    out.print(f"This approves {decision.id}, and for a while also: {words.prose(offer.covers)}")
+    try:
+        lasting = parse_duration(_ask(f"For how long, up to {format_duration(offer.up_to)}?"))
+    except ValueError as error:
+        raise InvalidRequest(f"nothing was approved: that {error}") from None
+    given = granting.approve(
+        desk, decision.id, lasting=lasting, name=name, via="terminal", round=decision.round
+    )
+    if given.grant:
+        out.print(words.prose(given.message))
+    return given.done
+
+
+def _denial() -> dict[str, Any]:
+    return {"reason": _ask("Reason (optional)"), "instead": _ask("What should it do instead?")}
 
 
 def _compose(doing: str, decision: Decision) -> Act:
@@ -125,8 +210,7 @@ def _compose(doing: str, decision: Decision) -> Act:
     if doing == "override":
         return partial(answers.override, reason=_ask("Reason"))
     if doing == "deny":
-        reason = _ask("Reason (optional)")
-        return partial(answers.deny, reason=reason, instead=_ask("What should it do instead?"))
+        return partial(answers.deny, **_denial())
     if feedback := _ask("Describe the change, or press Enter to edit the fields"):
         return partial(answers.send_back, feedback=feedback)
     draft, to = Draft.of(decision), None

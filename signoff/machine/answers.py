@@ -5,15 +5,16 @@ from datetime import datetime
 from typing import Any
 
 from signoff.errors import InvalidAction
-from signoff.machine.clock import require_answer, tick
+from signoff.machine.clock import objection, tick
 from signoff.machine.edges import Edge, Transition, move, note, refuse
 from signoff.machine.events import Reason
 from signoff.machine.permission import not_permitted, requirements_of, untimely
 from signoff.machine.routine import not_together, on_its_own
+from signoff.policies.limits import Denial
 from signoff.policies.masking import Mask
 from signoff.policies.people import Person, identity, progress
 from signoff.schemas.actions import Action
-from signoff.schemas.decision import Change, Decision, Event, Selection, Vote
+from signoff.schemas.decision import Change, Decision, Event, Selection, Status, Vote
 from signoff.schemas.defaults import as_run
 from signoff.schemas.formats import require_formats
 from signoff.schemas.parameters import properties
@@ -33,7 +34,9 @@ def approve(
         return refused
     if together and (alone := not_together(decision, person, now)):
         return _refuse(decision, person, now, "approve", alone)
-    vote = Vote(by=person.name, at=now, meets=person.meets(decision, requirements_of(decision)))
+    asked = requirements_of(decision)
+    meets, vouched = person.meets(decision, asked), person.proven(asked)
+    vote = Vote(by=person.name, at=now, meets=meets, vouched=vouched)
     decision = decision.model_copy(update={"votes": (*decision.votes, vote)})
     said = _from(person, reason=reason, together=together)
     if lacking := [(n, voters) for n, voters in progress(decision) if len(voters) < n.quorum]:
@@ -73,6 +76,23 @@ def deny(
     why, instead = Reason(f"denied by {person.name}", reason.strip()), instead.strip()
     alone = _from(person, instead=instead, together=together) | {"decided_by": (person.name,)}
     return move(decision, now, Edge.DENY, why, shown=True, instead=instead, **alone)
+
+
+def deny_twin(decision: Decision, now: datetime, first: Denial | None) -> Transition:
+    """It ends as a remembered denial's repeat does: in the denier's words, but not as their act."""
+    edge = Edge.DENY if decision.status is Status.WAITING else Edge.FORBID
+    if first is None:
+        return move(decision, now, edge, Reason("a person denied this same request"), shown=True)
+    return move(
+        decision,
+        now,
+        edge,
+        Reason.of_answer(first.reason),
+        shown=True,
+        event={"details": {"repeats": first.decision}},
+        instead=first.instead,
+        repeats=first.decision,
+    )
 
 
 def modify(decision: Decision, person: Person, now: datetime, *, action: Action) -> Transition:
@@ -191,7 +211,7 @@ def _object(decision: Decision, person: Person, now: datetime, doing: str) -> Tr
     if doing not in ("deny", "modify"):
         return Transition(decision)
     why = f"{person.name} pressed {doing.title()}"
-    return require_answer(decision, now, "objected", why, **_from(person))
+    return objection(decision, now, why, **_from(person))
 
 
 def _refusal(

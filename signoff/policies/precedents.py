@@ -8,13 +8,13 @@ from signoff.policies.known import Known
 from signoff.policies.limits import Denial, SharedState
 from signoff.policies.lookups import kept
 from signoff.policies.masking import Mask
-from signoff.policies.people import spelling
+from signoff.policies.people import identity, spelling
 from signoff.policies.policy import Policy
 from signoff.schemas.base import dotted
 from signoff.schemas.decision import Decision
 from signoff.schemas.evaluation import LookedUp
 from signoff.schemas.request import Request
-from signoff.schemas.values import dumps, lookup, same
+from signoff.schemas.values import canonical, dumps, lookup, same
 
 _LONGEST_EDIT = 600
 
@@ -48,6 +48,27 @@ def recall(
             f"what differs now is {', '.join(changed)}"
         )
     return replace(shared, denied_before=told, notes=tuple(map(_edit, earlier.edited[:1])))
+
+
+def circumstances(decision: Decision) -> tuple[object, object]:
+    """Two requests for one action are twins if either of these is equal.
+
+    It stands in for `recall`'s comparison, which takes the policy. They are for the same person,
+    and either all that was said and fetched is the same, or governance made the same of it.
+    """
+    request, found, requirements = decision.request, decision.evaluation, decision.requirements
+    assert found is not None
+    assert requirements is not None
+    whom, snapshot = identity(request.on_behalf_of or "", requirements), request.snapshot
+    said = [snapshot.facts, snapshot.entity_states, request.goal, request.metadata]
+    fetched = {name: [one.value, one.critical] for name, one in decision.lookups.items()}
+    made_of_it = [
+        {rule.name: rule.outcome for rule in found.rules},
+        sorted(check.name for check in found.checks if not check.passed),
+        {path: lookup(snapshot.facts, path) for path in decision.terms.critical_facts},
+        {name: one.critical for name, one in decision.lookups.items()},
+    ]
+    return canonical([whom, said, fetched]), canonical([whom, made_of_it])
 
 
 def _differences(policy: Policy, then: Request, now: Request) -> Iterator[str]:

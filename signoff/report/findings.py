@@ -75,6 +75,7 @@ def _judge(
             "Asking less suggests."
         )
         yield "always_approved", approved, settled, message
+    settled += tally.answers["approved_together"] + tally.answers["approved_by_grant"]
     if settled >= min_count and tally.timed_out * 2 > settled:
         lapsed = tally.answers["approved_on_timeout"]
         message = (

@@ -23,8 +23,14 @@ Answer = Literal[
     "cancelled",
     "open",
     "denied_on_recheck",
+    "approved_together",
+    "approved_by_grant",
+    "denied_as_twin",
 ]
 BY_PEOPLE: tuple[Answer, ...] = ("approved", "denied", "edited")
+"""What counts as evidence. A denial in bulk does, or leaving it out would flatter a rule."""
+_UNREAD: dict[str, Answer] = {"together": "approved_together", "grant": "approved_by_grant"}
+"""By the detail of their event, the approvals that nobody gave to that decision alone."""
 
 
 class Round(NamedTuple):
@@ -103,11 +109,17 @@ def tell(decision: Decision, lines: Sequence[bytes]) -> Telling:
     def of_kind(kind: str) -> list[Event]:
         return [event for event in events(b'"%b"' % kind.encode()) if event.kind == kind]
 
+    def approved_with(detail: str) -> bool:
+        found = events(b'"%b":' % detail.encode()) if decision.decided_by else ()
+        return any(event.kind == "approved" and detail in event.details for event in found)
+
     try:
         rechecks = of_kind("rechecked") if decision.expires_at or decision.changes else []
         overruled = _denied_on_recheck(decision)
         asked = of_kind("asked") if decision.changes or overruled or rechecks else []
         timed = list(_rounds(decision, {event.round: event for event in asked}, rechecks))
+        if unread := next((how for mark, how in _UNREAD.items() if approved_with(mark)), None):
+            timed[-1] = (timed[-1][0]._replace(timed=False), None)
         revoked = of_kind("revoked") if decision.revoked or decision.stale else []
         shadows: dict[str, Shadow] = {}
         # Not from the record, since a released client that claims it drops them.
@@ -128,7 +140,7 @@ def tell(decision: Decision, lines: Sequence[bytes]) -> Telling:
         action.name if action else None,
         decision.status.value if decision.ended else "open",
         rounds,
-        _answer(decision) if rounds and rounds[0].asked_by is not None else None,
+        _answer(decision, unread) if rounds and rounds[0].asked_by is not None else None,
         shadows,
         tuple(blocked.name for blocked in decision.blocked),
         several_people=sum(need.quorum for need in needs) > 1,
@@ -143,7 +155,8 @@ def tell(decision: Decision, lines: Sequence[bytes]) -> Telling:
 
 def _denied_on_recheck(decision: Decision) -> bool:
     waited = decision.expires_at is not None
-    return waited and decision.status is Status.DENIED and not decision.decided_by
+    by_people = decision.decided_by or decision.repeats
+    return waited and decision.status is Status.DENIED and not by_people
 
 
 def _rounds(
@@ -193,12 +206,14 @@ def _in_order(names: Iterable[RuleName]) -> tuple[RuleName, ...]:
     return tuple(sorted(names, key=lambda name: name or ""))
 
 
-def _answer(decision: Decision) -> Answer:
+def _answer(decision: Decision, unread: Answer | None) -> Answer:
     if decision.changes:
         return "edited"
     match decision.status:
         case Status.APPROVED:
-            return "approved" if decision.decided_by else "approved_on_timeout"
+            return unread or ("approved" if decision.decided_by else "approved_on_timeout")
+        case Status.DENIED if decision.repeats:
+            return "denied_as_twin"
         case Status.DENIED:
             return "denied" if decision.decided_by else "denied_on_recheck"
         case Status.EXPIRED:

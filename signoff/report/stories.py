@@ -16,7 +16,7 @@ from signoff.report.rounds import BY_PEOPLE, Story, Telling
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import encode
 
-VERSION = 1
+VERSION = 2
 """Of a summary's meaning. One of any other version is passed over, and its record is read."""
 
 

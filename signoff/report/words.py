@@ -151,6 +151,9 @@ def other_asking(policy: PolicyTally) -> str:
     parts = (
         (policy.asked_by_no_rule, no_rule),
         (answered["denied_on_recheck"], "denied by a recheck"),
+        (answered["denied_as_twin"], "denied along with a twin"),
+        (answered["approved_together"], "approved in bulk"),
+        (answered["approved_by_grant"], "approved by a grant while waiting"),
         (answered["approved_on_timeout"], "approved by a time-out"),
         (answered["cancelled"], "cancelled while waiting"),
         (answered["open"], "still waiting"),

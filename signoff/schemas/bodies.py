@@ -1,9 +1,11 @@
 """What is sent about a decision that already exists."""
 
+from typing import Literal
+
 from pydantic import Field, StrictBool
 
 from signoff.schemas.actions import Action, AgentSnapshot
-from signoff.schemas.base import Count, Input, Name
+from signoff.schemas.base import Count, Duration, Input, Name
 
 
 class ClaimBody(Input):
@@ -32,6 +34,18 @@ class ApproveBody(Input):
     round: Count = Field(default=1, description="The round that was shown.")
     override: StrictBool = False
     reason: str = ""
+    grant: Duration | None = Field(
+        default=None, description="Also approve what is similar for this long, such as 30m."
+    )
+
+
+class TogetherBody(Input):
+    answer: Literal["approve", "deny"]
+    decisions: dict[str, Count] = Field(
+        min_length=1, description="Each id, and the round that was shown."
+    )
+    reason: str = ""
+    instead: str = Field(default="", description="For a denial: what to do instead.")
 
 
 class DenyBody(_Answer):

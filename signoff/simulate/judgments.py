@@ -44,7 +44,7 @@ def judgments(decision: Decision, events: Sequence[Event], round: int) -> tuple[
         elif event.kind == "rechecked":
             judges = event.status is Status.WAITING
         else:
-            judges = event.kind == "denied" and not decision.decided_by
+            judges = event.kind == "denied" and not (decision.decided_by or decision.repeats)
         if judges:
             found.append(_judgment(decision, event, recheck=bool(found)))
     return tuple(found)

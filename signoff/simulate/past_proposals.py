@@ -83,6 +83,9 @@ def first_proposal(
         return _before_edits(decision, policy, events)
     if not (decision.action and (decision.evaluation is not None or decision.repeats)):
         return None
+    unchanged = policy and policy.fingerprint == decision.fingerprint
+    if decision.evaluation is None and policy and unchanged and not policy.remember_denials:
+        return None  # Its twin was denied while it was on its way.
     return _latest(decision, decision.action, events)
 
 
@@ -106,7 +109,8 @@ def _latest(decision: Decision, action: Action, events: Sequence[Event]) -> Past
     causes = decision.evaluation.causes if decision.evaluation is not None else ()
     on_record = Judgment(at, decision.fingerprint, causes=causes, lookups=decision.lookups)
     judged = judgments(decision, events, decision.round) or (on_record,)
-    denial = Denial(decision=decision.repeats, reason=decision.reason) if decision.repeats else None
+    first = decision.repeats if decision.evaluation is None else None  # Or else it waited first.
+    denial = Denial(decision=first, reason=decision.reason) if first else None
     rewound = _rewound(decision, action=action)
     standing = _first(_STANDING, judged[0].causes or causes)
     return PastProposal(rewound, decision.round, judged, Verdict.of(decision), standing, denial)

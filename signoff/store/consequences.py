@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from signoff.schemas.record import Record
-from signoff.store import keys, precedents, runs, waiting_changes
+from signoff.store import keys, precedents, runs, twins, waiting_changes
 from signoff.store.connection import Command
 from signoff.store.jobs import Ticket, entries, taker
 from signoff.store.messages import message
@@ -29,6 +29,7 @@ def consequences(old: Record | None, new: Record) -> Iterator[Command]:
     elif new.outlets:
         yield ("ZREM", keys.CHANGED, decision.id)
     yield from precedents.remember(old.decision if old else None, decision)
+    yield from twins.index(old, new)
     yield from runs.record(old.decision if old else None, decision)
     yield from waiting_changes.note(old.decision if old else None, decision)
     if old and old.decision.ended:

@@ -269,9 +269,8 @@ class Store(Connection):
                 guards += _guards_for_answer(wait, record.decision, done, now)
                 more, commands = along(done, now) if along else ([], [])
                 if denies := done.decision.status is Status.DENIED and not record.decision.ended:
-                    known = twins.waiting(self, done.decision)
-                    commands += twins.doom(done.decision, known, now)
-                    done = _noting(done, twins=len(known)) if known else done
+                    done, dooming = self._with_twins(record, done, now)
+                    commands += dooming
                 changed = follow(record, done.decision, now)
                 if self.save(record, Write(changed, done.events, guards + more, commands)):
                     if denies and "together" not in done.events[-1].details:
@@ -279,6 +278,17 @@ class Store(Connection):
                     return done
 
         return wait.until_done(attempt)
+
+    def _with_twins(
+        self, record: Record, done: Transition, now: datetime
+    ) -> tuple[Transition, list[Command]]:
+        if twins.is_doomed(self, record) and (first := twins.denial_of(self, record.decision)):
+            # Only the first is remembered, so that one `lift` is enough.
+            repeat = done.decision.model_copy(update={"repeats": first.decision})
+            return _noting(replace(done, decision=repeat), repeats=first.decision), []
+        known = twins.waiting(self, done.decision)
+        counted = _noting(done, twins=len(known)) if known else done
+        return counted, twins.doom(done.decision, known, now)
 
     def deny_twins(self) -> None:
         """End a few of those that denials have doomed, and leave the rest to the sweepers."""

@@ -16,7 +16,7 @@ _MOST = 100
 _EDITS_AT_LEAST = timedelta(hours=1)
 
 
-def _subjects(decision: Decision, *actions: Action | None) -> list[str]:
+def subjects(decision: Decision, *actions: Action | None) -> list[str]:
     """Each action as it was written, and as it would run, so that neither spelling escapes."""
     space = decision.request.space
     forms = (form for one in actions if one for form in (one, as_run(space, one)))
@@ -24,9 +24,9 @@ def _subjects(decision: Decision, *actions: Action | None) -> list[str]:
     return list(dict.fromkeys(keys.digest(decision.policy, decision.agent, one) for one in about))
 
 
-def _denied(decision: Decision) -> list[str]:
+def denied_subjects(decision: Decision) -> list[str]:
     """What the agent first asked for is remembered too."""
-    return _subjects(decision, decision.action, *(edit.before for edit in decision.changes[:1]))
+    return subjects(decision, decision.action, *(edit.before for edit in decision.changes[:1]))
 
 
 def _denial(decision: Decision) -> str:
@@ -37,12 +37,12 @@ def remember(old: Decision | None, new: Decision) -> Iterator[Command]:
     """The commands that a change to a decision calls for."""
     keep = new.terms.remember_denials
     ends = None if old is not None and old.ended else new.ended_at
-    if ends and keep and new.status is Status.DENIED and new.decided_by:
-        for subject in _denied(new):
+    if ends and keep and new.status is Status.DENIED and new.decided_by and not new.repeats:
+        for subject in denied_subjects(new):
             yield from _add(keys.precedents(subject)[0], _denial(new), ends, keep)
     if new.changes and (ends or len(new.changes) > len(() if old is None else old.changes)):
         keep = max(keep or _EDITS_AT_LEAST, _EDITS_AT_LEAST)
-        for subject in _subjects(new, new.changes[0].before):
+        for subject in subjects(new, new.changes[0].before):
             yield from _add(keys.precedents(subject)[1], new.id, ends or new.changes[-1].at, keep)
 
 
@@ -56,7 +56,7 @@ def _add(key: str, member: str, now: datetime, keep: timedelta) -> Iterator[Comm
 def assume_none(decision: Decision) -> tuple[Precedents, list[Guard]]:
     """Usually there are none, and the write's own guard can confirm that."""
     names = (
-        key for subject in _subjects(decision, decision.action) for key in keys.precedents(subject)
+        key for subject in subjects(decision, decision.action) for key in keys.precedents(subject)
     )
     return Precedents(), [("0", ("EXISTS", *names))]
 
@@ -68,7 +68,7 @@ def read_precedents(
     guards: list[Guard] = []
     denials: list[bytes] = []
     edits: list[bytes] = []
-    for subject in _subjects(decision, decision.action):
+    for subject in subjects(decision, decision.action):
         denied, edited, single = keys.precedents(subject)
         watched: list[Command] = [("ZCARD", denied), ("ZCARD", edited), ("EXISTS", single)]
         span = ("+inf", now.timestamp(), "LIMIT", 0, _MOST)
@@ -98,7 +98,7 @@ def any_precedent(redis: Connection, decision: Decision, now: datetime) -> tuple
 def forget(redis: Connection, decision: Decision, now: datetime) -> list[Command]:
     """The commands that lift a decision's denial. None are needed if it is not in force."""
     commands: list[Command] = []
-    for subject in _denied(decision):
+    for subject in denied_subjects(decision):
         denied, _, single = keys.precedents(subject)
         until, one = redis.batch(("ZSCORE", denied, _denial(decision)), ("GET", single))
         if until and until > now.timestamp():

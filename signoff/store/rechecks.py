@@ -94,7 +94,7 @@ def standing(redis: Connection, decision: Decision) -> Standing:
 
 def assume_unmoved(decision: Decision) -> list[Guard] | None:
     """Usually it has not, and the write's own guard can confirm that."""
-    if decision.request.run or decision.lookups or decision.fingerprint is None:
+    if decision.request.run or decision.lookups or decision.grant or decision.fingerprint is None:
         return None
     return [
         (decision.fingerprint, ("HGET", keys.FINGERPRINTS, decision.policy)),
@@ -162,6 +162,7 @@ class Wait:
             # on the run, then in a busy one it might never get through.
             return found.guards[:1], None
         critical = claim and any(one.critical for one in decision.lookups.values())
+        critical |= claim and decision.grant is not None and decision.grant.looked_up
         if not found.moved and (recent or not critical):
             # A recheck that changes the record fails the write's own guard, on its version.
             return found.guards, None
