@@ -63,15 +63,14 @@ def _entry(group: list[Row], public_url: str | None) -> list[Block]:
     when = f"{lapse} {b.when(row.expires_at)}"
     if public_url:
         when += f" · {b.link(public_url, f'/inbox/decisions/{row.id}', 'Open in Signoff')}"
+    title = b.markup("*The first has*" if folded else "*With*")
+    arguments = [b.context(title, b.plain(words.prose(row.brief), _ROOM))] if row.brief else []
     about = [b.markup("*Asked by*"), b.plain(row.agent, _ROOM)]
-    if row.brief:
-        title = "The first has" if folded else "With"
-        about += [b.markup(f"*{title}*"), b.plain(words.prose(row.brief), _ROOM)]
     if row.quorum:
         about += [b.markup("*Approvals*"), b.plain(row.quorum, _ROOM)]
     return [
         {"type": "divider"},
         {**b.section(b.plain("\n".join(lines))), "accessory": review},
-        b.context(*about),
-        b.context(b.markup(when)),
+        *arguments,
+        b.context(*about, b.markup(when)),
     ]
