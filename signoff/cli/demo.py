@@ -1,29 +1,22 @@
 """`signoff demo`: real workers, on a Redis of its own that is thrown away afterwards."""
 
 import sys
-import tempfile
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from functools import partial
-from importlib.resources import files
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from ruamel.yaml import YAML
 
 from signoff.channels.desk import Desk
 from signoff.channels.words import prose
-from signoff.cli import processes, views
+from signoff.cli import demo_setup, demo_web, processes, views
 from signoff.cli.inbox import converse
 from signoff.cli.output import AsJson, emit, err, out
 from signoff.cli.services import PORT
 from signoff.machine import answers, steps
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.request import admit
-from signoff.schemas.values import encode
 from signoff.settings import load_settings
 from signoff.store.decisions import Store
 
@@ -39,9 +32,18 @@ def demo(
     approver: Annotated[
         str | None, typer.Option(help="Your Slack member id (U…), so that your clicks count.")
     ] = None,
+    web: Annotated[
+        bool, typer.Option("--web", help="Leave a web inbox running, full of examples.")
+    ] = False,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, show_default="any free one", help="For --web.")
+    ] = 0,
     json: AsJson = False,
 ) -> None:
     """Run the whole pipeline on a few examples. It needs no keys."""
+    if web:
+        demo_web.run(port, json=json)
+        return
     settings = load_settings()
     claude, slack = settings.has_claude, bool(settings.slack_bot_token)
     attended = sys.stdin.isatty() and sys.stdout.isatty() and not json
@@ -59,7 +61,7 @@ def demo(
         hint = "" if approver else " To answer there, pass --approver with your member id."
         narrate(f"Cards go to {channel} in Slack.{hint}")
 
-    config = YAML(typ="safe").load((files("signoff.cli") / "files/demo.yaml").read_text())
+    config = demo_setup.read("demo.yaml")
     examples = config.pop("examples")
     config["roles"] = {"approvers": [_YOU, _STAND_IN, *filter(None, [approver])]}
     config["policies"]["support"]["chooser"] = "llm" if claude else {"priority": ["refund"]}
@@ -69,30 +71,12 @@ def demo(
 
     processes.stop_on_signals()
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-")))
-        if server := processes.find_redis_server():
-            url, _ = stack.enter_context(processes.local_redis(server, folder))
-        else:
-            narrate(
-                "No redis-server is on PATH, so fakeredis stands in for it. "
-                f"For the real one: {processes.install_command()}"
-            )
-            url = stack.enter_context(_fake_redis())
-        (folder / "signoff.yaml").write_bytes(encode(config))
-        environment = {
-            "SIGNOFF_CONFIG": str(folder / "signoff.yaml"),
-            "SIGNOFF_REDIS_URL": url,
-            "SIGNOFF_LOG_LEVEL": "warning",
-            "SIGNOFF_DATABASE_URL": "",  # A real archive is no place for these.
-        }
-        worker = stack.enter_context(processes.signoff("the worker", "worker", **environment))
-        stack.callback(worker.kill)  # A model call still in hand is not worth waiting for.
+        store, worker, environment = demo_setup.start(stack, config, narrate)
         if slack and approver:
             port = "0" if settings.slack_app_token else str(PORT)
             stack.enter_context(
                 processes.signoff("the server", "serve", "--port", port, **environment)
             )
-        store = stack.enter_context(closing(Store(url)))
         stage = _Stage(
             store, worker, first_deadline, attended=attended, in_slack=bool(slack and approver)
         )
@@ -106,7 +90,10 @@ def demo(
             else:
                 out.print(views.detail(decision))
         stage.let_slack_catch_up()
-    narrate("\nNext: `signoff init` writes your own configuration, and `signoff up` runs it.")
+    narrate(
+        "\nNext: `signoff demo --web` shows the web inbox. `signoff init` writes your own "
+        "configuration, and `signoff up` runs it."
+    )
 
 
 class _Stage:
@@ -183,16 +170,3 @@ class _Stage:
                 or not any(self._store.load(played)[0].notify for played in self._played)
             )
         )
-
-
-@contextmanager
-def _fake_redis() -> Iterator[str]:
-    from fakeredis import TcpFakeServer
-
-    with TcpFakeServer(("127.0.0.1", 0)) as server:
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield f"redis://127.0.0.1:{server.server_address[1]}/0"
-        finally:
-            server.shutdown()
