@@ -5,6 +5,7 @@ import socket
 import sys
 from contextlib import suppress
 from importlib.metadata import version
+from typing import cast
 
 import uvicorn
 from fastapi import FastAPI
@@ -12,7 +13,7 @@ from fastapi.telemetry import TelemetryConfig
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from signoff import tracing
-from signoff.api import agents, approvers, errors, history, monitoring
+from signoff.api import agents, approvers, errors, grants, history, monitoring
 from signoff.api.bodies import describe_inputs
 from signoff.api.slack import events_route
 from signoff.api.socket_mode import SocketMode
@@ -23,9 +24,10 @@ from signoff.channels.slack import user_groups
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.listeners import build_app
 from signoff.channels.waiting import Waiting
+from signoff.client import local
 from signoff.logs import log
 from signoff.settings import Settings, reveal
-from signoff.store import health
+from signoff.store import health, logins
 from signoff.store.status import Tally
 
 # FastAPI's own spans hold the query, and its logs the text of errors.
@@ -43,6 +45,7 @@ def _under_the_callers_span(app: ASGIApp) -> ASGIApp:
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        cast(FastAPI, self.config.app).state.streams.end()
         await super().shutdown(sockets)
         tracing.flush()  # It is about to raise its signal again, which skips `atexit`.
 
@@ -76,6 +79,7 @@ def create_app(settings: Settings) -> FastAPI:
     describe_inputs(app)
     app.include_router(agents.routes(settings.max_open, settings.max_stored))
     app.include_router(approvers.router)
+    app.include_router(grants.router)
     app.include_router(history.router)
     app.include_router(events_route(bolt, reveal(settings.slack_signing_secret)))
     app.include_router(monitoring.routes(store, tally))
@@ -92,6 +96,8 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
     sys.setswitchinterval(0.001)
     app = create_app(settings)
     health.refuse_unsupported(app.state.store)
+    port = listener.getsockname()[1]
+    logins.note_server(app.state.store, local.url_of(host, port))
     tracing.start()
     config = uvicorn.Config(
         app,
@@ -100,5 +106,5 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
         timeout_graceful_shutdown=5,
         timeout_keep_alive=75,
     )
-    log.info("serving", host=host, port=listener.getsockname()[1])
+    log.info("serving", host=host, port=port)
     _Server(config).run([listener])

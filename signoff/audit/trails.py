@@ -92,6 +92,9 @@ def _record_fault(decision_id: str, decision: Decision, events: Sequence[Entry])
             return f"its record's action is not the one that its trail says was {which}"
     if list(decision.decided_by) != [event.get("actor") for event in deciding(events)]:
         return "its record and its trail disagree on who decided it"
+    used = [_details(event).get("grant") for event in events if _uses_grant(event)]
+    if decision.grant and used != [decision.grant.id]:  # A released client drops it.
+        return "its record and its trail disagree on the grant that approved it"
     kinds = [event.get("kind") for event in events]
     if bool(decision.claim) != ("claimed" in kinds):
         return "its record and its trail disagree on whether it was claimed"
@@ -134,7 +137,13 @@ def _shows_action(event: Entry, decision: Decision) -> bool:
 
 def judges(event: Entry) -> bool:
     """Whether Signoff judged an action there, as against a person answering."""
+    if _uses_grant(event):  # Unless it had been waiting, and so was judged when it was asked.
+        return "causes" in _details(event)
     return event.get("kind") in ("asked", "approved", "denied") and "via" not in event
+
+
+def _uses_grant(event: Entry) -> bool:
+    return event.get("kind") == "approved" and event.get("via") == "grant"
 
 
 def looked_up(event: Entry) -> dict[str, dict[str, Any]]:
@@ -211,7 +220,7 @@ def unsealed_fault(
         number, kind = event["seq"], event.get("kind")
         unsealed = f"event {number} is not sealed"
         if kind not in _BY_AGENTS:
-            if "via" not in event and kind not in _WITH_ANSWERS:
+            if ("via" not in event and kind not in _WITH_ANSWERS) or _uses_grant(event):
                 return f"{unsealed}: its seal was removed, or a worker had no SIGNOFF_AUDIT_KEY"
             if not vouched:
                 return f"{unsealed}, and the export is not signed; export with SIGNOFF_AUDIT_KEY"

@@ -24,6 +24,7 @@ from signoff.store.decisions import Along, Store
 class Desk:
     def __init__(self, store: Store, slack: Slack | None) -> None:
         self.store = store
+        self.asks_slack = slack is not None
         self._groups = UserGroups(store, slack)
         self._addresses = Addresses(store, slack)
 

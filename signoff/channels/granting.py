@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
+from typing import Literal
 
 from signoff.channels import words
 from signoff.channels.desk import Desk
@@ -11,9 +12,11 @@ from signoff.machine import grants
 from signoff.machine.edges import Transition
 from signoff.machine.permission import requirements_of
 from signoff.policies.masking import Mask
+from signoff.policies.people import Person, identity
 from signoff.schemas.base import format_duration
-from signoff.schemas.decision import Decision, Status
+from signoff.schemas.decision import SYSTEM, Decision, Status
 from signoff.schemas.defaults import as_run
+from signoff.schemas.evaluation import Requirements
 from signoff.schemas.grants import Grant, Held
 from signoff.schemas.values import lookup
 from signoff.store import grants as stored
@@ -158,3 +161,44 @@ def _backlog(store: Store, grant: Grant) -> tuple[int, bool]:
         if (finished := swept or not others) or time.monotonic() > deadline:
             return used, finished
         time.sleep(0.02)
+
+
+def membership(
+    desk: Desk, requirements: Requirements, name: str, vouched: frozenset[str] = frozenset()
+) -> tuple[Person, Literal["in", "left", "unknown"]]:
+    """Whether someone is in the role that a grant speaks for, as far as Slack can say."""
+    person = desk.person(_own_role(requirements), name, vouched)
+    if person.holds(requirements.needs[0].role, requirements):
+        return person, "in"
+    silent = None in person.groups.values() or any(one.problem for one in person.owners.values())
+    unasked = not desk.asks_slack and bool(person.groups or person.owners)
+    return person, "unknown" if silent or unasked else "left"
+
+
+def _own_role(requirements: Requirements) -> Requirements:
+    return requirements.model_copy(update={"override": None, "escalate_to": None})
+
+
+def giver(desk: Desk, held: Held) -> Person | None:
+    """None unless they are known to be in its role. If they have left, it ends for good."""
+    grant = held.grant
+    person, found = membership(desk, held.requirements, grant.by, frozenset(held.vouched))
+    if found == "left":
+        stored.end(desk.store, held, SYSTEM, f"{grant.by} has left the role {grant.role}")
+    return person if found == "in" else None
+
+
+def in_force(desk: Desk) -> list[Held]:
+    """Those that have uses left, the soonest to end first."""
+    return [
+        held
+        for held in stored.live(desk.store)
+        if giver(desk, held) or stored.find(desk.store, held.grant.id)
+    ]
+
+
+def concerns(desk: Desk, held: Held, name: str, vouched: frozenset[str] = frozenset()) -> bool:
+    """Whether they gave it, or are in its role. Such people see it, and may revoke it."""
+    requirements = held.requirements
+    own = identity(name, requirements) == identity(held.grant.by, requirements)
+    return own or membership(desk, requirements, name, vouched)[1] == "in"

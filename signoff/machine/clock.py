@@ -47,6 +47,18 @@ def require_answer(
     return note(decision, now, kind, Reason(why), evaluation=found, **audit)
 
 
+def objection(decision: Decision, now: datetime, why: str, **audit: Any) -> Transition:
+    """From now on, neither silence nor a grant approves it."""
+    requirements, waiting = decision.requirements, decision.status is Status.WAITING
+    if decision.objected or not (waiting and requirements and requirements.grants):
+        return require_answer(decision, now, "objected", why, **audit)
+    lapses = require_answer(decision, now, "objected", why, objected=True, **audit)
+    if lapses.events:
+        return lapses
+    why += ", so no grant will approve it"
+    return note(decision, now, "objected", Reason(why), objected=True, **audit)
+
+
 def card_arrived(decision: Decision, now: datetime) -> Transition:
     """After an outage a card may land just before its deadline, or after it, and go unread."""
     requirements, deadline = decision.requirements, decision.expires_at

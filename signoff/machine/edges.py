@@ -123,6 +123,12 @@ def second_opinion(basis: Decision, **updates: Any) -> Decision:
     return basis.model_copy(update={**updates, **fresh})
 
 
+def unasked(decision: Decision) -> Decision:
+    """A waiting decision as it was just before it was parked. It is never saved like that."""
+    before = {"status": Status.REVIEWING, "expires_at": None, "delivery": None}
+    return decision.model_copy(update=before)
+
+
 def id_prefix(moment: datetime) -> str:
     """Ids sort by age, so this marks a moment's place among them."""
     age = moment - datetime(1970, 1, 1, tzinfo=UTC)

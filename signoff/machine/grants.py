@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from signoff.machine import answers
-from signoff.machine.edges import Edge, Transition, move, refuse
+from signoff.machine.edges import Edge, Transition, move, refuse, unasked
 from signoff.machine.events import Reason
 from signoff.machine.permission import not_permitted, requirements_of
 from signoff.machine.routine import likeness, singled_out
@@ -13,7 +13,7 @@ from signoff.policies.people import Person
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, GrantUse, Status, Vote
 from signoff.schemas.defaults import as_run
-from signoff.schemas.evaluation import Grants
+from signoff.schemas.evaluation import Evaluation, Grants, Requirements
 from signoff.schemas.grants import Grant
 from signoff.schemas.values import canonical, encode, lookup
 
@@ -90,21 +90,34 @@ def speaks_for(giver: Person, decision: Decision) -> bool:
     return in_role and not not_permitted(decision, giver, "approve")
 
 
-def use(decision: Decision, grant: Grant, now: datetime, *, looked_up: bool) -> Transition:
+def outgrown(decision: Decision, found: Evaluation, new: Requirements) -> str | None:
+    """Why the grant that approved it would not do so now. `new` is what a recheck demands."""
+    assert decision.evaluation is not None
+    again = decision.model_copy(
+        update={"evaluation": found.model_copy(update={"requirements": new})}
+    )
+    known = {rule.name for rule in decision.evaluation.rules}
+    added = (f"it matches the rule {rule.name!r}" for rule in found.rules if rule.name not in known)
+    because = ungrantable(again) or next(added, None)
+    return because and f"a grant can no longer approve it, because {because}"
+
+
+def use(decision: Decision, grant: Grant, giver: Person, now: datetime) -> Transition:
     """Approve a waiting decision. The vote is the one that the giver cast in advance."""
-    return _approved(decision, grant, now, looked_up, {})
+    return _approved(decision, grant, giver, now, {})
 
 
-def use_instead(parked: Transition, grant: Grant, now: datetime, *, looked_up: bool) -> Transition:
+def use_instead(parked: Transition, grant: Grant, giver: Person, now: datetime) -> Transition:
     """In place of the approve step's parking, so that nobody is asked and no card is owed."""
-    unasked = {"status": Status.REVIEWING, "expires_at": None, "delivery": None}
-    decision = parked.decision.model_copy(update=unasked)
-    return _approved(decision, grant, now, looked_up, parked.events[-1].details)
+    return _approved(unasked(parked.decision), grant, giver, now, parked.events[-1].details)
 
 
 def _approved(
-    decision: Decision, grant: Grant, now: datetime, looked_up: bool, grounds: dict[str, Any]
+    decision: Decision, grant: Grant, giver: Person, now: datetime, grounds: dict[str, Any]
 ) -> Transition:
+    requirements = requirements_of(decision)
+    vote = Vote(by=grant.by, at=now, meets=(0,), vouched=giver.proven(requirements))
+    looked_up = not Person.behind(vote).holds(requirements.needs[0].role, requirements)
     why = Reason(
         f"approved under grant {grant.id} from {grant.by}",
         f"nobody read it, since a grant covers requests like {grant.decision}",
@@ -117,7 +130,7 @@ def _approved(
         by=grant.by,
         shown=True,
         event={"via": "grant", "details": {**grounds, "grant": grant.id}},
-        votes=(Vote(by=grant.by, at=now, meets=(0,)),),
+        votes=(vote,),
         decided_by=(grant.by,),
         grant=GrantUse(id=grant.id, looked_up=looked_up),
     )

@@ -11,6 +11,7 @@ from typing import Any
 
 from signoff.machine.edges import Edge, Transition, move, note
 from signoff.machine.events import Reason
+from signoff.machine.grants import outgrown
 from signoff.machine.steps import grounds
 from signoff.policies.checks import Proposal
 from signoff.policies.expressions import paths_in
@@ -64,7 +65,7 @@ def recheck(
     )
     fresh = kept(policy, decision, known)
     event: dict[str, Any] = {"fingerprint": policy.fingerprint, "details": grounds(fresh, found)}
-    revoke = partial(_revoke, decision, now, event)
+    revoke = partial(revoked, decision, now, event=event)
     if found.denied and decision.approved:
         return revoke(found.reason)
     if found.denied:
@@ -147,7 +148,9 @@ def _newly_down(decision: Decision, fresh: dict[str, LookedUp], *, matters: bool
     return None
 
 
-def _revoke(decision: Decision, now: datetime, event: dict[str, Any], why: str) -> Transition:
+def revoked(
+    decision: Decision, now: datetime, why: str, event: dict[str, Any] | None = None
+) -> Transition:
     return note(decision, now, "revoked", Reason(why), event=event, revoked=why)
 
 
@@ -213,6 +216,8 @@ def _lacking(decision: Decision, policy: Policy, found: Evaluation) -> str | Non
     if old is None:
         return f"it now needs a person ({found.reason})"
     new = tightened(decision, old, found.requirements, policy)
+    if decision.grant and (why := outgrown(decision, found, new)):
+        return why
     if not decision.decided_by:
         return None if new.on_timeout == "approve" else "a time-out no longer approves it"
     if any(len(voters) < need.quorum for need, voters in progress(decision)):

@@ -53,7 +53,7 @@ _HELP = {
         "remember_denials": "For how long the same action from the same agent is denied again.",
         "claim_within": "How long an approval can be claimed.",
         "critical_facts": "Facts that must be unchanged when the approval is claimed.",
-        "grants": "Lets an approver also approve similar requests for a while.",
+        "grants": "Lets an approver also approve similar requests for a while, unless it is off.",
     },
     "GrantLimits": {
         "up_to": "The longest that a grant may last, at most 7d.",
@@ -146,6 +146,7 @@ def config_schema() -> dict[str, Any]:
         for key, text in _HELP.get(name, {}).items():
             model["properties"][key]["description"] = text
     keys = schema["$defs"]["PolicySpec"]["properties"]
+    keys["grants"]["anyOf"] = [{"$ref": keys["grants"].pop("$ref")}, {"enum": ["off", False]}]
     keys["extends"] = {**keys["extend"], "description": "Another spelling of extend."}
     schema["patternProperties"] = {"^x-": {"description": "Ignored, so that it can hold anchors."}}
     return {"$schema": _AsWritten.schema_dialect, **schema, "title": "signoff.yaml"}

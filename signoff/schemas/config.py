@@ -227,6 +227,12 @@ class PolicySpec(Input):
     critical_facts: tuple[Name, ...] = ()
     grants: GrantLimits | None = None
 
+    @field_validator("grants", mode="before")
+    @classmethod
+    def _may_be_off(cls, grants: object) -> object:
+        """So that a policy can do without those of its base."""
+        return None if grants is False or grants == "off" else grants
+
     @classmethod
     def _respell(cls, data: dict[str, Any]) -> dict[str, Any]:
         """In a file, where the base is a name, the loader has done this already."""

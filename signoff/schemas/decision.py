@@ -59,7 +59,7 @@ class GrantUse(Model):
 
     id: str
     looked_up: bool = False
-    """Its giver holds the role only by Slack's word, which a claim must ask for again."""
+    """Its giver holds the role only through a Slack user group, so a claim must ask Slack again."""
 
 
 class Change(Model):

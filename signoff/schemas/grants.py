@@ -25,6 +25,10 @@ class Grant(Model):
     uses_left: int
 
 
+class GrantList(Model):
+    grants: tuple[Grant, ...]
+
+
 class Held(Model):
     """A grant with what only Signoff reads."""
 

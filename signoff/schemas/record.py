@@ -147,7 +147,8 @@ def format_for(decision: Decision) -> int:
     kept = (
         decision.unmasked or decision.lookups or decision.request.run or decision.request.metadata
     )
-    return 2 if kept or decision.stale or decision.revoked or bars_editors else 1
+    asks_slack = decision.grant is not None and decision.grant.looked_up
+    return 2 if kept or decision.stale or decision.revoked or bars_editors or asks_slack else 1
 
 
 def _put_back(value: object, data: Any) -> None:

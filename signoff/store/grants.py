@@ -82,7 +82,7 @@ def covering(redis: Connection, policy: str, subject: str) -> tuple[list[Held], 
     """Those with uses left, and a guard that fails once another is given."""
     span = (_index(policy), f"[{subject} ", f"({subject}!")
     members = redis.call("ZRANGEBYLEX", *span)
-    found = _usable(redis, members)
+    found = _usable(redis, _ids(members))
     return found, (str(len(members)), ("ZLEXCOUNT", *span))
 
 
@@ -90,15 +90,16 @@ def live(redis: Connection) -> list[Held]:
     """All that can still be used, the soonest to end first."""
     names = redis.call("HKEYS", keys.FINGERPRINTS)
     lists = redis.batch(*(("ZRANGE", _index(name.decode()), 0, -1) for name in names))
-    return _usable(redis, [member for members in lists for member in members])
+    return _usable(redis, [name for members in lists for name in _ids(members)])
 
 
 def _ids(members: Sequence[bytes]) -> list[str]:
     return [member.decode().partition(" ")[2] for member in members]
 
 
-def _usable(redis: Connection, members: Sequence[bytes]) -> list[Held]:
-    found = (held for held in _read(redis, _ids(members)) if held.grant.uses_left)
+def _usable(redis: Connection, ids: Sequence[str]) -> list[Held]:
+    """By the very guards of a use, so that a step that has failed them does not try again."""
+    found = (held for held in _read(redis, ids) if redis.commit(using(held)[0], []))
     return sorted(found, key=lambda held: held.grant.ends_at)
 
 
@@ -116,10 +117,18 @@ def find(redis: Connection, grant_id: str) -> Held | None:
     return held if held and redis.commit(_in_force(held), []) else None
 
 
+def usable(redis: Connection, grant_id: str) -> Held | None:
+    return next(iter(_usable(redis, [grant_id])), None)
+
+
 def get(redis: Connection, grant_id: str) -> Held:
     if (held := find(redis, grant_id.strip().lower())) is None:
-        raise NotFound(f"no grant {grant_id[:80]!r} is in force; it may have ended already")
+        raise not_found(grant_id)
     return held
+
+
+def not_found(grant_id: str) -> NotFound:
+    return NotFound(f"no grant {grant_id[:80]!r} is in force; it may have ended already")
 
 
 def end(redis: Connection, held: Held, by: str, reason: str = "") -> None:

@@ -8,7 +8,7 @@ import secrets
 from collections.abc import Iterable, Mapping
 
 from signoff.schemas.base import Model
-from signoff.store import keys, rechecks
+from signoff.store import grants, keys, rechecks
 from signoff.store.connection import Command, Connection, Guard
 from signoff.store.status import SILENT_FOR, Worker, live_workers
 
@@ -49,7 +49,7 @@ def withdraw(redis: Connection, names: set[str]) -> set[str]:
         return names
     held = names & {name for worker in live_workers(redis) for name in worker.policies}
     if names - held:
-        redis.call("ZREM", keys.POLICIES, *(names - held))
+        redis.batch(("ZREM", keys.POLICIES, *(names - held)), *map(grants.ending_all, names - held))
     return held
 
 
@@ -87,7 +87,8 @@ def vouch(redis: Connection, mine: Mapping[str, str], at: float, *, newest: bool
         if other != fingerprint.encode() and (newest or other not in vouched):
             same: Guard = ((other or b"").decode(), ("HGET", keys.FINGERPRINTS, name))
             replace: Command = ("HSET", keys.FINGERPRINTS, name, fingerprint)
-            redis.commit([] if newest else [same], [replace, *rechecks.of_all(name)])
+            changes = [replace, grants.ending_all(name), *rechecks.of_all(name)]
+            redis.commit([] if newest else [same], changes)
 
 
 def secret(redis: Connection) -> bytes:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import cache, partial
 
 from signoff import logs
+from signoff.channels.slack import user_groups
+from signoff.channels.slack.api import Slack
 from signoff.errors import Unavailable
 from signoff.policies.config import Load
 from signoff.policies.policy import Policy
@@ -27,7 +29,10 @@ class Assembly:
         self.watchdog = Watchdog(self.leases, settings.step_timeout, settings.model_timeout)
         self.claude = cache(partial(_claude, settings))
         calls, seconds = settings.model_calls_per_minute, settings.model_timeout.total_seconds()
-        self.stages = Stages(self.leases, policies, self.claude, settings.model, calls, seconds)
+        slack = Slack.configured(settings, timeout=user_groups.TIMEOUT)
+        self.stages = Stages(
+            self.leases, policies, self.claude, settings.model, calls, seconds, slack
+        )
         self._again = partial(_in_quarantine, settings, outlets)
         self._quarantine = Quarantine(
             self.leases, partial(self._again, load), settings.step_timeout

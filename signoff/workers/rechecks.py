@@ -1,4 +1,7 @@
-"""Takes the requests of `store.rechecks`, for each policy that this worker has as in force."""
+"""Takes the requests of `store.rechecks`, for each policy that this worker has as in force.
+
+A request that names a new grant is for the decisions that it may cover.
+"""
 
 import random
 import time
@@ -13,11 +16,12 @@ from signoff.machine.edges import Transition
 from signoff.machine.recheck import is_live, recheck
 from signoff.policies.policy import Policy
 from signoff.schemas.decision import Status
-from signoff.store import keys, rechecks, versions
+from signoff.store import grants, keys, rechecks, versions
 from signoff.store.batches import batches
 from signoff.store.decisions import Store, Unreadable, Write
 from signoff.store.jobs import follow
 from signoff.threads import Overdue, within
+from signoff.workers import grant_backlog
 from signoff.workers.knowledge import Crowded, Gathered
 from signoff.workers.records import taking_turns
 from signoff.workers.stages import Stages
@@ -56,6 +60,9 @@ class Rechecks:
                 raise _NotOurs
             if decision_id == rechecks.EVERYTHING:
                 self._ask_for_all(policy)
+                return
+            if grants.is_id(decision_id):
+                grant_backlog.clear(self._store, self._stages, policy, decision_id)
                 return
             with about(decision=decision_id, stage="recheck"), taking_turns("approve"):
                 self._recheck(decision_id, policy)
@@ -116,6 +123,7 @@ class Rechecks:
                 done = Transition(decision, refusal="its checks did not finish")
             if found.problem and decision.approved and not (new_policy and done.events):
                 done = Transition(decision, refusal=found.problem)  # An outage revokes nothing.
+            done = self._stages.grants.at_claim(done, found.now)
             judged = standing.judged if done.refusal else found.judged
             update = {"at": began.timestamp(), "problem": done.refusal or ""}
             stamp = judged.model_copy(update=update).stamp(decision_id)

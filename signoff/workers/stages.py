@@ -8,23 +8,29 @@ from datetime import datetime, timedelta
 from functools import partial
 
 from signoff import tracing
+from signoff.channels.desk import Desk
+from signoff.channels.slack.api import Slack
 from signoff.errors import Unavailable
 from signoff.llm.prompt import build_prompt
 from signoff.llm.replies import ask
 from signoff.logs import log
 from signoff.machine import steps
+from signoff.machine.edges import Transition
 from signoff.machine.selection import select
 from signoff.policies.limits import charges, takes_room
 from signoff.policies.policy import Policy
 from signoff.policies.precedents import recall
+from signoff.schemas.decision import Decision
 from signoff.schemas.llm import CALL_SECONDS, LlmClient
 from signoff.schemas.record import Job, Record
+from signoff.store.connection import Command, Guard
 from signoff.store.decisions import Write
 from signoff.store.jobs import Ticket
 from signoff.store.pauses_and_limits import assume_clear, read_shared
 from signoff.store.precedents import assume_none, read_precedents
 from signoff.store.status import increment
-from signoff.workers.knowledge import Crowded, Knowledge
+from signoff.workers.grants import Grants
+from signoff.workers.knowledge import Crowded, Gathered, Knowledge
 from signoff.workers.leases import Leases, Loaded, persistently
 from signoff.workers.model_gate import ModelGate, held_since
 from signoff.workers.recovery import postponed, stepped, without_policy
@@ -40,11 +46,13 @@ class Stages:
         model: str,
         calls_per_minute: int | None,
         model_timeout: float = CALL_SECONDS,
+        slack: Slack | None = None,
     ) -> None:
         self._leases = leases
         self.policies = policies
         """Replaced whole by a reload. A step keeps the policy that it began with."""
         self.knowledge = Knowledge(leases.store)
+        self.grants = Grants(Desk(leases.store, slack))
         self._claude = claude
         self._model = model
         self._model_timeout = model_timeout
@@ -64,7 +72,7 @@ class Stages:
         return self._approve(policy, ticket, loaded)
 
     def _approve(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
-        store, hopeful, found = self._leases.store, True, None
+        hopeful, found = True, None
 
         def attempt(record: Record, job: Job, now: datetime) -> Write:
             nonlocal hopeful, found
@@ -73,24 +81,35 @@ class Stages:
                 found = self.knowledge.gather(policy, decision, now, found)
             except Crowded:
                 return postponed(record, job, now)
-            known, now = found.known, found.now
-            if hopeful and not policy.limits:
-                reading = assume_clear()
-            else:
-                reading = read_shared(store, decision, now, charges(policy, decision, now, known))
-            if hopeful:
-                (earlier, guards), hopeful = assume_none(decision), False
-            else:
-                earlier, guards = read_precedents(store, decision, now, store.find)
-            shared = recall(policy, decision, earlier, reading.shared, known)
-            done = steps.approve(decision, policy, now, shared, known)
-            commands = reading.charge if takes_room(done.decision) else []
+            done, guards, charge = self.judge(policy, decision, found, hopeful=hopeful)
+            hopeful, now, commands = False, found.now, list[Command]()
+            if policy.grants:
+                done, in_force, commands = self.grants.instead(done, policy, now)
+                guards += in_force
+            if takes_room(done.decision):
+                commands += charge
             if found.judged.moves is not None:
                 commands.append(found.judged.stamp(decision.id))
-            guards += reading.guards + found.guards
             return replace(stepped(record, done, now), guards=guards, commands=commands)
 
         return self._leases.change(ticket, attempt, loaded)
+
+    def judge(
+        self, policy: Policy, decision: Decision, found: Gathered, *, hopeful: bool = False
+    ) -> tuple[Transition, list[Guard], list[Command]]:
+        """The approve step, the guards on all that it read, and what would charge the limits."""
+        store, known, now = self._leases.store, found.known, found.now
+        if hopeful and not policy.limits:
+            reading = assume_clear()
+        else:
+            reading = read_shared(store, decision, now, charges(policy, decision, now, known))
+        if hopeful:
+            earlier, guards = assume_none(decision)
+        else:
+            earlier, guards = read_precedents(store, decision, now, store.find)
+        shared = recall(policy, decision, earlier, reading.shared, known)
+        done = steps.approve(decision, policy, now, shared, known)
+        return done, guards + reading.guards + found.guards, reading.charge
 
     def _select(self, policy: Policy, ticket: Ticket, loaded: Loaded) -> Record | None:
         started = time.monotonic()
