@@ -16,6 +16,7 @@ from signoff.schemas.base import Duration, DurationOrOff, locate
 from signoff.schemas.llm import DEFAULT_MODEL, Provider
 
 _DATABASE = r"postgres(ql)?(\+\w+)?://|sqlite(\+\w+)?:///(?!:memory:)."
+_ISSUER = r"(https://[^/\s]+|http://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?)(/\S*)?"
 _ORIGIN = r"(https?://(?:[\w.-]+|\[[\da-f:.]+\])(?::\d{1,5})?)(?:/inbox)?/*"
 
 
@@ -86,6 +87,18 @@ class Settings(BaseSettings):
     def has_claude(self) -> bool:
         """A cloud's library finds its own credentials."""
         return self.model_provider != "anthropic" or bool(self.anthropic_api_key)
+
+    def check_sign_on(self) -> None:
+        """Only the server needs these, so other commands take any part of them."""
+        needed = ("oidc_issuer", "oidc_client_id", "oidc_client_secret", "public_url")
+        missing = [name for name in needed if not getattr(self, name)]
+        if missing and missing[:3] != list(needed[:3]):
+            names = " and ".join(f"SIGNOFF_{name.upper()}" for name in missing)
+            raise ConfigError(f"single sign-on also needs {names}")
+        if self.oidc_issuer and not re.fullmatch(_ISSUER, self.oidc_issuer.strip(), re.IGNORECASE):
+            raise ConfigError(
+                "SIGNOFF_OIDC_ISSUER: must be an https:// URL, or http:// on loopback"
+            )
 
     @property
     def local_url_file(self) -> Path:

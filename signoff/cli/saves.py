@@ -13,6 +13,7 @@ from signoff.cli.output import err
 from signoff.cli.reload import TIMEOUT, reload_workers
 from signoff.errors import SignoffError, Unavailable
 from signoff.policies.config import Load, loader
+from signoff.policies.directory import Directory
 from signoff.store.connection import Connection
 
 _STILL_FOR = 1.0
@@ -66,6 +67,7 @@ class WatchedFile:
         self._load.check_environment()
         self.names = list(self._load())
         """Of the policies that it began with."""
+        self.directory = Directory.of(self._load.spec)
 
     def last_good(self) -> bytes:
         """What a worker starts from, whatever state the file is in."""

@@ -13,7 +13,9 @@ import typer
 
 from signoff import logs
 from signoff.cli import local_archive, processes, saves
+from signoff.cli.connect import valid_name
 from signoff.cli.hangups import hangups
+from signoff.cli.invitation import invitation
 from signoff.cli.loading import for_good
 from signoff.cli.output import err
 from signoff.client import local
@@ -63,25 +65,36 @@ def worker(
 
 
 def serve(host: Host = "127.0.0.1", port: Port = PORT) -> None:
-    """Run the HTTP server, which also takes Slack's clicks."""
+    """Run the HTTP server, which also takes Slack's clicks and serves the web inbox."""
     settings = load_settings()
+    settings.check_sign_on()
     with for_good():
         logs.configure(settings.log_level)
 
         from signoff.api import server
 
-    with _listen(host, port) as listener:
+    with listen(host, port) as listener:
         server.serve(settings, host, listener)
 
 
-def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
+def up(
+    host: Host = "127.0.0.1",
+    port: Port = PORT,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--as", metavar="NAME", help="Whom its link to the inbox signs in.", callback=valid_name
+        ),
+    ] = None,
+) -> None:
     """Run Redis, workers and the HTTP server on this machine, until Ctrl-C.
 
     It reloads the configuration when the file is saved, and on SIGHUP.
     """
     settings = load_settings()
+    settings.check_sign_on()
     file = saves.WatchedFile(settings.config)
-    with _listen(host, port) as dry_run:
+    with listen(host, port) as dry_run:
         port = dry_run.getsockname()[1]
     processes.stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -124,18 +137,19 @@ def up(host: Host = "127.0.0.1", port: Port = PORT) -> None:
         ours[-1].wait_until(lambda: accepts(host, port))
         if not settings.redis_url:
             stack.enter_context(local.announced(settings.data_dir, host, port))
+        invited = invitation(connection, settings, file.directory, local.url_of(host, port), name)
         err.print(
             f"Signoff is up on http://{host}:{port}, with Redis at {connection.address}.\n"
             f"Policies: {', '.join(file.names)}. "
             + ("" if settings.slack_bot_token else _NO_SLACK)
-            + f"Ctrl-C stops it. Saving {settings.config} reloads it.",
+            + f"Ctrl-C stops it. Saving {settings.config} reloads it.\n{invited}",
             soft_wrap=True,
         )
         with file.followed(connection):
             _supervise(children + ours, workers)
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)

@@ -11,12 +11,17 @@ _SERVER = "server.url"
 _LOOPBACK = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
+def url_of(host: str, port: int) -> str:
+    """Where this machine reaches a server that listens there."""
+    host = _LOOPBACK.get(host, host)
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
+
+
 @contextmanager
 def announced(folder: Path, host: str, port: int) -> Iterator[None]:
     """The file is locked for as long as it is true: after a kill, the port may be anyone's."""
-    host = _LOOPBACK.get(host, host)
     with (folder / _SERVER).open("w") as file:
-        print(f"http://{f'[{host}]' if ':' in host else host}:{port}", file=file, flush=True)
+        print(url_of(host, port), file=file, flush=True)
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 

@@ -4,14 +4,17 @@ signoff:login:link:DIGEST       string  whom a link signs in; expires
 signoff:login:DIGEST            string  whom a cookie stands for; expires
 signoff:login:DIGEST:notices    list    what their next page is to say; expires
 signoff:logins                  zset    the keys of links and logins, by when they expire
+    signoff:logins:server           string  where the server that started last listens
 """
 
 import hashlib
 import secrets
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
+from signoff.errors import Unavailable
 from signoff.schemas.base import Model
 from signoff.schemas.values import decode, encode
 from signoff.store import operations
@@ -20,7 +23,7 @@ from signoff.store.connection import Command, Connection, Guard
 LINK_LASTS = timedelta(minutes=15)
 LINK_PATH = "/inbox/sign-in"
 
-_INDEX = "signoff:logins"
+_INDEX, _SERVER = "signoff:logins", "signoff:logins:server"
 _LINK, _LOGIN = "signoff:login:link:", "signoff:login:"
 _NOTICES_LAST, _MOST_NOTICES = 300, 5
 
@@ -31,6 +34,7 @@ class Login(Model):
     """What the identity provider said of them when they signed in."""
     subject: str | None = None
     """Their id there. None if they came by a link."""
+    email: str | None = None
 
 
 class Link(NamedTuple):
@@ -61,6 +65,16 @@ def _kept(key: str, login: Login, now: datetime, lasting: timedelta) -> list[Com
 
 def _removed(*keys: str) -> list[Command]:
     return [("DEL", *keys), ("ZREM", _INDEX, *keys)]
+
+
+def note_server(redis: Connection, url: str) -> None:
+    """For links, where no setting gives an address."""
+    with suppress(Unavailable):
+        redis.unconfirmed().call("SET", _SERVER, url)
+
+
+def last_server(redis: Connection) -> str | None:
+    return url.decode() if (url := redis.call("GET", _SERVER)) else None
 
 
 def create_link(

@@ -11,11 +11,13 @@ from signoff.api.web import (
     history,
     problems,
     protection,
+    report,
     sign_in,
     status,
     waiting,
 )
 from signoff.api.web.pages import HOME, go_to
+from signoff.api.web.streams import Streams
 from signoff.settings import Settings
 
 
@@ -23,13 +25,18 @@ def install(app: FastAPI, settings: Settings, telemetry: TelemetryConfig) -> Non
     """`app.state` has the `store`, the `desk`, the `turns` and the list of what is `waiting`."""
     inbox = FastAPI(openapi_url=None, telemetry=telemetry)
     inbox.state = app.state
-    inbox.state.settings, inbox.state.provider = settings, None
+    inbox.state.settings = settings
     inbox.add_middleware(protection.checking_posts)
     problems.install(inbox)
     inbox.mount(f"{HOME}/static", StaticFiles(packages=[("signoff.api.web", "static")]))
-    for pages in (sign_in, waiting, decision, history, grants, status):
+    for pages in (sign_in, waiting, decision, history, report, grants, status):
         inbox.include_router(pages.router)
-    protected = protection.with_headers(inbox)
+    if settings.oidc_issuer:
+        from signoff.api.web import provider, sign_on  # Authlib is slow to import.
+
+        inbox.state.provider = provider.Provider(settings)
+        inbox.include_router(sign_on.router)
+    protected = inbox.state.streams = Streams(protection.with_headers(inbox))
 
     def beside(api: ASGIApp) -> ASGIApp:
         async def handle(scope: Scope, receive: Receive, send: Send) -> None:

@@ -43,8 +43,18 @@ def sign_in_page(
     request: Request, status: int = 401, *, then: str = HOME, title: str = "", message: str = ""
 ) -> Response:
     """How to sign in, with why that is needed. `then` is where the provider's way leads back to."""
-    sign_on = request.app.state.provider and f"{HOME}/oidc/start?then={quote(then, safe='')}"
-    return _page("sign_in.html", status, None, title=title, message=message, sign_on=sign_on)
+    start = f"{HOME}/oidc/start?then={quote(then, safe='')}"
+    sign_on = start if request.app.state.settings.oidc_issuer else None
+    maybe_in = status != 401 and cookies.read(request, "login")
+    return _page(
+        "sign_in.html",
+        status,
+        None,
+        title=title,
+        message=message,
+        sign_on=sign_on,
+        maybe_in=maybe_in,
+    )
 
 
 def _signed_out(request: Request) -> Response:

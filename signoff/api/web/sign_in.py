@@ -44,6 +44,13 @@ def use(request: Request, link: str) -> Response:
 @router.post(f"{HOME}/sign-out")
 def sign_out(request: Request, visitor: Visiting) -> Response:
     logins.end(visitor.store, visitor.secret)
-    response = go_to(HOME)
+    response = go_to(f"{HOME}/signed-out")
     cookies.clear(request, response, "login")
     return response
+
+
+@router.get(f"{HOME}/signed-out")
+async def signed_out(request: Request) -> Response:
+    if cookies.read(request, "login"):  # They have signed in again, and come back by its history.
+        return go_to(HOME)
+    return sign_in_page(request, 200, message="You are signed out.")

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import wraps
-from types import SimpleNamespace
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Request, Response
@@ -15,7 +14,7 @@ from signoff.api.turns import LARGE, Line, ServerStore
 from signoff.api.web import cookies
 from signoff.channels.desk import Desk
 from signoff.errors import Forbidden, Unavailable
-from signoff.policies.people import spelling
+from signoff.policies.names import spelling
 from signoff.schemas.decision import Decision
 from signoff.store import logins
 
@@ -60,38 +59,31 @@ class Visitor:
 
     def again(self) -> "Visitor | None":
         """For a stream: as they are now, or None if the login has ended."""
-        if logins.find(self.store, self.secret) is None:
-            return None
-        standing = _standing(self.desk, self.name, self.vouched)
-        return replace(self, auditor=standing.auditor, operator=standing.operator)
+        now = _as_they_are(self.desk, self.secret)
+        return None if now is None else replace(self, **now)
 
 
-def _standing(desk: Any, name: str, vouched: frozenset[str]) -> Any:
-    nobody = SimpleNamespace(auditor=False, operator=False)
-    return desk.standing(name, vouched) if hasattr(desk, "standing") else nobody
+def _as_they_are(desk: Desk, secret: str) -> dict[str, Any] | None:
+    """The fields that a change to the configuration can alter, in the middle of a login."""
+    if (login := logins.find(desk.store, secret)) is None:
+        return None
+    name = desk.name_for(login.subject, login.email) if login.subject else login.name
+    standing = desk.standing(name, vouched := frozenset(login.vouched))
+    rights = {"auditor": standing.auditor, "operator": standing.operator}
+    return {"name": name, "vouched": vouched, **rights}
 
 
 async def signed_in(request: Request) -> Visitor:
     """Raises SignedOut."""
     state, secret = request.app.state, cookies.read(request, "login")
-
-    def look_up() -> tuple[logins.Login, Any]:
-        if (login := logins.find(state.store, secret)) is None:
-            raise SignedOut
-        return login, _standing(state.desk, login.name, frozenset(login.vouched))
-
-    if not secret:
+    if not secret or (now := await run_in_threadpool(_as_they_are, state.desk, secret)) is None:
         raise SignedOut
-    login, standing = await run_in_threadpool(look_up)
     return Visitor(
-        name=login.name,
-        vouched=frozenset(login.vouched),
-        auditor=standing.auditor,
-        operator=standing.operator,
+        **now,
         csrf=hmac.new(secret.encode(), b"csrf", "sha256").hexdigest(),
         store=state.store,
         desk=state.desk,
-        line=state.turns.line_for("approver", spelling(login.name)),
+        line=state.turns.line_for("approver", spelling(now["name"])),
         secret=secret,
     )
 
