@@ -166,12 +166,12 @@ def test_a_reason_that_reads_as_a_switch_is_an_error(check, word):
 @pytest.mark.parametrize(
     ("member", "people", "sound"),
     [
-        ("ann@example.com", "{}", False),
+        ("ann@example.com", "{}", True),
         ("'@ann'", "{}", False),
         ("ursula", "{}", False),
         ("WENDY", "{}", False),
-        ("u1@example.com", "{}", False),
-        ("ann", "{ann: [ann@example.com]}", False),
+        ("u1@example.com", "{}", True),
+        ("ann", "{ann: [ann@example.com]}", True),
         ("U01ANN", "{}", True),
         ("'<@W01ANN|ann>'", "{}", True),
         ("S01GROUP", "{}", True),
