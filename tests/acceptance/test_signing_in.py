@@ -32,8 +32,8 @@ roles:
   finance: [ann, cat, bob@example.com, "group:finance"]
 operators: [cat]
 policies:
-  one: {default_tier: 3, approvers: {role: finance}}
-  two: {default_tier: 3, approvers: {role: finance, quorum: 2}}
+  one: {default_tier: 3, approval: {role: finance}}
+  two: {default_tier: 3, approval: {role: finance, quorum: 2}}
 """
 
 
@@ -95,9 +95,11 @@ def name_on(response):
 def test_a_link_outlasts_previews_and_signs_in_only_one_of_many(stack, visit):
     done = stack.cli("login", "--as", "ann", "--json", SIGNOFF_PUBLIC_URL=None)
     url = done.rows[0]["url"]
-    assert url.startswith(f"{stack.http}/inbox/") and done.stderr == ""
+    assert url.startswith(f"{stack.http}/inbox/")
+    assert done.stderr == ""
     for preview in (visit().head(url), visit().get(url)):
-        assert preview.status_code == 200 and "set-cookie" not in preview.headers
+        assert preview.status_code == 200
+        assert "set-cookie" not in preview.headers
 
     clients = [visit() for _ in range(8)]
     with ThreadPoolExecutor(8) as pool:
@@ -105,11 +107,14 @@ def test_a_link_outlasts_previews_and_signs_in_only_one_of_many(stack, visit):
 
     assert sorted(one.status_code for one in tries) == [200] + [410] * 7
     [cookie] = [one.history[0].headers["set-cookie"] for one in tries if one.history]
-    assert "HttpOnly" in cookie and "SameSite=lax" in cookie and "Secure" not in cookie
+    assert "HttpOnly" in cookie
+    assert "SameSite=lax" in cookie
+    assert "Secure" not in cookie
     stored = [key for key in stack.redis.keys("signoff:login:*") if stack.redis.ttl(key) > 0]
     kept = repr([stored, stack.redis.mget(stored), operations.entries(stack.connection)])
     for secret in (url.rpartition("/")[2], re.search("=(.+?);", cookie)[1]):
-        assert stored and secret not in kept + stack.logs
+        assert stored
+        assert secret not in kept + stack.logs
 
 
 def test_links_and_logins_expire(stack, visit):
@@ -162,9 +167,11 @@ def test_logout_ends_every_login_and_link_under_any_name(stack, visit):
 
     [ended] = stack.cli("logout", "CAT@example.com", "--json").rows
 
-    assert ended["logins"] >= 2 and ended["links"] >= 1
+    assert ended["logins"] >= 2
+    assert ended["links"] >= 1
     statuses = [one.get("/inbox").status_code for one in (by_link, by_provider, other)]
-    assert statuses == [401, 401, 200] and visit().post(unused).status_code == 410
+    assert statuses == [401, 401, 200]
+    assert visit().post(unused).status_code == 410
     last = operations.entries(stack.connection)[-1]
     assert (last["kind"], last["details"]["person"]) == ("signed_out", "CAT@example.com")
 
@@ -173,7 +180,8 @@ def test_tokens_open_no_page_and_logins_no_api(stack, visit):
     for kind in ("agent", "approver", "auditor"):
         bearer = {"Authorization": f"Bearer {stack.token('ann', 'one', kind=kind)}"}
         refused = visit().get(stack.page, headers=bearer)
-        assert refused.status_code == 401 and "A-1017" not in refused.text
+        assert refused.status_code == 401
+        assert "A-1017" not in refused.text
     ann = visit("ann")
     cookie = {"Cookie": "; ".join(f"{name}={value}" for name, value in ann.cookies.items())}
 
@@ -189,8 +197,10 @@ def test_pages_and_errors_have_strict_headers_and_only_static_files_are_kept(vis
     assert [page.status_code for page in pages] == [200, 404, 404, 403, 405, 401, 404]
     for page in pages:
         policy = page.headers["content-security-policy"]
-        assert "frame-ancestors 'none'" in policy and "unsafe" not in policy
-        assert page.headers["cache-control"] == "no-store" and "<h1" in page.text
+        assert "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+        assert page.headers["cache-control"] == "no-store"
+        assert "<h1" in page.text
         assert page.headers["x-content-type-options"] == "nosniff"
     assert "immutable" in ann.get("/inbox/static/inbox.css").headers["cache-control"]
 
@@ -220,7 +230,8 @@ def test_in_a_browser_sign_on_leads_to_the_decision_that_was_asked_for(stack):
         page.get_by_role("button", name="Authorize").click()
 
         page.wait_for_url(stack.http + stack.page)
-        assert "A-1017" in page.inner_text("main") and page.evaluate("document.cookie") == ""
+        assert "A-1017" in page.inner_text("main")
+        assert page.evaluate("document.cookie") == ""
         page.get_by_role("button", name="Sign out").click()
         page.get_by_text("You are signed out.").wait_for()
 
@@ -240,7 +251,8 @@ def test_in_a_browser_sign_on_leads_to_the_decision_that_was_asked_for(stack):
 def test_only_groups_and_verified_addresses_give_roles(stack, visit, subject, claims, sees, told):
     home = sign_on(stack, client := visit(), subject, **claims)
 
-    assert told in home.text and (stack.decision.id in home.text) == sees
+    assert told in home.text
+    assert (stack.decision.id in home.text) == sees
     assert client.get(stack.page).status_code == (200 if sees else 404)
 
 
@@ -248,7 +260,8 @@ def test_an_address_stays_with_its_first_account_until_it_is_forgotten(stack, vi
     bob = verified("bob@example.com")
     assert name_on(sign_on(stack, first := visit(), "old-bob", **bob)) == "bob@example.com"
     refused = sign_on(stack, second := visit(), "new-bob", **bob)
-    assert refused.status_code == 403 and "--forget" in refused.text
+    assert refused.status_code == 403
+    assert "--forget" in refused.text
     assert second.get("/inbox").status_code == 401
 
     assert stack.cli("logout", "--as", "bob@example.com", "--forget").returncode == 0
@@ -271,10 +284,13 @@ def test_an_account_whose_address_changes_still_has_one_vote(stack, visit):
 def test_a_callback_works_once_and_only_in_the_browser_that_began_it(stack, visit):
     client, other = visit(), visit()
     asked = parse_qs(urlsplit(to_provider(other)).query)
-    assert asked["code_challenge_method"] == ["S256"] and asked["nonce"] and asked["state"]
+    assert asked["code_challenge_method"] == ["S256"]
+    assert asked["nonce"]
+    assert asked["state"]
     url = callback(stack, client, "eve", then="/inbox/../docs")
 
-    assert other.get(url).status_code == 400 and other.get("/inbox").status_code == 401
+    assert other.get(url).status_code == 400
+    assert other.get("/inbox").status_code == 401
     assert client.get(url).url == f"{stack.http}/inbox"
     assert "already used" in client.get(url).text
     assert parse_qs(urlsplit(url).query)["code"][0] not in stack.logs
@@ -288,8 +304,10 @@ def test_a_code_from_another_attempt_and_a_refused_consent_sign_nobody_in(stack,
     swapped = client.get("/inbox/oidc/callback", params={"code": code, "state": state})
     declined = client.post(to_provider(client), data={"action": "deny"})
 
-    assert swapped.status_code == 400 and "invalid_claim" in swapped.text
-    assert declined.status_code == 403 and "You declined" in declined.text
+    assert swapped.status_code == 400
+    assert "invalid_claim" in swapped.text
+    assert declined.status_code == 403
+    assert "You declined" in declined.text
     assert client.get("/inbox").status_code == 401
 
 
@@ -324,9 +342,11 @@ def test_a_server_behind_https_with_its_provider_down_and_a_stream_open(stack, v
     client = visit(server=(address := f"http://127.0.0.1:{port}"))
 
     down = client.get("/inbox/oidc/start")
-    assert down.status_code == 503 and "cannot be reached" in down.text
+    assert down.status_code == 503
+    assert "cannot be reached" in down.text
     cookie = client.post(link(stack, "ann", address), follow_redirects=False).headers["set-cookie"]
-    assert cookie.startswith("__Host-") and "Secure" in cookie
+    assert cookie.startswith("__Host-")
+    assert "Secure" in cookie
 
     with client.stream("GET", "/inbox/live", headers={"Cookie": cookie.split(";")[0]}) as stream:
         lines = stream.iter_lines()
@@ -344,6 +364,7 @@ def test_with_redis_down_a_page_says_so_and_the_login_outlasts_it(stack, visit):
     down = ann.get("/inbox")
     stack.redis_server.start()
 
-    assert down.status_code == 503 and "Try again" in down.text
+    assert down.status_code == 503
+    assert "Try again" in down.text
     assert str(stack.redis_server.port) not in down.text
     until(lambda: ann.get("/inbox").status_code == 200)
