@@ -254,7 +254,7 @@ def test_a_flows_card_says_that_only_its_first_step_is_described(stack):
     flow = {"flow_id": "release", "persona_id": "seller", "description": "Confirm delivery"}
     flow["instance_bindings"] = {"Order": ["o-1"]}
     _, card = stack.ask("refunds", "release", {"Order": "o-1"}, action_space={"actions": [flow]})
-    for shown in ("release as seller", 'Order: "o-1"', "Confirm delivery", "Only its first step"):
+    for shown in ("release as seller", "Order: o-1", "Confirm delivery", "Only its first step"):
         assert shown in card.text
 
 

@@ -104,7 +104,7 @@ def test_a_card_that_a_new_rule_denies_names_the_rule_and_nobody(office):
     decision, _ = office.ask("denied", "change", {"id": "a"})
     office.reload("denied", deny="Changes are frozen.")
     text = office.ended_card(decision).text
-    assert text.startswith("⛔ Denied\n*Why*\nChanges are frozen. (rule 'new')")
+    assert text.startswith("⛔ Denied · change\n*Why*\nChanges are frozen. (rule 'new')")
 
 
 def test_an_approval_that_is_revoked_or_stale_says_so_and_why(office):
