@@ -52,10 +52,19 @@ Note = Callable[[Decision, T, datetime], Noted[T]]
 
 
 @dataclass(frozen=True)
+class Made(Generic[T]):
+    """For a call that serves several decisions, of which the outlet keeps track itself."""
+
+    note: Note[T]
+    keep: Callable[[], Sequence[str]] = tuple
+    """Saves what they share, and returns their ids. Those whose jobs are waiting get the note."""
+
+
+@dataclass(frozen=True)
 class Call(Generic[T]):
     """It is made at least once: again if its worker dies, even after it has arrived."""
 
-    make: Callable[[Sequence[Decision]], Note[T]]
+    make: Callable[[Sequence[Decision]], Note[T] | Made[T]]
     """Given the `others`. It raises CallFailed, and must have a time-out of its own."""
     failed: Callable[[Any], Note[T]] = lambda _: lambda _, told, __: Noted(told, retry=True)
     """Given the CallFailed. By default, the call is never given up."""
@@ -64,6 +73,8 @@ class Call(Generic[T]):
     """In the line at that limit, the lowest goes first."""
     others: int = 0
     """For how many more decisions, in that line with that priority, this one call can do."""
+    after: datetime | None = None
+    """It is not made sooner."""
 
 
 class Outlet(Protocol[T]):

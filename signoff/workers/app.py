@@ -92,7 +92,7 @@ def run_worker(
     runs: dict[str, Run] = dict.fromkeys(queues, parts.stages.run)
     if FIRST_OUTLET in queues:
         slack = Slack.configured(settings, timeout=10, count=leases.tally.add)
-        for outlet in (SlackOutlet(slack, settings.slack_pace), *outlets):
+        for outlet in (SlackOutlet(slack, store, settings), *outlets):
             runs[outlet.name] = Caller(leases, outlet).run
     tasks = {queue: parts.task(queue, run) for queue, run in runs.items()}
     celery = CeleryWorker(store, tasks, concurrency, hostname or f"signoff-{me.pid}@{me.host}")

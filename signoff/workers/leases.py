@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
+from typing import TypeVar
 
 from signoff.errors import Unavailable
 from signoff.schemas.record import Job, Record
@@ -13,6 +14,8 @@ from signoff.store.decisions import Store, Write
 from signoff.store.jobs import Ticket
 from signoff.store.rate_limits import RateLimits
 from signoff.store.status import Tally
+
+T = TypeVar("T")
 
 _KEEP_TRYING = 60.0
 
@@ -83,7 +86,7 @@ class Leases:
         return self.store.update(ticket.decision_id, fenced, loaded)
 
 
-def persistently(save: Callable[[], Record | None]) -> Record | None:
+def persistently(save: Callable[[], T]) -> T:
     """Sit out a restart of Redis rather than lose the result of a call that has been made."""
     deadline = time.monotonic() + _KEEP_TRYING
     while True:

@@ -1,15 +1,18 @@
 """An outlet's task: lease the next call owed, wait for its turn, make it, and note how it went."""
 
 import random
+from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Generic
 
-from signoff.channels.outlet import Call, CallFailed, Note, Noted, Outlet, T
+from signoff.channels.outlet import Call, CallFailed, Made, Note, Noted, Outlet, T
+from signoff.errors import NotFound
 from signoff.machine.edges import Transition
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Job, Record
-from signoff.store.decisions import Write
+from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.rate_limits import join_line
 from signoff.workers.leases import Leases, Loaded, persistently
@@ -24,26 +27,44 @@ class Caller(Generic[T]):
 
     def run(self, queue: str, ticket: Ticket, loaded: Loaded) -> Record | None:
         leases, call = self._leases, self._next_call(loaded[0])
-        if call is None:  # Saving it is all there is to do, which also seals its trail.
+        # Saving it is all there is to do for now, which also seals its trail.
+        if call is None or (call.after and call.after > leases.store.now()):
             return leases.change(ticket, self._carry_on, loaded)
         if (record := leases.take(ticket, loaded)) is None:
             return None
-        if record.decision is not loaded[0].decision and not (call := self._next_call(record)):
-            return leases.change(ticket, self._carry_on)
+        if record.decision is not loaded[0].decision:
+            call = self._next_call(record)
+            if call is None or (call.after and call.after > leases.store.now()):
+                return leases.change(ticket, self._carry_on)
         limit, job = call.limit, ticket.job_in(record)
         if limit and job and not leases.rate_limits.enter(limit, record, job, call.priority):
             leases.change(ticket, partial(join_line, limit=limit, priority=call.priority))
             return None
         others = self._others(call)
         try:
-            save = partial(self._noted, note=call.make(list(others.values())))
+            made = call.make(list(others.values()))
+            made = made if isinstance(made, Made) else Made(made)
+            save, served = partial(self._noted, note=made.note), persistently(made.keep)
         except CallFailed as error:
-            save, others = partial(self._noted, note=call.failed(error), error=error), {}
+            save = partial(self._noted, note=call.failed(error), error=error)
+            others, served = {}, ()
             if call.limit and error.retry_after:
                 leases.rate_limits.shut(call.limit, error.retry_after)
         for other in others:
             persistently(partial(leases.change, other, save))
+        for decision_id in served:
+            persistently(partial(self._serve, decision_id, save))
         return persistently(partial(leases.change, ticket, save))
+
+    def _serve(self, decision_id: str, save: Callable[[Record, Job, datetime], Write]) -> None:
+        """A job that is on its way, or running, will see for itself."""
+
+        def if_waiting(record: Record, now: datetime) -> Write | None:
+            job = record.job(self._outlet.name)
+            return save(record, job, now) if job and job.state in ("queued", "later") else None
+
+        with suppress(NotFound, Unreadable):
+            self._leases.store.update(decision_id, if_waiting)
 
     def _told(self, record: Record) -> T:
         return self._outlet.told.model_validate(record.told(self._outlet.name))
@@ -81,5 +102,6 @@ class Caller(Generic[T]):
         self, record: Record, job: Job, now: datetime, due: datetime | None = None
     ) -> Write:
         """Issue the next job if more is owed, which covers all that changed during the call."""
-        following = issue(record, job.queue, now, due) if self._next_call(record) else None
+        call = self._next_call(record)
+        following = issue(record, job.queue, now, due or call.after) if call else None
         return Write(record.with_job(self._outlet.name, following))

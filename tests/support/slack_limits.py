@@ -131,7 +131,7 @@ def _element(element):
             yield from _string(element, "value", 2000)
             if element.get("style", "primary") not in ("primary", "danger"):
                 yield f"unknown button style {element['style']!r}"
-        case "static_select":
+        case "static_select" | "multi_static_select":
             yield from _select(element)
         case "plain_text_input":
             most = element.get("max_length", 3000)

@@ -197,6 +197,9 @@ def _held(state, block):
 
 def _entered(element, label, values):
     """The key under which Slack reports this field, and what the field holds."""
+    if element["type"] == "multi_static_select":  # Each is chosen by the first word of its text.
+        options = {option["text"]["text"].split()[0]: option for option in element["options"]}
+        return "selected_options", [options[word] for word in values.get(label, ())]
     if element["type"] != "static_select":
         value = values.get(label, element.get("initial_value"))
         return "value", None if value in (None, "") else str(value)

@@ -8,15 +8,15 @@ from typing import Any
 
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack import digest
-from signoff.channels.slack.card import Layout, draw, fallback, lay_out, superseded
+from signoff.channels.slack.card import Layout, Surroundings, draw, fallback, lay_out, superseded
 from signoff.channels.slack.posting import Card, Posting
 from signoff.policies.people import is_group, progress
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.values import encode
 from signoff.store.jobs import answers
 
-_QUIET = {"parse": "none", "unfurl_links": False, "unfurl_media": False}  # Unfurling fetches links.
-_BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
+QUIET = {"parse": "none", "unfurl_links": False, "unfurl_media": False}  # Unfurling fetches links.
+BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
 
 
 @dataclass(frozen=True)
@@ -34,25 +34,27 @@ class Call:
     """Where it posts, as the policy spells that."""
     answered: bool = False
     """It redraws a card that does not show a person's answer yet."""
+    dress: Callable[[Surroundings], dict[str, Any]] | None = None
+    """The parameters that differ once the card's surroundings are known, which takes look-ups."""
 
     def refused(self, posting: Posting, code: str) -> Posting | None:
         """What is left to do after a lasting refusal, or None if delivery has failed."""
-        if code in _BAD_BLOCKS and not posting.brief:
+        if code in BAD_BLOCKS and not posting.brief:
             return posting.model_copy(update={"brief": True})
         return self.drop(posting) if self.drop else None
 
 
-def _hash(blocks: list[b.Block]) -> str:
+def hash_of(blocks: list[b.Block]) -> str:
     return hashlib.sha256(encode(blocks)).hexdigest()[:12]
 
 
 def _drawn(blocks: list[b.Block], layout: Layout) -> str:
     """Notes the card's blocks, and the thread that they count on."""
-    return _hash(blocks) + _thread(layout)
+    return hash_of(blocks) + _thread(layout)
 
 
 def _thread(layout: Layout) -> str:
-    return f":{_hash([block for part in layout.parts for block in part])}" if layout.parts else ""
+    return f":{hash_of([block for part in layout.parts for block in part])}" if layout.parts else ""
 
 
 def parts_posted(card: Card, layout: Layout) -> int:
@@ -75,11 +77,18 @@ def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
     return any(layout.complete(parts_posted(card, layout)) for card in cards)
 
 
-def next_call(decision: Decision, posting: Posting) -> Call | None:
-    return next(_calls(decision, posting), None)
+def next_call(decision: Decision, posting: Posting, *, covered: bool = False) -> Call | None:
+    """If it is `covered`, a burst asks and reminds, but a card that it has is kept up to date."""
+    if covered and not posting.cards:
+        return None
+    return next(_calls(decision, posting, covered), None)
 
 
-def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
+def _card(decision: Decision, layout: Layout, parts: int, around: Surroundings) -> dict[str, Any]:
+    return {"blocks": draw(layout, parts, around=around), "text": fallback(decision, around=around)}
+
+
+def _calls(decision: Decision, posting: Posting, covered: bool) -> Iterator[Call]:
     layout = lay_out(decision, brief=posting.brief)
     waiting = decision.status is Status.WAITING
     latest = decision.round if waiting else max((c.round for c in posting.cards), default=0)
@@ -90,7 +99,7 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
             blocks = draw(layout, parts)
         else:
             blocks = superseded(decision, card.round, "" if newest == card.channel else newest)
-        drawn = _drawn(blocks, layout) if card.round >= latest else _hash(blocks)
+        drawn = _drawn(blocks, layout) if card.round >= latest else hash_of(blocks)
         if not card.dead and card.drawn != drawn:
             text = fallback(decision) if card.round >= latest else "Modified"
             yield Call(
@@ -105,6 +114,7 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
                 done=partial(_noted, card, drawn=drawn, parts=parts, answers=answers(decision)),
                 drop=partial(_noted, card, dead=True),
                 answered=not card.drawn or card.answers != answers(decision),
+                dress=partial(_card, decision, layout, parts) if card.round >= latest else None,
             )
 
     found, delivery = decision.evaluation, decision.delivery
@@ -117,7 +127,7 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
     if not cards:
         yield _post(decision, layout, channel)
         return
-    thread = {"channel": cards[0].channel, "thread_ts": cards[0].ts, **_QUIET}
+    thread = {"channel": cards[0].channel, "thread_ts": cards[0].ts, **QUIET}
     if (posted := cards[0].parts) < len(layout.parts):
         yield Call(
             "chat.postMessage",
@@ -126,15 +136,22 @@ def _calls(decision: Decision, posting: Posting) -> Iterator[Call]:
             channel=channel,
         )
     mark = f"{decision.round}:{decision.escalated:d}:{decision.reminders}"
-    if waiting and (decision.reminders or decision.escalated) and posting.nudge != mark:
+    due = waiting and not covered and (decision.reminders or decision.escalated)
+    if due and posting.nudge != mark:
         announced = posting.nudge.startswith(f"{decision.round}:1:")
-        text = _nudge(decision, escalating=decision.escalated and not announced)
+        say = partial(nudge, decision, escalating=decision.escalated and not announced)
 
         def nudged(posting: Posting, _reply: object = None) -> Posting:
             return posting.model_copy(update={"nudge": mark})
 
-        params = {**thread, "blocks": [b.section(b.markup(text))], "text": text}
-        yield Call("chat.postMessage", params, done=nudged, drop=nudged, channel=channel)
+        yield Call(
+            "chat.postMessage",
+            {**thread, **say()},
+            done=nudged,
+            drop=nudged,
+            channel=channel,
+            dress=lambda around: say(ids=around.mentions),
+        )
 
 
 def _post(decision: Decision, layout: Layout, channel: str) -> Call:
@@ -148,18 +165,27 @@ def _post(decision: Decision, layout: Layout, channel: str) -> Call:
         # A quick click may have brought it in already.
         return posting.model_copy(update={"cards": (card, *posting.besides(card))})
 
-    params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **_QUIET}
-    return Call("chat.postMessage", params, done, notice=decision.ended, channel=channel)
+    params = {"channel": channel, "blocks": blocks, "text": fallback(decision), **QUIET}
+    dress = partial(_card, decision, layout, 0)
+    return Call(
+        "chat.postMessage", params, done, notice=decision.ended, channel=channel, dress=dress
+    )
 
 
 def as_digest(call: Call, decisions: Sequence[Decision]) -> Call:
     params = {**call.params, "blocks": digest.digest(decisions), "text": digest.title(decisions)}
     return replace(
-        call, params=params, done=lambda posting, _: posting.model_copy(update={"digested": True})
+        call,
+        params=params,
+        dress=None,
+        done=lambda posting, _: posting.model_copy(update={"digested": True}),
     )
 
 
-def _nudge(decision: Decision, *, escalating: bool) -> str:
+def nudge(
+    decision: Decision, *, escalating: bool, count: int = 1, ids: Sequence[str] = ()
+) -> dict[str, Any]:
+    """About `count` requests. `ids` are of all who are needed, however their roles name them."""
     requirements = decision.requirements
     assert requirements is not None
     assert decision.expires_at is not None
@@ -169,7 +195,9 @@ def _nudge(decision: Decision, *, escalating: bool) -> str:
     excused = {decision.request.on_behalf_of, *(vote.by for vote in decision.votes)}
     asked = [name for role in roles for name in role.members if name not in excused]
     asked.sort(key=is_group, reverse=True)
+    what = "this is" if count == 1 else f"{count} requests are"
     lead = (
-        "Escalated: this is still unanswered" if escalating else "Reminder: this is still waiting"
+        f"Escalated: {what} still unanswered" if escalating else f"Reminder: {what} still waiting"
     )
-    return f"{lead}, until {b.when(decision.expires_at)}. {b.mentions(asked, 30)}"
+    text = f"{lead}, until {b.when(decision.expires_at)}. {b.mentions(ids or asked, 30)}"
+    return {"blocks": [b.section(b.markup(text))], "text": text}

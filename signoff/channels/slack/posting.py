@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import ConfigDict
 
 from signoff.channels.outlet import Told
+from signoff.channels.slack import bursts
 from signoff.schemas.base import Model
 from signoff.schemas.record import FIRST_OUTLET, Record
 from signoff.store.decisions import Store, Write
@@ -39,6 +40,10 @@ class Posting(Told):
     """Slack refused the full card, so one without the details, or Approve, stands in."""
     digested: bool = False
     """Its notice went out in a digest, so it has no card of its own."""
+    in_burst: bool = False
+    """It was on a burst's card. Without anything told, a later change would wake no job."""
+    ceded: tuple[str, str] | None = None
+    """The place of a card that was its own, and became its burst's."""
 
     def find(self, card: Card) -> Card | None:
         return next((known for known in self.cards if known.place == card.place), None)
@@ -56,6 +61,9 @@ def adopt(store: Store, decision_id: str, card: Card, *, refused: bool) -> None:
 
     def change(record: Record, now: datetime) -> Write | None:
         decision, posting = record.decision, Posting.model_validate(record.told(FIRST_OUTLET))
+        burst = bursts.find(store, bursts.joined(store, decision_id))
+        if card.place in (posting.ceded, burst and burst.place):  # Seen on a screen that is behind.
+            return None
         known = posting.find(card)
         # Its buttons should be gone by now, so whatever we noted, Slack shows something else.
         stale = decision.ended or card.round < decision.round
