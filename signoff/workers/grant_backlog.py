@@ -19,14 +19,16 @@ from signoff.schemas.record import Record
 from signoff.store import grants as stored
 from signoff.store import keys
 from signoff.store.batches import batches
-from signoff.store.decisions import Store, Write
+from signoff.store.decisions import Write
 from signoff.store.jobs import follow
+from signoff.threads import Overdue, within
 from signoff.workers.records import taking_turns
 from signoff.workers.stages import Stages
 
 
-def clear(store: Store, stages: Stages, policy: Policy, grant_id: str) -> None:
-    """Oldest first, until the grant has no use left."""
+def clear(stages: Stages, policy: Policy, grant_id: str, seconds: float) -> None:
+    """Oldest first, until the grant has no use left. One whose checks hang is passed over."""
+    store = stages.grants.desk.store
     if (held := stored.find(store, grant_id)) is None:
         return
     ids = [name.decode() for name in store.call("ZRANGE", keys.open_for(held.grant.agent), 0, -1)]
@@ -36,16 +38,20 @@ def clear(store: Store, stages: Stages, policy: Policy, grant_id: str) -> None:
         now = store.now()
         found = store.readable(batch, archived=False)
         for name in [one.id for one in found if stages.grants.covers(held, one, now)]:
-            with about(decision=name, stage="grant"), taking_turns("approve"), suppress(NotFound):
-                if store.update(name, partial(_approve, store, stages, policy, grant_id)):
+            with (
+                about(decision=name, stage="grant"),
+                taking_turns("approve"),
+                suppress(NotFound, Overdue),
+            ):
+                if store.update(name, partial(_approve, stages, policy, grant_id, seconds)):
                     log.info("approved under a grant", grant=grant_id)
     stored.mark_swept(store, held)
 
 
 def _approve(
-    store: Store, stages: Stages, policy: Policy, grant_id: str, record: Record, now: datetime
+    stages: Stages, policy: Policy, grant_id: str, seconds: float, record: Record, now: datetime
 ) -> Write | None:
-    decision, held = record.decision, stored.usable(store, grant_id)
+    decision, held = record.decision, stored.usable(stages.grants.desk.store, grant_id)
     if held is None or held.fingerprint != policy.fingerprint:
         return None
     if not stages.grants.covers(held, decision, now):
@@ -54,7 +60,8 @@ def _approve(
         return None
     fresh = unasked(decision).model_copy(update={"evaluation": None})
     found = stages.knowledge.gather(policy, fresh, now)
-    again, guards, charge = stages.judge(policy, fresh, found)
+    with stages.knowledge.patiently(fresh):
+        again, guards, charge = within(seconds, partial(stages.judge, policy, fresh, found))
     for version in (again.decision, decision):
         covered = stages.grants.covers(held, version, found.now)
         if not (covered and grants.speaks_for(giver, version)):

@@ -62,7 +62,7 @@ class Rechecks:
                 self._ask_for_all(policy)
                 return
             if grants.is_id(decision_id):
-                grant_backlog.clear(self._store, self._stages, policy, decision_id)
+                grant_backlog.clear(self._stages, policy, decision_id, self._seconds)
                 return
             with about(decision=decision_id, stage="recheck"), taking_turns("approve"):
                 self._recheck(decision_id, policy)
