@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from signoff.channels.words import MAX_PATH, diffs, inside, lines_of, literal, path, prose, quoted
+from signoff.channels.words import MAX_PATH, in_lines, inside, literal, path, prose
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import BOUND, Action, ActionSpace, AgentSnapshot
 from signoff.schemas.defaults import as_run
@@ -97,15 +97,5 @@ def _rows(place: str, value: Any, given: Any, default: bool, mask: Mask) -> list
 
 
 def _lines(place: str, text: str, default: bool) -> list[_Row]:
-    lines, ending = lines_of(text)
-    ending += ", default" if default else ""
-    if not diffs.is_diff(text):
-        return [_Row(f"{place}: ({len(lines)} lines{ending})"), *map(_Row, map(quoted, lines))]
-    if lines[-1]:
-        ending += ", with no line feed after the last"
-    else:
-        lines.pop()
-    marks = diffs.marks(lines)
-    counts = f"{marks.count('added')} added and {marks.count('removed')} removed"
-    heading = _Row(f"{place}: (a diff of {len(lines)} lines, {counts}{ending})")
-    return [heading, *map(_Row, map(quoted, lines), marks)]
+    note, lines = in_lines(text, default=default)
+    return [_Row(f"{place}: {note}"), *(_Row(*line) for line in lines)]

@@ -29,13 +29,10 @@ _CHANNELS = {
 @dataclass(frozen=True)
 class Moment:
     at: datetime
-    kind: str
     title: str
     who: str
     """With the channel. Empty for what Signoff did."""
     text: str
-    grant: str
-    """The id of the grant that settled it."""
     together: bool
     """Whether it is part of one answer to several decisions."""
     times: int = 1
@@ -60,10 +57,8 @@ def _moment(event: Event, mask: Mask) -> Moment:
     text = f"{event.reason}: {said}" if said and isinstance(said, str) else event.reason
     return Moment(
         at=event.at,
-        kind=event.kind,
         title=_TITLES.get(event.kind, event.kind.capitalize()),
         who=f"{who} {_CHANNELS.get(event.via or '', '')}".strip(),
         text=words.prose(mask.notice(text)),
-        grant=words.prose(str(event.details.get("grant") or "")),
         together=bool(event.details.get("together")),
     )

@@ -275,6 +275,7 @@ def test_an_approval_does_not_count_past_a_warning_that_was_not_shown(stack, ann
     for _ in range(2):  # The first finds the warning, and the second meets it on the record.
         refused = ann.submit(f"{path}/approve", **drawn)
         assert "There is a new warning" in said(refused)
+    assert "There is a new warning" in said(ann.submit(f"{path}/open", open="deny", **drawn))
     assert stack.status(decision) == "waiting"
     ann.submit(f"{path}/approve", **hidden_fields(refused.text))
     assert stack.status(decision) == "approved"

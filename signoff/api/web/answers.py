@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 
@@ -77,9 +78,10 @@ class _Answer:
     def settle(self, done: Transition, doing: str, said: str) -> Response:
         """The second half of a double click is refused, though the answer stands."""
         decision = done.decision
+        complete = decision.round == self.round and (decision.ended or not self.panel)
         if not done.refusal:
             self.visitor.tell(said)
-        elif decision.round == self.round and has_answered(self.visitor, decision) == doing:
+        elif complete and has_answered(self.visitor, decision) == doing:
             self.visitor.tell(f"{words.prose(done.refusal)} Your first answer stands.")
         else:
             return self.refused(done.refusal)
@@ -96,11 +98,11 @@ class _Answer:
     def as_typed(self, decision: Decision, problem: InvalidAction | None = None) -> Panel:
         """Edits belong to their round's action. Words are kept whatever has happened."""
         typed = {name: text for name in _IN_WORDS if (text := self.text(name))}
-        form, at = None, problem and problem.field
+        form, at = None, problem.field if problem else None
         if self.panel == "modify" and decision.round == self.round:
             with suppress(InvalidAction):
                 form, changes = modify_form.typed_in(decision, self.posted)
-                typed, at = typed | changes, problem and form.field_at(problem, changes)
+                typed, at = typed | changes, form.field_at(problem, changes) if problem else None
         return Panel(self.panel, typed, form, words.prose(str(problem or "")), at)
 
 
@@ -113,7 +115,8 @@ def open_form(visitor: Visiting, id: str, posted: Posted) -> Response:
         raise InvalidRequest(f"the form to open must be one of {', '.join(_OPENS)}", field="open")
     if refusal := answer.give(partial(answers.begin, doing=_OPENS[kind])).refusal:
         return answer.refused(refusal)
-    return go_to(f"{address(id)}?open={kind}&round={answer.round}#answer")
+    query = urlencode({"open": kind, "round": answer.round, "warnings": answer.text("warnings")})
+    return go_to(f"{address(id)}?{query}#answer")
 
 
 @router.post("/again")
@@ -143,9 +146,9 @@ def grant(visitor: Visiting, id: str, posted: Posted) -> Response:
         lasting = parse_duration(answer.text("lasting"))
     except ValueError as error:
         raise InvalidRequest(f"a grant's length {error}", field="lasting") from None
-    who = {"name": visitor.name, "via": "web", "vouched": visitor.vouched}
+    give = partial(granting.approve, name=visitor.name, via="web", vouched=visitor.vouched)
     try:
-        given = granting.approve(visitor.desk, id, lasting=lasting, round=answer.round, **who)
+        given = give(visitor.desk, id, lasting=lasting, round=answer.round)
     except NotRechecked as error:
         return answer.settle(answer.put_off(error), "approve", "")
     return answer.settle(given.done, "approve", given.message)

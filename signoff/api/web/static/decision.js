@@ -21,6 +21,7 @@
     stale = news.stale;
     say(news.message, stale ? "warning" : "accent");
     again.hidden = !news.outdated;
+    if (over) bar.querySelector(".deadline")?.remove();
     if (votes && news.votes) votes.innerHTML = news.votes;
     if (stale) for (const button of document.querySelectorAll("[data-answer]")) button.disabled = true;
   }
