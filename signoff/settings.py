@@ -93,7 +93,7 @@ class Settings(BaseSettings):
         needed = ("oidc_issuer", "oidc_client_id", "oidc_client_secret", "public_url")
         missing = [name for name in needed if not getattr(self, name)]
         if missing and missing[:3] != list(needed[:3]):
-            names = " and ".join(f"SIGNOFF_{name.upper()}" for name in missing)
+            names = ", ".join(f"SIGNOFF_{name.upper()}" for name in missing)
             raise ConfigError(f"single sign-on also needs {names}")
         if self.oidc_issuer and not re.fullmatch(_ISSUER, self.oidc_issuer.strip(), re.IGNORECASE):
             raise ConfigError(

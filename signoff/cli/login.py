@@ -116,7 +116,7 @@ def logout(
         emit({"name": name, **ended._asdict(), "forgotten": forgotten})
         return
     counts = f"{_some(ended.logins, 'login')} and {_some(ended.links, 'unused link')}"
-    said = f"Ended {counts} of {name}." if any(ended) else f"{name} has no login or unused link."
+    said = f"{name}: ended {counts}." if any(ended) else f"{name} has no login or unused link."
     if forget:
         said += (
             f" Forgot whose these are: {', '.join(bound)}." if bound else " No address is theirs."

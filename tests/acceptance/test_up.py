@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import shutil
 import signal
 import socket
@@ -11,6 +12,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from urllib.request import urlopen
 
+import httpx2
 import pytest
 import redis
 
@@ -77,7 +79,9 @@ def test_it_archives_in_its_data_folder_where_commands_find_it(tmp_path):
     folder = tmp_path / "50% off?"
     folder.mkdir()
     (folder / "signoff.yaml").write_text(CONFIG.replace("1}", "1, claim_within: 0.1s}"))
-    with running(folder, SIGNOFF_ARCHIVE_AFTER="0.1s"):
+    with running(folder, SIGNOFF_ARCHIVE_AFTER="0.1s") as up:
+        link = re.search(r"Open the inbox as .+: (\S+)", up.log)[1]
+        assert httpx2.post(link, timeout=60).headers["location"] == "/inbox"
         url = (folder / ".signoff/redis.url").read_text()
         with Client(url) as client, closing(Connection(url)) as connection:
             decision = client.decide({"policy": "open", "action": {"name": "go"}})

@@ -22,9 +22,11 @@ class Provider(Process):
         super().__init__(command, folder, "provider", clean_environment(HOME=folder))
 
     def __enter__(self):
+        self._http = httpx2.Client(base_url=self.url, timeout=60, verify=False)  # It has no TLS.
         return self.start()
 
     def __exit__(self, *_):
+        self._http.close()
         self.kill()
 
     def settings_for(self, public_url):
@@ -33,7 +35,7 @@ class Provider(Process):
         def register():
             wanted = {"redirect_uris": [f"{public_url}/inbox/oidc/callback"]}
             with suppress(httpx2.ConnectError):
-                return httpx2.post(f"{self.url}/oauth2/clients", json=wanted, timeout=60).json()
+                return self._http.post("/oauth2/clients", json=wanted).json()
 
         client = until(register, timeout=60, what=lambda: self.log)
         return {
@@ -44,4 +46,4 @@ class Provider(Process):
         }
 
     def set_claims(self, subject, **claims):
-        httpx2.put(f"{self.url}/users/{subject}", json=claims, timeout=60).raise_for_status()
+        self._http.put(f"/users/{subject}", json=claims).raise_for_status()

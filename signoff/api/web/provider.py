@@ -126,7 +126,7 @@ def _account(sources: list[Mapping[str, Any]], group_claims: tuple[str, ...]) ->
             "The identity provider has not verified your e-mail address, so it gives you no role."
         )
     for claim in group_claims:
-        given = next((one[claim] for one in sources if claim in one), [])
+        given: Any = next((one[claim] for one in sources if claim in one), [])
         listed = given if isinstance(given, list) else [given]
         groups += [group for group in listed if isinstance(group, str) and group.strip()]
     if "groups" in signed.get("_claim_names", ()) or signed.get("hasgroups"):

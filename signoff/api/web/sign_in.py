@@ -22,7 +22,7 @@ def welcome(request: Request, secret: str, then: str = HOME) -> Response:
 
 
 def _spent(request: Request) -> Response:
-    said = "A link signs in once, and only for a short time. This one was used, or has expired."
+    said = "A link signs in only once. This one was used, has expired, or was not copied whole."
     return sign_in_page(request, 410, title="This link no longer works", message=said)
 
 
