@@ -170,13 +170,15 @@ def test_every_card_and_dialog_fits_slack(name, text, values, count, value, brie
     for member in members[1:]:
         second = answers.approve(second, Person(member, "terminal"), NOW).decision
     denied = answers.deny(second, ANN, NOW, reason=text[:3000], instead=text[:3000]).decision
+    around = card.Surroundings("https://signoff.example", tuple(f"U0{n:09}" for n in range(30)))
     for decision in (first, second, denied):
         layout = card.lay_out(decision, brief=brief)
-        for message in (card.draw(layout), *layout.parts):
-            check_message(card.fallback(decision), message)
+        for message in (card.draw(layout, around=around), *layout.parts):
+            check_message(card.fallback(decision, around=around), message)
             assert "<!here" not in str(message)
     for view in (dialogs.modify(second, Draft.of(second)), dialogs.deny(second)):
         check_view(view)
+    check_view(dialogs.modal("Review", card.in_one_piece(second, around=around)))
     check_message("Why", explanation(second)["blocks"])
     layout = card.lay_out(second)
     if layout.complete(len(layout.parts)):

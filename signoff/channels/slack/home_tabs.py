@@ -54,7 +54,7 @@ class HomeTabs:
 
     def _note(self, user: str) -> _Reader:
         with self._lock:
-            reader = self._readers[user] = self._readers.pop(user, None) or _Reader()
+            reader = self._readers[user] = self._readers.pop(user, _Reader())
             reader.until = time.monotonic() + _FRESH_FOR
             if len(self._readers) > _MOST_READERS:
                 del self._readers[next(iter(self._readers))]
