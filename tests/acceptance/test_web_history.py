@@ -1,0 +1,119 @@
+"""The inbox's history, report and status, and the demo that shows them all."""
+
+import json
+import re
+import signal
+import subprocess
+
+import pytest
+
+from tests.support.browser import WebUser, check_access, chromium, signed_in, tab
+from tests.support.stack import SIGNOFF, Stack, clean_environment
+
+CONFIG = """
+roles: {finance: [ann], legal: [bob]}
+auditors: [auditor]
+operators: [operator]
+policies:
+  refunds:
+    rules: [{name: small, when: 'action.name == "credit"', tier: 1}]
+    approval: {role: finance}
+  contracts:
+    rules: [{name: never-matched, when: 'action.name == "merge"', tier: 4}]
+    approval: {role: legal}
+"""
+HOSTILE = "<img src=x onerror=alert(1)>"
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    with Stack(tmp_path_factory.mktemp("history"), CONFIG, slack=False) as stack:
+        stack.start()
+        arguments = {"order": "A-1017", "note": HOSTILE, "password": "hunter2"}
+        stack.refund = stack.waiting(stack.submit("refunds", "refund", arguments, agent=HOSTILE))
+        stack.contract = stack.waiting(stack.submit("contracts", "sign", {"order": "A-1017"}))
+        stack.credits = [stack.ended(stack.submit("refunds", "credit")) for _ in range(31)]
+        yield stack
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+def listed(reply):
+    return re.findall(r'href="/inbox/decisions/(\w+)"', reply.text)
+
+
+def test_people_see_the_decisions_that_name_their_roles_and_no_others(stack):
+    with WebUser(stack, "ann") as ann:
+        assert listed(ann.get("/inbox/history")) == [stack.refund.id]
+        assert listed(ann.get("/inbox/history?q=a-1017")) == [stack.refund.id]
+        assert listed(ann.get("/inbox/history?policy=contracts")) == []
+        assert "Nothing matches" in ann.get("/inbox/history?q=hunter2").text
+        assert "hunter2" not in ann.get("/inbox/history").text
+        report = ann.get("/inbox/report").text
+        assert "1 decision " in report
+        assert "contracts" not in report
+        assert "never-matched" not in report
+        assert ann.get("/inbox/history?status=maybe").status_code == 422
+
+
+def test_an_auditor_pages_through_everything_and_cannot_operate(stack):
+    with WebUser(stack, "auditor") as auditor:
+        first = auditor.get("/inbox/history?status=approved")
+        [older] = re.findall(r'href="([^"]+)">Older', first.text)
+        second = auditor.get(older.replace("&amp;", "&"))
+        assert listed(first) + listed(second) == [d.id for d in reversed(stack.credits)]
+        assert "Older" not in second.text
+        assert "contracts" in auditor.get("/inbox/report").text
+        assert auditor.get("/inbox/status").status_code == 403
+        assert auditor.submit("/inbox/status/pause").status_code == 403
+    assert not stack.redis.exists("signoff:pauses")
+
+
+def test_an_operator_searches_pauses_and_resumes_in_a_browser(stack, browser):
+    with signed_in(browser, stack, "operator") as page:
+        page.get_by_role("link", name="History").click()
+        page.get_by_role("searchbox").fill("onerror")
+        page.keyboard.press("Enter")
+        page.wait_for_url("**q=onerror*")
+        assert page.get_by_role("listitem").inner_text().count(HOSTILE) == 2
+        check_access(page)
+
+        page.get_by_role("link", name="Report").click()
+        page.get_by_role("rowheader", name=HOSTILE).wait_for()
+        check_access(page)
+
+        page.get_by_role("link", name="Status").click()
+        page.get_by_role("combobox", name="Policy").select_option("refunds")
+        page.get_by_label("Reason").fill(HOSTILE)
+        page.get_by_role("button", name="Pause").click()
+        page.get_by_text("Paused the policy refunds.").wait_for()
+        check_access(page)
+        assert HOSTILE in stack.waiting(stack.submit("refunds", "credit")).reason
+
+        page.get_by_role("button", name="Resume").click()
+        page.get_by_text("Resumed the policy refunds.").wait_for()
+    assert not stack.redis.exists("signoff:pauses")
+    trail = stack.cli("audit", "operations", "--json").rows
+    assert [e["actor"] for e in trail if e["kind"] in ("paused", "resumed")] == ["operator"] * 2
+
+
+def test_the_web_demo_needs_no_keys_and_leaves_nothing_behind(tmp_path, browser):
+    env = clean_environment(TMPDIR=tmp_path, SIGNOFF_REDIS_URL="redis://127.0.0.1:9")
+    command = [*SIGNOFF, "demo", "--web", "--json"]
+    with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as demo:
+        try:
+            with tab(browser) as page:
+                page.goto(json.loads(demo.stdout.readline())["url"])
+                page.get_by_role("button", name="Sign in").click()
+                page.get_by_role("button", name="Approve all 6").click()
+                page.get_by_role("status").filter(has_text="6").first.wait_for()
+                page.get_by_role("link", name="History").click()
+                assert page.get_by_role("listitem").filter(has_text="by you").count() == 6
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 0
+    assert list(tmp_path.iterdir()) == []
