@@ -16,7 +16,7 @@ from signoff.audit.search_text import matches, parts_of, terms_for, terms_in, te
 from signoff.errors import InvalidRequest
 from signoff.machine.edges import id_prefix
 from signoff.policies.masking import Mask
-from signoff.policies.people import groups_in, identity, roles_in, spelling
+from signoff.policies.people import admits_unnamed, every_name, roles_in, spelling
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements
 from signoff.schemas.record import Record
@@ -208,24 +208,19 @@ def _facets_of(decision: Decision) -> frozenset[Facet]:
     unclaimed = decision.approved and not decision.claim
     found = _facets(decision.policy, decision.agent, decision.status, action, unclaimed)
     if people := [*decision.decided_by, *(vote.by for vote in decision.votes)]:
-        found += [("approver", name) for name in _every_name(people, decision.requirements)]
+        # With their aliases, so that a Slack id is found by the name that goes with it.
+        known = decision.requirements
+        names = every_name(people, known) if known else set(map(spelling, people))
+        found += [("approver", name) for name in names]
     return frozenset(found)
-
-
-def _every_name(people: Iterable[str], requirements: Requirements | None) -> set[str]:
-    """With their aliases, so that a Slack id is found by the name that goes with it."""
-    if requirements is None:
-        return set(map(spelling, people))
-    meant = {identity(name, requirements) for name in people}
-    return meant | {name for name in requirements.people if identity(name, requirements) in meant}
 
 
 def _audience(requirements: Requirements) -> list[Facet]:
     roles = roles_in(requirements)
     members = {member for role in roles for member in role.members}
-    if len(members) > _MOST_NAMED or groups_in(roles):
+    if len(members) > _MOST_NAMED or admits_unnamed(requirements):
         return [_ANYONE]
-    return [("asked", name) for name in _every_name(members, requirements)]
+    return [("asked", name) for name in every_name(members, requirements)]
 
 
 @lru_cache(maxsize=1024)

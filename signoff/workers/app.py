@@ -76,7 +76,7 @@ def run_worker(
     )
     webhooks = Webhooks(parts, me, calls=FIRST_OUTLET in queues)
     me = me.model_copy(update={"webhooks": webhooks.adopt(load.spec.webhooks)})
-    configuration = Configuration(parts, webhooks, read, me, signalled)
+    configuration = Configuration(parts, webhooks, load, read, me, signalled)
     health.reach(store)
     with suppress(Unavailable):  # What it read before a reload must not come into force after it.
         configuration.reload_if_asked(starting=True)

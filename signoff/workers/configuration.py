@@ -3,7 +3,6 @@
 import importlib
 import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from datetime import datetime
 
 from signoff.errors import SignoffError
@@ -31,6 +30,7 @@ class Configuration:
         self,
         parts: Assembly,
         webhooks: Webhooks,
+        first: Load,
         read: Read,
         me: Worker,
         signalled: Callable[[], bool],
@@ -48,8 +48,7 @@ class Configuration:
         self.me = me
         self._adopted(_texts(parts.stages.policies))
         self._directory = Publisher()
-        with suppress(SignoffError):  # The file has broken since the policies were read from it.
-            self._directory.adopt(Directory.of(read().spec))
+        self._directory.adopt(Directory.of(first.spec))
 
     def _adopted(self, texts: dict[str, str]) -> None:
         policies, me = self._parts.stages.policies, self.me
