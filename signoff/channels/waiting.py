@@ -10,6 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 from signoff.channels.desk import Desk
 from signoff.channels.rows import Row as Row
@@ -17,6 +18,7 @@ from signoff.channels.waiting_index import Index, Item, Kind, identities
 from signoff.errors import Unavailable
 from signoff.logs import log
 from signoff.machine.permission import may_answer, not_permitted
+from signoff.policies.names import subject_in
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 from signoff.store import waiting_changes
@@ -26,7 +28,8 @@ _KEPT_FOR = 1800.0
 _PATIENCE, _WORTH_WAITING_FOR = 1.5, 1000
 """How long a backlog may hold up a list, if it is so short. Else the list has its most urgent."""
 _GIVE_UP_AFTER = 15.0
-_MOST_SELECTIONS = 64
+_VERDICT_FOR = 10.0
+_MOST_SELECTIONS = 256
 
 _Access = bool | None
 """True if they may approve it, False if they can only override it, and None if neither."""
@@ -59,6 +62,34 @@ class _Snapshot:
                 found.setdefault(name, []).append(item)
         return found
 
+    @cached_property
+    def outdated(self) -> list[str]:
+        return [item.row.id for item in self.items if item.row.id in self.unread]
+
+    def selection(self, by_kind: dict[Kind, _Access], by_id: dict[str, _Access]) -> Selection:
+        key = (tuple(by_kind.values()), frozenset(by_id.items()))
+        if key not in self.selections:
+            if len(self.selections) >= _MOST_SELECTIONS:
+                self.selections.clear()
+            rows = [
+                item.row if access else replace(item.row, alone="you can only override it")
+                for item in self.items
+                if (access := by_id.get(item.row.id, by_kind[item.kind])) is not None
+            ]
+            self.selections[key] = Selection(rows, bool(self.unread))
+        return self.selections[key]
+
+
+@dataclass
+class _Verdict:
+    """What one person may do with one kind."""
+
+    person: Person
+    access: _Access
+    names: set[str]
+    """A decision on behalf of any of these is judged by itself."""
+    until: float = 0.0
+
 
 @dataclass(eq=False)
 class _Watcher:
@@ -71,7 +102,8 @@ class Waiting:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._state = threading.Condition()
-        self._selecting = threading.Lock()
+        self._selecting, self._judging = threading.Lock(), threading.Lock()
+        self._verdicts: WeakKeyDictionary[Kind, dict[object, _Verdict]] = WeakKeyDictionary()
         self._hurry = threading.Event()
         self._running = False
         self._watchers: set[_Watcher] = set()
@@ -90,34 +122,35 @@ class Waiting:
     ) -> Selection:
         """A watcher that is `woken` need not wait for a look at Redis: it will be woken again."""
         snapshot, now = self._current(woken), datetime.now(UTC)
-        people: dict[int, Person] = {}
-        by_kind: dict[Kind, _Access] = {}
-        mine: set[str] = set()
-        for kind in snapshot.kinds:
-            person = people[id(kind)] = self._desk.person(kind.requirements, name, vouched)
-            by_kind[kind] = _access(kind.sample, person, now)
-            mine |= identities((name, *person.vouched), kind.requirements)
+        verdicts = {kind: self._verdict(kind, name, vouched, woken) for kind in snapshot.kinds}
+        access = {kind: verdict.access for kind, verdict in verdicts.items()}
+
         with self._selecting:
-            by_id = {
-                item.row.id: _access(
-                    item.kind.on_behalf_of(item.on_behalf_of), people[id(item.kind)], now
-                )
-                for me in mine
-                for item in snapshot.naming.get(me, ())
+            mine = set().union(*(verdict.names for verdict in verdicts.values()))
+            named = [item for me in mine for item in snapshot.naming.get(me, ())]
+            judged = {
+                (kind, behalf): _access(kind.on_behalf_of(behalf), verdicts[kind].person, now)
+                for kind, behalf in {(item.kind, item.on_behalf_of) for item in named}
             }
+            by_id = {item.row.id: judged[item.kind, item.on_behalf_of] for item in named}
             if not woken:
-                by_id |= dict.fromkeys(snapshot.unread)
-            key = (tuple(by_kind.values()), frozenset(by_id.items()))
-            if key not in snapshot.selections:
-                if len(snapshot.selections) >= _MOST_SELECTIONS:
-                    snapshot.selections.clear()
-                rows = [
-                    item.row if access else replace(item.row, alone="you can only override it")
-                    for item in snapshot.items
-                    if (access := by_id.get(item.row.id, by_kind[item.kind])) is not None
-                ]
-                snapshot.selections[key] = Selection(rows, bool(snapshot.unread))
-            return snapshot.selections[key]
+                by_id |= dict.fromkeys(snapshot.outdated)
+            return snapshot.selection(access, by_id)
+
+    def _verdict(self, kind: Kind, name: str, vouched: frozenset[str], woken: bool) -> _Verdict:
+        """Open pages reuse it for a while. A change of policy makes a new kind at once."""
+        with self._judging:
+            known = self._verdicts.setdefault(kind, {})
+        verdict, now = known.get((name, vouched)), time.monotonic()
+        if woken and verdict and now < verdict.until:
+            return verdict
+        person = self._desk.person(kind.requirements, name, vouched)
+        if not (verdict and verdict.person == person):
+            access = _access(kind.sample, person, datetime.now(UTC))
+            verdict = _Verdict(person, access, identities(_aliases(person), kind.requirements))
+        verdict.until = now + _VERDICT_FOR
+        known[name, vouched] = verdict
+        return verdict
 
     @contextmanager
     def watch(self, wake: Callable[[], object], decision_id: str | None = None) -> Iterator[None]:
@@ -223,6 +256,13 @@ class Waiting:
 def _wake(watcher: _Watcher) -> None:
     with suppress(RuntimeError):  # Its event loop has closed.
         watcher.wake()
+
+
+def _aliases(person: Person) -> list[str]:
+    """All that could turn out to mean them. Too many does no harm."""
+    names = [person.name, *person.vouched, *person.owners]
+    names += [owner.id for owner in person.owners.values() if owner.id]
+    return [*names, *filter(None, map(subject_in, names))]
 
 
 def _access(decision: Decision, person: Person, now: datetime) -> _Access:

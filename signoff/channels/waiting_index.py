@@ -143,7 +143,7 @@ class Index:
 
     def _item(self, decision: Decision) -> Item:
         requirements, request = requirements_of(decision), decision.request
-        voters = [(vote.by, vote.meets) for vote in decision.votes]
+        voters = [vote.model_dump(exclude={"at"}) for vote in decision.votes]
         state = (decision.tier, decision.escalated, voters, decision.modified_by)
         key = keys.digest(requirements.model_dump_json(), *state)
         if (kind := self._kinds.get(key)) is None:

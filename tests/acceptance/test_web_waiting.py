@@ -19,6 +19,12 @@ policies:
     escalation: {role: finance, timeout: 1h}
 """
 HOSTILE = '<img src=x onerror="alert(1)"></code>\u202e' + "W" * 150
+CLICK_AS_IT_MOVES = """() => {
+  document.addEventListener("submit", (event) => (window.stopped = event.defaultPrevented));
+  const click = () => document.querySelector(".grave ~ .group [name=approve]")?.click();
+  new MutationObserver((_, seeing) => (click(), window.stopped && seeing.disconnect()))
+    .observe(document.getElementById("requests"), { childList: true });
+}"""
 
 expect.set_options(timeout=30_000)
 
@@ -96,6 +102,17 @@ def test_rows_come_and_go_and_none_joins_a_selection(stack, page, agent):
     assert {stack.status(first), stack.status(fourth)} == {"denied"}
     assert {stack.status(second), stack.status(late)} == {"waiting"}
     assert "Not in stock" in stack.client.get(first.id).reason
+
+
+def test_an_approve_button_that_has_just_moved_takes_no_click(stack, page, agent):
+    both = ask(stack, agent, "A-1", "A-2")
+    page.goto(f"/inbox?agent={agent}")
+    page.evaluate(CLICK_AS_IT_MOVES)
+    ask(stack, agent, "B-1", name="wire")
+    expect(page.get_by_text("Tier 4", exact=True)).to_be_visible()
+    assert page.evaluate("window.stopped") is True
+    expect(button(page, "Approve all 2")).to_be_enabled()
+    assert {stack.status(decision) for decision in both} == {"waiting"}
 
 
 def test_a_tick_on_an_old_round_approves_nothing(browser, stack, agent):

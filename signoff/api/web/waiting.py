@@ -4,7 +4,6 @@ import re
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Request, Response
-from fastapi.sse import EventSourceResponse
 from starlette.datastructures import FormData
 
 from signoff.api.web.pages import HOME, go_to, page
@@ -15,7 +14,7 @@ from signoff.channels import together, words
 from signoff.errors import InvalidRequest
 
 router = APIRouter(prefix=HOME)
-router.add_api_route("/live", live, response_class=EventSourceResponse)
+router.add_api_route("/live", live)
 
 _SHOWN = re.compile(r"(d[0-9a-f]{19}):([0-9]{1,6})")
 

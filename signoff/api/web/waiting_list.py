@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -68,7 +68,7 @@ Asked = Annotated[Query, Depends(_query)]
 class Group:
     """Similar requests, or one by itself."""
 
-    rows: Sequence[Row]
+    rows: tuple[Row, ...]
     part: int = 0
     """More than fit into one group make several."""
 
@@ -159,7 +159,7 @@ def _listing(selection: Selection, query: Query, choices: dict[str, set[str]]) -
     page = min(query.page, len(pages))
     return Listing(
         query=replace(query, page=page),
-        groups=[Group(members, part) for members, part in pages[page - 1]],
+        groups=[Group(tuple(members), part) for members, part in pages[page - 1]],
         pages=len(pages),
         matching=len(rows),
         total=len(selection.rows),

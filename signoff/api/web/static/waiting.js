@@ -78,8 +78,8 @@
 
     patch(list, fresh);
 
-    // No row joins a selection by itself, whether it is new, has changed or has changed groups.
-    for (const box of ticks()) box.checked = ticked.get(box.id) === box.name;
+    // No row joins a selection by itself. A tick leaves its place only if the person made it.
+    for (const box of ticks()) box.checked = [box.name, "picked"].includes(ticked.get(box.id));
     for (const row of all(".request")) if (!rows.has(row)) row.classList.add("new");
     showSelections();
     document.dispatchEvent(new Event("redrawn"));
