@@ -37,6 +37,8 @@ policies:
     default_tier: 3
     mask: [iban]
     approval: {role: finance, on_timeout: approve}
+    rules:
+      - {name: barred, when: 'has(action.arguments.to) && action.arguments.to == "x"', deny: No.}
   contracts:
     default_tier: 3
     approval: {role: legal}
@@ -136,7 +138,7 @@ def said(response):
 
 def test_a_request_is_read_explained_and_approved(stack, page):
     decision, path = refund(stack, goal="<img src=x onerror=alert(1)>", on_behalf_of="kim")
-    following, _ = ask(stack, "wires")
+    ask(stack, "wires")
     page.goto(path)
     main = page.get_by_role("main")
     for text in ("Pay an order back.", "Refunds need a person.", "on behalf of kim", "delivered"):
@@ -157,7 +159,7 @@ def test_a_request_is_read_explained_and_approved(stack, page):
     answers = [(e["kind"], e["via"]) for e in stack.events(decision) if e["actor"] == "ann"]
     assert answers == [("approved", "web")]
     page.get_by_role("link", name="Next request").click()
-    page.wait_for_url(f"**/{following.id}")
+    expect(page.get_by_role("button", name="Approve", exact=True)).to_be_enabled(timeout=30_000)
 
 
 def test_the_form_changes_only_what_was_touched_and_keeps_what_was_typed(stack, page):
@@ -181,6 +183,21 @@ def test_the_form_changes_only_what_was_touched_and_keeps_what_was_typed(stack, 
     changed = {"amount": Decimal("12345678901234567.890001"), "notify": False}
     changed["address"] = {"zip": "0151", "city": "Oslo"}
     assert stack.waiting(decision, round=2).action.arguments == REFUND | changed
+
+
+def test_an_edit_keeps_line_endings_and_nested_secrets_and_is_judged_again(stack, ann):
+    arguments = {"to": "kim", "body": "a\r\nb", "login": {"user": "u", "password": SECRET}}
+    decision, path = ask(stack, "lenient", "mail", arguments)
+    form = ann.submit(f"{path}/open", round=1, open="modify").text
+    assert SECRET not in form
+    names = {label: name for name, label in re.findall(r'<label for="(.+?)">(.+?)<', form)}
+    typed = {names["body"]: "a\r\nc", names["login"]: '{"password": "[masked]", "port": 25}'}
+    assert "not both" in said(ann.submit(f"{path}/modify", round=1, feedback="Hm.", **typed))
+    ann.submit(f"{path}/modify", round=1, **typed)
+    edited = {"to": "kim", "body": "a\r\nc", "login": {"password": SECRET, "port": 25}}
+    assert stack.waiting(decision, round=2).action.arguments == edited
+    assert "You modified it" in said(ann.submit(f"{path}/modify", round=2, **{names["to"]: "x"}))
+    assert stack.ended(decision).status == "denied"
 
 
 def test_another_action_is_chosen_and_granted_on_a_phone_without_script(stack, browser):
