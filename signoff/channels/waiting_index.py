@@ -167,7 +167,9 @@ def _emptied(decision: Decision) -> Decision:
     return Decision.model_construct(
         **kept,
         changes=tuple(change.model_copy(update={"before": None}) for change in decision.changes),
-        evaluation=Evaluation.model_construct(requirements=decision.requirements),
+        evaluation=Evaluation(
+            tier=decision.tier or 3, reason="", requirements=decision.requirements
+        ),
         expires_at=_NEVER,
         request=Request.model_construct(policy="", agent=""),
     )
