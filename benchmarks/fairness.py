@@ -2,6 +2,7 @@
 
 import statistics
 import time
+import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -33,7 +34,9 @@ def run(folder: Path) -> None:
 
 
 def _submit(stack: Stack, policy: str, agent: str) -> object:
-    return stack.client.submit(job.request(policy) | {"agent": agent})
+    """Each is for another person, or they would share a card and make no backlog."""
+    who = {"agent": agent, "on_behalf_of": uuid.uuid4().hex[:8]}
+    return stack.client.submit(job.request(policy) | who)
 
 
 def _behind(what: str, stack: Stack, policy: str, wait: Callable, *, in_line: bool) -> float:

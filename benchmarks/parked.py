@@ -89,7 +89,9 @@ def _clicks(stack: Stack) -> float:
 def _memory(stack: Stack) -> None:
     """Of further decisions that real workers park, cards and all."""
     waiting, before = stack.redis.zcard("signoff:status:waiting"), stack.redis.info()["used_memory"]
-    decisions = [stack.client.submit(job.request("carded", n)) for n in range(SAMPLE)]
+    # Each is for another person, or they would share cards.
+    requests = (job.request("carded", n) | {"on_behalf_of": str(n)} for n in range(SAMPLE))
+    decisions = [stack.client.submit(request) for request in requests]
     until(lambda: stack.redis.zcard("signoff:status:waiting") == waiting + SAMPLE, timeout=300)
     for decision in decisions:
         stack.until(decision, lambda d: d.delivery.state == "delivered")

@@ -196,9 +196,9 @@ def test_those_held_back_by_lasting_429s_give_up_as_if_they_had_met_them(stack):
 def test_agents_take_turns_in_a_channel_after_tier_4(stack):
     stack.redis.set("signoff:gate:post:shut", 1)
     stack.worker(SIGNOFF_SLACK_PACE=4)
-    busy = [stack.submit("asks", "go", agent="busy") for _ in range(20)]
+    busy = [stack.submit("asks", f"go_{n}", agent="busy") for n in range(20)]
     until(lambda: stack.redis.zcard("signoff:line:post:C0BUSY") == 20)
-    quiet = [stack.submit("asks", "go", agent="quiet") for _ in range(2)]
+    quiet = [stack.submit("asks", f"go_{n}", agent="quiet") for n in range(2)]
     urgent = stack.submit("asks", "urgent", agent="busy")
     until(lambda: stack.redis.zcard("signoff:line:post:C0BUSY") == 23)
 
@@ -212,7 +212,7 @@ def test_agents_take_turns_in_a_channel_after_tier_4(stack):
 def test_the_card_that_was_just_answered_does_not_wait_for_other_updates(stack):
     fast = stack.worker()
     stack.server()
-    others = [stack.submit("elsewhere", "go", agent="busy") for _ in range(30)]
+    others = [stack.submit("elsewhere", f"go_{n}", agent="busy") for n in range(30)]
     answered, card = stack.ask("asks", "go", agent="busy")
     for decision in (*others, answered):
         stack.until(decision, lambda d: d.delivery and d.delivery.state == "delivered")

@@ -129,7 +129,7 @@ class _Listeners:
         button, person = body["actions"][0], Clicker.of(self._slack, body, "")
         value, listed = button.get("value", ""), None
         about = dumps({"listed": value, "channel": person.channel})
-        with in_time(context.get("arrived", time.monotonic()), ack):
+        with in_time(context.get("arrived", time.monotonic()), partial(_acknowledge, ack)):
             try:
                 if (listed := self._listed(value, person.user)) is None:
                     said = _UNLISTED
@@ -171,7 +171,7 @@ class _Listeners:
     def submitted(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         view, user = body["view"], body["user"]["id"]
         about = decode(view["private_metadata"])
-        with in_time(context.get("arrived", time.monotonic()), ack):
+        with in_time(context.get("arrived", time.monotonic()), partial(_acknowledge, ack)):
             try:
                 if (listed := self._listed(about["listed"], user)) is None:
                     said = _UNLISTED
@@ -185,6 +185,11 @@ class _Listeners:
                 said = _trouble(error)
         ack()
         Clicker(self._slack, user, "", about["channel"]).tell(said)
+
+
+def _acknowledge(ack: Ack) -> None:
+    """Slack cannot wait any longer. The person hears how it went once that is known."""
+    ack()
 
 
 def _trouble(error: Exception) -> str:
