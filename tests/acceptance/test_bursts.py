@@ -170,6 +170,20 @@ def test_those_taken_out_or_modified_get_their_own_cards_and_the_rest_are_denied
     assert not ended.buttons
 
 
+def test_one_that_a_deploy_tightens_gets_its_own_card_and_the_old_button_leaves_it(stack):
+    run = Run(stack, 4)
+    tightened = run.add(1, amount=4500)
+    card = run.card(5)
+    stack.config_file.write_text(CONFIG.replace("> 5000", "> 4000"))
+    assert stack.cli("reload").returncode == 0
+
+    assert "🚨" in stack.card(tightened).text
+    run.card(4)
+    stack.user(ANN).click(card, "Approve all 5")
+    run.last_word("*4 approved*")
+    assert run.statuses() == ["approved"] * 4 + ["waiting"]
+
+
 def test_no_time_out_approves_before_the_card_shows_it_or_after_deny_is_pressed(stack):
     run = Run(stack, 1, "lenient")
     stack.card(run.decisions[0])
@@ -216,7 +230,7 @@ def test_a_deleted_card_is_posted_again_and_a_refused_one_gives_way_to_single_ca
     stack.slack.fail("chat.update", "invalid_blocks", marker="Approve all 4")
     stack.client.cancel(run.decisions[-2].id)
     for one in run.decisions[:4]:
-        until(lambda one=one: stack.card(one))
+        stack.card(one)
     assert not run.last_word("*4 moved to a card of its own*").buttons
 
 

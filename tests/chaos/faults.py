@@ -41,12 +41,28 @@ class IndexedSlack(SlackServer):
     def __init__(self):
         super().__init__()
         self.cards_of = defaultdict(list)
+        self.bursts = {}
+        """The cards that have been a burst's, by time stamp."""
 
     def _post(self, params):
         reply = super()._post(params)
         if button := self.messages[-1].buttons.get("Deny"):
             self.cards_of[button["value"].partition(":")[0]].append(self.messages[-1])
+        self._note_burst(params, reply["ts"])
         return reply
+
+    def _update(self, params):
+        reply = super()._update(params)
+        self._note_burst(params, reply["ts"])
+        return reply
+
+    def _note_burst(self, params, ts):
+        if ts not in self.bursts and re.search(
+            r"similar request|1 request|\d requests", params["text"]
+        ):
+            card = self.bursts[ts] = next(one for one in reversed(self.messages) if one.ts == ts)
+            for first in card.history[:1]:
+                self.cards_of[first.buttons["Deny"]["value"].partition(":")[0]].remove(card)
 
 
 class Faults:

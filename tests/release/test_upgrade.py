@@ -83,6 +83,20 @@ def test_the_released_client_reads_and_claims_a_record_that_has_a_trace(stack, r
     assert stack.client.get(decision.id).execution == "succeeded"
 
 
+def test_a_burst_shows_that_the_released_client_cancelled_one_of_it(stack, released):
+    asked = [stack.submit("refunds", "refund", {"amount": 200 + n}, agent="many") for n in range(5)]
+    for decision in asked:
+        stack.until(decision, lambda d: d.delivery and d.delivery.state == "delivered")
+    program = "import sys, signoff; signoff.Client().cancel(sys.argv[1])"
+    command = [sys.executable, "-c", program, asked[-1].id]
+    agent = Process(command, stack.folder, "cancels", {**stack.env, "PYTHONPATH": str(released)})
+    assert agent.start().popen.wait(timeout=60) == 0, agent.log
+
+    card = stack.slack.card("many", "Approve all 4", "*1 cancelled*")
+    stack.user(ANN).click(card, "Approve all 4")
+    assert all(stack.ended(decision).approved for decision in asked[:-1])
+
+
 def test_the_release_refuses_just_the_records_that_it_would_spoil(stack, released):
     plain = stack.ended(stack.submit("refunds", "refund", {"amount": 1}))
     unmasked = stack.ended(stack.submit("coins", "send", {"token": "USDC"}))

@@ -195,9 +195,11 @@ def nudge(
     excused = {decision.request.on_behalf_of, *(vote.by for vote in decision.votes)}
     asked = [name for role in roles for name in role.members if name not in excused]
     asked.sort(key=is_group, reverse=True)
+    if ids and not all(b.mention(name).startswith("<") for name in asked):
+        asked = list(ids)  # An address, say, would notify nobody.
     what = "this is" if count == 1 else f"{count} requests are"
     lead = (
         f"Escalated: {what} still unanswered" if escalating else f"Reminder: {what} still waiting"
     )
-    text = f"{lead}, until {b.when(decision.expires_at)}. {b.mentions(ids or asked, 30)}"
+    text = f"{lead}, until {b.when(decision.expires_at)}. {b.mentions(asked, 30)}"
     return {"blocks": [b.section(b.markup(text))], "text": text}
