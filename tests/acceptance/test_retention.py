@@ -17,7 +17,7 @@ policies:
 # What belongs to the installation, and not to any decision.
 LASTING = (b"signoff:policies", b"signoff:workers", b"signoff:metrics", b"_kombu.binding")
 LASTING += (b"signoff:fingerprints", b"signoff:vouched", b"signoff:texts", b"signoff:operations")
-LASTING += (b"signoff:logins:server",)
+LASTING += (b"signoff:logins:server", b"signoff:directory")
 
 
 def test_ended_decisions_go_with_every_key_and_open_ones_never_do(tmp_path):
