@@ -166,8 +166,8 @@ def test_racing_clicks_give_one_grant_and_racing_workers_keep_to_its_cap(stack, 
 
 
 def test_it_clears_what_waits_but_for_what_someone_objected_to(stack, desk, agent):
-    first, alike, doubted, edited = (agent.ask(amount) for amount in (200, 201, 202, 203))
-    stack.card(alike)
+    stack.card(alike := agent.ask(200))
+    first, doubted, edited = (agent.ask(amount) for amount in (201, 202, 203))
     desk.answer(doubted.id, partial(answers.begin, doing="deny"), name=BOB, via="slack")
     edit = Action(name="refund", arguments={**edited.action.arguments, "amount": 150})
     desk.answer(edited.id, partial(answers.modify, action=edit), name=BOB, via="slack")
@@ -309,6 +309,8 @@ def test_all_of_that_verifies_and_no_grant_holds_a_secret(stack, agent):
     assert agent.ask(300).grant
     verified = stack.cli("audit", "verify")
     assert verified.returncode == 0, verified.stdout + verified.stderr
+    replayed = stack.cli("policy", "replay", "--json")
+    assert replayed.returncode == 0, replayed.stdout + replayed.stderr
     stored = [stack.redis.hget(key, "held") for key in stack.redis.keys("signoff:grant:*")]
     assert stored
     assert b"hunter2" not in b"".join(stored)

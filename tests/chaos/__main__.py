@@ -52,6 +52,7 @@ def main():
     kinds = KINDS if options.replicas is None else (*FAILOVER_FAULTS, *KINDS)
     _table("Faults injected", {kind: result.faults[kind] for kind in kinds})
     _table("Endings", dict(result.endings.most_common()))
+    _table("Grants", {"uses": result.grant_uses})
     _table("Where they lie", dict(result.places))
     mended = {"jobs run again": result.recoveries, "unacknowledged cards": result.mended_cards}
     _table("Mended", mended)

@@ -5,10 +5,14 @@ import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import timedelta
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 
 from signoff import Decision
+from signoff.channels import granting
+from signoff.channels.desk import Desk
+from signoff.channels.slack import bursts
 from signoff.errors import Unavailable
 from signoff.store import keys
 from tests.chaos.cases import ALICE, APPROVERS, BOB, BRIEF_SECONDS, CAROL, STRANGER, Approval
@@ -36,7 +40,7 @@ def together(*acts):
 
 def make_tokens(stack):
     people = {name: stack.token(name, kind="approver") for name in (*APPROVERS, STRANGER)}
-    return {"agent": stack.token("agent", "patient", "brief"), **people}
+    return {"agent": stack.token("agent", "patient", "brief", "generous"), **people}
 
 
 class Play:
@@ -70,6 +74,18 @@ class Play:
     def approved(self):
         self.approve(STRANGER)
         self.approve_until_ended(ALICE)
+
+    def granted(self):
+        """These are all alike, so each races the others' grants, and their uses."""
+
+        def attempt():
+            self.case.grant_sent = True
+            self.case.approvals.append(Approval(ALICE, 1, self.case.amount, time.time()))
+            said = {"name": ALICE, "via": "terminal", "round": 1, "lasting": timedelta(hours=1)}
+            granting.approve(Desk(self.store, None), self.case.id, **said)
+            return self.look().ended
+
+        self.insist(attempt, "the grant to be given")
 
     def quorum(self):
         self.approve_until_ended(*APPROVERS)
@@ -153,7 +169,30 @@ class Play:
             card = posted.copy()
             if card.buttons.get("Approve", {}).get("value") == f"{self.case.id}:{round}":
                 return card
-        return None
+        return self.take_out() if round == 1 else None
+
+    def take_out(self):
+        """Approve all would cut other stories short, so one in a burst is given its own card."""
+        slack = self.stack.slack
+        with suppress(*OUTAGES):
+            burst = bursts.find(self.store, bursts.joined(self.store, self.case.id))
+            card = burst and burst.place and slack.bursts.get(burst.place[1])
+            if card and (button := card.copy().buttons.get("Take some out…")):
+                at = [member.id for member in burst.members].index(self.case.id)
+                view = {
+                    "type": "modal",
+                    "callback_id": button["action_id"],
+                    "private_metadata": json.dumps(
+                        {"listed": button["value"], "channel": card.channel}
+                    ),
+                    "state": {
+                        "values": {
+                            "requests": {"value": {"selected_options": [{"value": str(at)}]}}
+                        }
+                    },
+                }
+                alice = self.stack.user(ALICE)
+                alice.send(alice._payload("view_submission", view=view))
 
     def click(self, name, card):
         round = int(card.buttons["Approve"]["value"].partition(":")[2])

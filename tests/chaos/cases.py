@@ -10,6 +10,7 @@ STRANGER = "U09MALLORY"
 AUTOMATIC_UP_TO = 20
 ONE_APPROVER_UP_TO = 1000
 BRIEF_SECONDS = 2
+GRANT_USES = 2
 
 CONFIG = f"""
 roles: {{finance: [{", ".join(APPROVERS)}]}}
@@ -26,12 +27,16 @@ policies:
     chooser: llm
     rules: *rules
     approval: {{channel: C0BRIEF, role: finance, timeout: {BRIEF_SECONDS}s}}
+  generous:
+    extend: patient
+    grants: {{up_to: 1h, uses: {GRANT_USES}, same: [amount]}}
 """
 
 STORIES = {
     "automatic": (5, 10, 15, 20),
     "forbidden": (-1,),
     "approved": (21, 1000),
+    "granted": (100,),
     "quorum": (1001, 5000),
     "short_of_quorum": (1001, 5000),
     "contested": (100,),
@@ -74,6 +79,7 @@ class Case:
 
     ids: set[str] = field(default_factory=set)
     approvals: list[Approval] = field(default_factory=list)
+    grant_sent: bool = False
     edited_to: int | None = None
     deadline: float | None = None
     denial_sent: bool = False
@@ -92,6 +98,8 @@ class Case:
 
     @property
     def policy(self):
+        if self.story == "granted":
+            return "generous"
         return "brief" if self.story in ("last_moment", "ignored") else "patient"
 
     def may_be_archived(self, ended):

@@ -32,6 +32,7 @@ class Result:
     endings: Counter = field(default_factory=Counter)
     places: Counter = field(default_factory=Counter)
     recoveries: int = 0
+    grant_uses: int = 0
     mended_cards: int = 0
     violations: list[str] = field(default_factory=list)
 
@@ -101,6 +102,7 @@ def _judge(result, stack, store, database, cases, faults, patience):
             with suppress(AssertionError):  # Its buttons are reported below.
                 insist(lambda card=card: _mend(stack, card), "a mended card", patience, pause=0.2)
     settle()
+    result.violations += _burst_faults(stack)
 
     leaving = [case.id for case in taken if case.may_be_archived(store.get(case.id))]
     with suppress(AssertionError):  # Each one that stays is reported below.
@@ -116,10 +118,13 @@ def _judge(result, stack, store, database, cases, faults, patience):
     elif (verified := audit.rows[-1]["decisions"]) != len(cases):
         result.violations.append(f"only {verified} of {len(cases)} decisions were verified")
 
+    trails = []
     for case in taken:
         [stored] = history.read(store, [case.id], events=True)
         decision, events = stored.record.decision, list(map(json.loads, stored.events))
         result.places["in Redis" if case.id in staying else "archived"] += 1
+        trails.append((case, events))
+        result.grant_uses += decision.grant is not None
         result.endings[decision.status.value] += 1
         result.recoveries += sum(event["kind"] == "recovered" for event in events)
         found = (
@@ -129,8 +134,16 @@ def _judge(result, stack, store, database, cases, faults, patience):
             *verdict.history_faults(case, store),
         )
         result.violations += [f"{case.id} ({case.story}): {fault}" for fault in found]
+    result.violations += verdict.grant_faults(trails, store)
     if crashes := stack.logs.count(' crashed"'):
         result.violations.append(f"the logs show {crashes} crashes")
+
+
+def _burst_faults(stack):
+    """As with any card, one whose post was never acknowledged may keep its buttons."""
+    for card in stack.slack.bursts.values():
+        if card.buttons and card.history:
+            yield f"a burst's card still has its buttons: {card}"
 
 
 def _in_redis(store, ids):

@@ -6,7 +6,8 @@ from itertools import pairwise
 
 from signoff.errors import Conflict
 from signoff.schemas.request import Request
-from tests.chaos.cases import APPROVERS, AUTOMATIC_UP_TO, ONE_APPROVER_UP_TO
+from signoff.store import grants, operations
+from tests.chaos.cases import APPROVERS, AUTOMATIC_UP_TO, GRANT_USES, ONE_APPROVER_UP_TO
 
 _OPEN = ("proposing", "selecting", "reviewing", "waiting")
 
@@ -55,6 +56,8 @@ def _wrongly_approved(case, decision):
         return f"nobody proposed {json.dumps(action)}"
     if amount < 0:
         return "a rule forbids it"
+    if decision.grant:  # `grant_faults` sees that it was given.
+        return None if case.story == "granted" else "no grant was given for its like"
     most = max(amount, case.amount)
     quorum = 0 if most <= AUTOMATIC_UP_TO else 1 if most <= ONE_APPROVER_UP_TO else 2
     people = {
@@ -67,6 +70,28 @@ def _wrongly_approved(case, decision):
     if len(people) < quorum or not people.issuperset(decision.decided_by):
         return f"it needs {quorum}, credits {decision.decided_by}, and had {sorted(people)} in time"
     return None
+
+
+def grant_faults(trails, store):
+    """`trails` has each case with its events."""
+    given, used = set(), Counter()
+    for case, events in trails:
+        for details in (event.get("details", {}) for event in events):
+            if "granted" in details and case.grant_sent:
+                given.add(details["granted"])
+            if "grant" in details:
+                used[details["grant"]] += 1
+    entered = [
+        one["details"]["grant"] for one in operations.entries(store) if one["kind"] == "granted"
+    ]
+    if sorted(entered) != sorted(given):
+        yield f"approvals gave the grants {sorted(given)}, and operations list {sorted(entered)}"
+    for grant in used.keys() - given:
+        yield f"the grant {grant} was used, and nobody gave it"
+    for grant in given:
+        counted = grants.progress(store, grant)[0]
+        if not used[grant] == counted <= GRANT_USES:
+            yield f"the grant {grant} of {GRANT_USES} approved {used[grant]}, and counted {counted}"
 
 
 def copies_in(database):
