@@ -166,8 +166,7 @@ def test_racing_clicks_give_one_grant_and_racing_workers_keep_to_its_cap(stack, 
 
 
 def test_it_clears_what_waits_but_for_what_someone_objected_to(stack, desk, agent):
-    stack.card(alike := agent.ask(200))
-    first, doubted, edited = (agent.ask(amount) for amount in (201, 202, 203))
+    first, alike, doubted, edited = (agent.ask(amount) for amount in (200, 201, 202, 203))
     desk.answer(doubted.id, partial(answers.begin, doing="deny"), name=BOB, via="slack")
     edit = Action(name="refund", arguments={**edited.action.arguments, "amount": 150})
     desk.answer(edited.id, partial(answers.modify, action=edit), name=BOB, via="slack")
@@ -176,8 +175,13 @@ def test_it_clears_what_waits_but_for_what_someone_objected_to(stack, desk, agen
     agent.swept(agent.give(first).grant)
 
     assert [stack.status(one) for one in (alike, doubted, edited)] == ["approved", *["waiting"] * 2]
-    assert "under a grant" in stack.ended_card(alike).text
     assert stack.client.claim(alike.id, alike.action).claim
+
+
+def test_a_card_that_was_waiting_says_that_a_grant_approved_it(stack, agent):
+    stack.card(alike := agent.ask(200))
+    agent.give(agent.ask(201))
+    assert "under a grant" in stack.ended_card(alike).text
 
 
 def test_a_modified_decision_grants_what_was_approved(stack, desk, agent):
