@@ -286,6 +286,8 @@ class Store(Connection):
             # Only the first is remembered, so that one `lift` is enough.
             repeat = done.decision.model_copy(update={"repeats": first.decision})
             return _noting(replace(done, decision=repeat), repeats=first.decision), []
+        if self.call("ZCARD", keys.open_for(record.decision.agent)) < 2:
+            return done, []  # Its agent has nothing else open, so nothing is kept for twins.
         known = twins.waiting(self, done.decision)
         counted = _noting(done, twins=len(known)) if known else done
         return counted, twins.doom(done.decision, known, now)

@@ -87,7 +87,7 @@ def test_a_token_is_shown_once_stored_hashed_and_can_be_revoked(stack, call):
 def test_every_route_needs_a_token(stack, call):
     paths = httpx2.get(f"{stack.http}/openapi.json").json()["paths"]
     routes = [(m, p) for p, methods in paths.items() if p.startswith("/v1") for m in methods]
-    assert len(routes) == 11
+    assert len(routes) == 14
     for method, path in routes:
         for token in (None, "signoff_guess"):
             within = path.replace("/v1/search", "/../search").removeprefix("/v1/decisions")
