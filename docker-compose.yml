@@ -113,6 +113,13 @@ services:
     environment:
       <<: *environment
       SIGNOFF_MAX_OPEN:
+      SIGNOFF_PUBLIC_URL:
+      SIGNOFF_LOGIN_LIFETIME:
+      SIGNOFF_OIDC_ISSUER:
+      SIGNOFF_OIDC_CLIENT_ID:
+      SIGNOFF_OIDC_CLIENT_SECRET:
+      SIGNOFF_OIDC_SCOPES:
+      SIGNOFF_OIDC_GROUPS_CLAIM:
       SLACK_BOT_TOKEN:
       SLACK_SIGNING_SECRET:
       SLACK_APP_TOKEN:
@@ -137,6 +144,7 @@ services:
     environment:
       <<: *worker-environment
       # Add the variables that your lookups and webhooks name here too.
+      SIGNOFF_PUBLIC_URL:
       SIGNOFF_SLACK_PACE:
       SLACK_BOT_TOKEN:
       SLACK_API_URL:

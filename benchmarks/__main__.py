@@ -26,6 +26,7 @@ NAMES = (
     "hook",
     "gateway",
     "archive",
+    "inbox",
 )
 
 if __name__ == "__main__":

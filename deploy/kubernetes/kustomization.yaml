@@ -25,6 +25,10 @@ configMapGenerator:
       # Its password is POSTGRES_PASSWORD in the Secret.
       - SIGNOFF_DATABASE_URL=postgresql://signoff@postgres:5432/signoff
       - SIGNOFF_ARCHIVE_AFTER=1h
+      # For the web inbox. SIGNOFF_OIDC_CLIENT_SECRET goes in the Secret.
+      # - SIGNOFF_PUBLIC_URL=https://signoff.example.com
+      # - SIGNOFF_OIDC_ISSUER=https://id.example.com
+      # - SIGNOFF_OIDC_CLIENT_ID=signoff
       # OpenTelemetry's variables go here too, but OTEL_EXPORTER_OTLP_HEADERS in the Secret.
       # - OTEL_EXPORTER_OTLP_ENDPOINT=http://collector.monitoring:4318
       # If you raise it, raise the grace period in llm.yaml and the window in scaler.yaml.

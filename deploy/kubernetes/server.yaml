@@ -63,6 +63,9 @@ spec:
             - name: OTEL_EXPORTER_OTLP_HEADERS
               valueFrom:
                 secretKeyRef: {name: signoff, key: OTEL_EXPORTER_OTLP_HEADERS, optional: true}
+            - name: SIGNOFF_OIDC_CLIENT_SECRET
+              valueFrom:
+                secretKeyRef: {name: signoff, key: SIGNOFF_OIDC_CLIENT_SECRET, optional: true}
             - name: SLACK_BOT_TOKEN
               valueFrom:
                 secretKeyRef: {name: signoff, key: SLACK_BOT_TOKEN, optional: true}

@@ -73,9 +73,9 @@ def demo(
     with ExitStack() as stack:
         store, worker, environment = demo_setup.start(stack, config, narrate)
         if slack and approver:
-            port = "0" if settings.slack_app_token else str(PORT)
+            port = 0 if settings.slack_app_token else PORT
             stack.enter_context(
-                processes.signoff("the server", "serve", "--port", port, **environment)
+                processes.signoff("the server", "serve", "--port", str(port), **environment)
             )
         stage = _Stage(
             store, worker, first_deadline, attended=attended, in_slack=bool(slack and approver)

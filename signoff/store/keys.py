@@ -4,7 +4,7 @@
                                      `size`, `coming` and `trail`, the bytes that it counts as;
                                      `judged`, what it was last judged by; `run_writes`, how often
                                      it has moved its run's version; `written`, when it was last
-                                     saved, if that was after it ended
+                                     saved, if that was after it ended; `burst`, its shared card
     signoff:audit:ID        list     its events, oldest first
     signoff:key:DIGEST      string   the id for an agent's idempotency key
     signoff:all             zset     ids; they sort by age, so every score is 0
@@ -59,6 +59,16 @@
     signoff:group:GROUP:…   string   its look-up's `state`: asking, failed or person; expires
     signoff:groups-paused   string   Slack's Retry-After for all such look-ups; expires
     signoff:sockets         zset     each server's Socket Mode, by when it last reported; expires
+    signoff:address:DIGEST  string   who owns an e-mail address in Slack, with :state; expire
+    signoff:addresses-paused  string  Slack's Retry-After for all such look-ups; expires
+    signoff:gathering:DIGEST  string  the latest similar requests, which may form a burst; expires
+    signoff:burst:ID        string   the card that they share; expires
+    signoff:waiting:changes stream   waiting ids that have changed, while a server reads it; expires
+    signoff:directory       hash     the roles, people, auditors and operators that workers have
+    signoff:twins:…         …        see twins.py
+    signoff:grant:ID, signoff:grants:…      see grants.py
+    signoff:login:…, signoff:logins         see logins.py
+    signoff:sign-on:…       …        see sign_ons.py
     propose, llm, approve, notify    Celery's lists of messages
     OUTLET                  list     the same, for each outlet after the first
 
