@@ -3,14 +3,13 @@
 Nothing is cut. Text goes without quotes, unless it could then pass for something else.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from difflib import unified_diff
 from typing import Any, Literal
 
 from signoff.channels import entries, lookups, words
-from signoff.channels.words import diffs
+from signoff.channels.words import diffs, plain
 from signoff.channels.words.characters import visible
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import BOUND
@@ -23,11 +22,6 @@ _MOST_COLUMNS = 16
 _MOST_COMPARED = 300  # Matching lines up takes more than linear time.
 _LONG = 400
 _NO_TEXT, _NO_ITEMS, _NO_FIELDS, _ABSENT = "empty text", "empty list", "no fields", "not given"
-_PASSES_FOR_ANOTHER = re.compile(
-    rf'[-+]?[\d.,]+(e[-+]?\d+)?|true|false|null|".*|\s.*|.*\s|\[\]|\{{\}}'
-    rf"|{_NO_TEXT}|{_NO_ITEMS}|{_NO_FIELDS}|{_ABSENT}",
-    re.IGNORECASE | re.DOTALL,
-)
 _SPELLED = "hidden or look-alike characters are spelled out"
 
 
@@ -161,7 +155,7 @@ def _text(text: str) -> Part:
         return _lines(text)
     shown = visible(text)
     notes = (_SPELLED,) if shown != text else ()
-    if _PASSES_FOR_ANOTHER.fullmatch(text):
+    if plain.passes_for_another(text) or text.lower() in (_NO_TEXT, _NO_ITEMS, _NO_FIELDS, _ABSENT):
         return Part("literal", words.literal(text), notes=notes)
     return Part("text", shown, notes=notes)
 
@@ -183,8 +177,7 @@ def _lines(text: str) -> Part:
 
 def _diff(lines: list[str]) -> Part:
     marks = diffs.marks(lines)
-    counts = f"{marks.count('added'):,} added, {marks.count('removed'):,} removed"
-    return Part("diff", notes=(counts,), lines=_marked(lines, marks))
+    return Part("diff", notes=(diffs.counts(marks),), lines=_marked(lines, marks))
 
 
 def _marked(lines: list[str], marks: list[Mark]) -> tuple[tuple[Mark, str], ...]:

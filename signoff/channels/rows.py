@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from signoff.channels import words
+from signoff.channels.summary import Pair, in_full, in_short
 from signoff.channels.view import view_of
 from signoff.machine.routine import likeness, singled_out
 from signoff.schemas.decision import Decision
@@ -31,10 +32,10 @@ class Row:
     goal: str
     action: str
     purpose: str
-    arguments: tuple[str, ...]
-    """Each under its name, with all else that says what will run. Some take several lines."""
-    whole: bool
-    """If not, `arguments` has only their start."""
+    arguments: tuple[Pair, ...]
+    """In full, with all else that says what will run. Empty if that is too long for a list."""
+    summary: tuple[Pair, ...]
+    """The same on a line or two."""
     why: str
     warnings: tuple[str, ...]
     quorum: str
@@ -53,8 +54,7 @@ class Row:
 
     @property
     def brief(self) -> str:
-        """The arguments on one line, which may be a long one."""
-        return ", ".join(self.arguments).replace("\n", " ")
+        return ", ".join(map(str, self.summary))
 
 
 def row_of(decision: Decision) -> Row:
@@ -62,13 +62,17 @@ def row_of(decision: Decision) -> Row:
     ruling, question = view.ruling, view.question
     assert ruling is not None
     assert question is not None
-    arguments = [entry.text for entry in view.arguments]
-    arguments += [f"{words.FOLDER}: {view.folder}"] if view.folder else []
-    arguments += [words.FLOW_NOTE] if view.flow else []
-    text = "\n".join(arguments)
+    besides = [Pair(words.FOLDER, view.folder)] if view.folder else []
+    besides += [Pair("", "", words.FLOW_NOTE)] if view.flow else []
+    text = "\n".join([*(entry.text for entry in view.arguments), *map(str, besides)])
     whole = len(text) <= _MOST_CHARACTERS and text.count("\n") < _MOST_LINES
+    summary = (*in_short(view.arguments), *map(_clipped, besides))
     if not whole:
-        arguments = [_short(", ".join(_short(one, 80) for one in arguments[:50]))]
+        arguments: tuple[Pair, ...] = ()
+    elif all(pair.whole for pair in summary):
+        arguments = summary
+    else:
+        arguments = (*map(in_full, view.arguments), *besides)
     why = _short(words.SPOT_CHECK if ruling.spot_check else " ".join(ruling.reasons))
     warnings = [_short(warning) for warning in view.warnings[:_MOST_WARNINGS]]
     if more := len(view.warnings) - len(warnings):
@@ -87,8 +91,8 @@ def row_of(decision: Decision) -> Row:
         goal=goal,
         action=sys.intern(action),
         purpose=sys.intern(_short(view.purpose)),
-        arguments=tuple(arguments),
-        whole=whole,
+        arguments=arguments,
+        summary=summary,
         why=sys.intern(why),
         warnings=tuple(warnings),
         quorum=question.quorum if question.voters or decision.escalated else "",
@@ -103,5 +107,9 @@ def folded(text: str) -> bytes:
     return text.casefold().encode(errors="replace")
 
 
-def _short(text: str, most: int = _SHORT) -> str:
-    return text if len(text) <= most + 1 else text[:most] + "…"
+def _clipped(pair: Pair) -> Pair:
+    return pair._replace(text=_short(pair.text), whole=len(pair.text) <= _SHORT)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _SHORT + 1 else text[:_SHORT] + "…"

@@ -39,6 +39,15 @@ policies:
     approval: {role: finance, on_timeout: approve}
     rules:
       - {name: barred, when: 'has(action.arguments.to) && action.arguments.to == "x"', deny: No.}
+  mixed:
+    default_tier: 1
+    mask: [iban]
+    approval: {role: finance}
+    escalation: {role: legal}
+    rules:
+      - {name: pay, when: 'action.name == "pay"', tier: 3}
+      - {name: sue, when: 'action.name == "sue"', tier: 4}
+  open: {default_tier: 1}
   contracts:
     default_tier: 3
     approval: {role: legal}
@@ -279,7 +288,7 @@ def test_stale_repeated_and_malformed_answers_do_nothing(stack, ann, bob):
         assert "as an override" in said(lea.submit(f"{path}/override", round=1, reason="Urgent."))
         with lea.stream("GET", f"{ask(stack, 'wires')[1]}/live?round=1&waiting=true") as stream:
             lea.submit("/inbox/sign-out")
-            assert "You are signed out" in stream.read().decode()
+            assert "event: ended" in stream.read().decode()
     late = said(bob.submit(f"{path}/deny", round=1, reason="My own words."))
     assert "already approved by lea" in late
     assert "My own words." in late
@@ -293,6 +302,9 @@ def test_an_approval_does_not_count_past_a_warning_that_was_not_shown(stack, ann
         refused = ann.submit(f"{path}/approve", **drawn)
         assert "There is a new warning" in said(refused)
     assert "There is a new warning" in said(ann.submit(f"{path}/open", open="deny", **drawn))
+    redrawn = ann.submit(f"{path}/again", panel="deny", **drawn)
+    assert "There is a new warning" in said(redrawn)
+    assert "autofocus" not in redrawn.text  # It would scroll past the warning.
     assert stack.status(decision) == "waiting"
     ann.submit(f"{path}/approve", **hidden_fields(refused.text))
     assert stack.status(decision) == "approved"
@@ -321,7 +333,7 @@ def test_people_see_only_their_own_and_are_told_why_they_cannot_approve(stack, a
     assert stack.events(hidden)[-1]["kind"] == "asked"
 
     own = ann.get(path)
-    assert 'add_payee Waiting iban: [masked], name: "Kim"' in said(own)
+    assert "add_payee Waiting iban: [masked] name: Kim" in said(own)
     assert "sign_lease" not in own.text
     assert "made on your behalf" in said(own)
     assert "/approve" not in own.text
@@ -331,6 +343,18 @@ def test_people_see_only_their_own_and_are_told_why_they_cannot_approve(stack, a
         assert "it needs the role finance" in said(read)
         assert "data-answer" not in read.text
         assert auditor.submit(f"{path}/approve", round=1).status_code == 409
+
+
+def test_earlier_steps_that_asked_nobody_are_shown_under_the_same_policy_only(stack, ann):
+    run = {"agent": "mixed-run", "run": "r"}
+    read = stack.ended(stack.submit("mixed", "read_payee", {"iban": "NO93860111", "n": 7}, **run))
+    stack.ended(stack.submit("open", "read_salaries", **run))
+    ask(stack, "mixed", "sue", **run)
+    shown = ann.get(ask(stack, "mixed", **run)[1])
+    assert "read_payee Approved iban: [masked] n: 7" in said(shown)
+    assert said(shown).count("A step that is not yours to see") == 2
+    assert not re.search(rf"{read.id}|read_salaries|\bsue\b", shown.text)
+    assert ann.get(f"/inbox/decisions/{read.id}").status_code == 404
 
 
 def test_arguments_are_shown_whole_each_in_its_own_shape(stack, page, ann):

@@ -1,5 +1,6 @@
 """The Waiting page, in Chromium and against real workers."""
 
+import re
 import uuid
 
 import pytest
@@ -24,6 +25,10 @@ CLICK_AS_IT_MOVES = """() => {
   const click = () => document.querySelector(".grave ~ .group [name=approve]")?.click();
   new MutationObserver((_, seeing) => (click(), window.stopped && seeing.disconnect()))
     .observe(document.getElementById("requests"), { childList: true });
+}"""
+HIDE = """(value) => {
+  Object.defineProperty(document, "hidden", { value, configurable: true });
+  document.dispatchEvent(new Event("visibilitychange"));
 }"""
 
 expect.set_options(timeout=30_000)
@@ -69,8 +74,8 @@ def test_fifty_similar_requests_take_one_answer_and_leave_fifty_audited(stack, p
     [wire] = ask(stack, agent, "B-1", name="wire")
     page.goto(f"/inbox?agent={agent}")
     expect(page.locator(".request").first).to_contain_text("because it is tier 4")
-    expect(page.get_by_text('order: "A-49"')).to_be_visible()
-    expect(page.locator(".group").get_by_text('currency: "EUR"')).to_have_count(1)
+    expect(page.get_by_text("order: A-49")).to_be_visible()
+    expect(page.locator(".group").get_by_text("currency: EUR")).to_have_count(1)
 
     button(page, "Approve all 50").click()
 
@@ -123,7 +128,7 @@ def test_a_tick_on_an_old_round_approves_nothing(browser, stack, agent):
         stack.waiting(edited, round=2)
         button(page, "Approve all 2").click()
         expect(page.get_by_text("Approved 1 of 2 requests.")).to_contain_text("now in round 2")
-        expect(page.get_by_text('order: "A-9"')).to_be_visible()
+        expect(page.get_by_text("order: A-9")).to_be_visible()
     assert (stack.status(kept), stack.status(edited)) == ("approved", "waiting")
 
 
@@ -133,8 +138,8 @@ def test_hostile_text_stays_text_and_what_is_cut_short_cannot_be_ticked(stack, p
     page.goto(f"/inbox?agent={agent}")
     assert page.locator("main img").count() == 0
     assert "hunter2" not in page.content()
-    expect(page.locator(".members code").first).to_contain_text("<img src=x")
-    expect(page.locator(".members code").first).to_contain_text("\\u202e")
+    expect(page.locator(".members .pair").first).to_contain_text("<img src=x")
+    expect(page.locator(".members .pair").first).to_contain_text("\\u202e")
     expect(button(page, "Approve all 2")).to_be_visible()
     cut = page.locator(".request", has_text="too long to show in full")
     assert (cut.count(), cut.get_by_role("checkbox").count()) == (1, 0)
@@ -143,6 +148,40 @@ def test_hostile_text_stays_text_and_what_is_cut_short_cannot_be_ticked(stack, p
     page.get_by_label("Search").fill("HUNTER2")
     button(page, "Filter").click()
     expect(page.get_by_text("Nothing matches these filters")).to_be_visible()
+
+
+def test_a_lone_request_is_summed_up_and_similar_ones_are_shown_in_full(stack, page, agent):
+    def submit(name, **arguments):
+        return stack.waiting(stack.submit("refunds", name, arguments, agent=agent, goal="Be kind"))
+
+    diff = "--- a/x\n+++ b/x\n@@ -1 +1,2 @@\n-old\n+new\n+newer\n"
+    submit("write", diff=diff, rows=[{"a": 1}] * 3, zip="0150", note="ok, amount: 5")
+    submit("tag", **{f"field_{n}": "x" * 50 for n in range(12)})
+    mails = [submit("mail", body=f"Dear {n},\nsorry.", to=[{"name": n}]) for n in ("Al", "Bo")]
+    page.goto(f"/inbox?agent={agent}")
+    lone, group = page.locator("#requests > .request"), page.locator(".group")
+    summed_up = 'diff: 2 added, 1 removed rows: 3 records zip: "0150" note: "ok, amount: 5"'
+    expect(lone).to_contain_text([summed_up, "and 4 more"])
+    expect(lone.get_by_role("checkbox")).to_have_count(0)
+    expect(group.get_by_role("link").last).to_contain_text("Dear Bo, sorry. to: • item 1: ◦ name")
+    expect(group.get_by_text("Be kind")).to_have_count(1)
+    check_access(page)
+    button(page, "Approve all 2").click()
+    assert all(stack.ended(mail).approved for mail in mails)
+
+
+def test_a_wrong_clock_changes_no_time_left_and_a_hidden_tab_catches_up(browser, stack, agent):
+    [decision] = ask(stack, agent, "A-1")
+    with signed_in(browser, stack, "bob") as page:
+        page.clock.set_system_time("2001-01-01")
+        page.goto(f"/inbox/decisions/{decision.id}")
+        expect(page.get_by_text(re.compile(r"^1 h 5\d min left$"))).to_be_in_viewport()
+        page.evaluate(HIDE, True)
+        csrf = page.locator(".me [name=csrf]").get_attribute("value")
+        page.request.post("/inbox/sign-out", form={"csrf": csrf})
+        page.evaluate(HIDE, False)
+        expect(page.get_by_text("You are signed out")).to_be_visible()
+        expect(button(page, "Approve")).to_be_disabled()
 
 
 def test_someone_with_no_role_is_told_so_and_the_list_stops_with_the_login(browser, stack, agent):

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from fastapi import APIRouter, Depends, Request, Response
 
 from signoff.api.web import modify_form
-from signoff.api.web.decision_page import Panel, address, draw, has_answered, visible_to
+from signoff.api.web.decision_page import Panel, address, draw, has_answered, unread, visible_to
 from signoff.api.web.pages import HOME, go_to
 from signoff.api.web.visitors import Visiting, Visitor, in_turn
 from signoff.channels import granting, words
@@ -125,7 +125,7 @@ def again(visitor: Visiting, id: str, posted: Posted) -> Response:
     """The decision as it is now, or another action's fields, with what was typed."""
     answer = _Answer.of(visitor, id, posted, posted.get("panel", ""))
     decision = visible_to(visitor, id)
-    return draw(visitor, decision, answer.as_typed(decision))
+    return draw(visitor, decision, answer.as_typed(decision), refusal=unread(decision, posted))
 
 
 @router.post("/approve")

@@ -1,12 +1,14 @@
 """One decision's page, with its answers and its stream."""
 
+from contextlib import suppress
+
 from fastapi import APIRouter, Request, Response
 
 from signoff.api.web import answers, decision_stream
-from signoff.api.web.decision_page import Panel, draw, visible_to
+from signoff.api.web.decision_page import Panel, draw, unread, visible_to
 from signoff.api.web.pages import HOME
 from signoff.api.web.visitors import Visiting, in_turn
-from signoff.channels.shown import warnings_of
+from signoff.errors import Unavailable
 
 router = APIRouter(prefix=HOME)
 router.include_router(answers.router)
@@ -17,14 +19,11 @@ router.include_router(decision_stream.router)
 @in_turn
 def show(visitor: Visiting, id: str, request: Request) -> Response:
     decision, asked = visible_to(visitor, id), request.query_params
-    # A button opens the page part of the way down, past what has changed at its top.
-    if "round" in asked and not decision.ended:
-        if asked["round"] != str(decision.round):
-            return draw(visitor, decision, refusal="It has been modified since you read it.")
-        if warnings_of(decision).keys() - asked.get("warnings", "").split():
-            return draw(visitor, decision, refusal="There is a new warning. Read it first.")
+    if change := unread(decision, asked):
+        return draw(visitor, decision, refusal=change)
     following = None
     if "answered" in asked:
-        rows = request.app.state.waiting.for_person(visitor.name, visitor.vouched)
-        following = next((row.id for row in rows if row.id != id), "")
+        with suppress(Unavailable):  # Their answer was taken, and must not look as if it failed.
+            rows = request.app.state.waiting.for_person(visitor.name, visitor.vouched)
+            following = next((row.id for row in rows if row.id != id), "")
     return draw(visitor, decision, Panel(asked.get("open", "")), following=following)

@@ -76,6 +76,20 @@ def say_of(visitor: Visitor, decision: Decision) -> Say:
     )
 
 
+def unread(decision: Decision, shown: Mapping[str, str]) -> str:
+    """What has changed since the page with these fields was drawn.
+
+    A form opens part of the way down the next page, past where that is shown.
+    """
+    if "round" not in shown or decision.ended:
+        return ""
+    if shown["round"] != str(decision.round):
+        return "It has been modified since you read it."
+    if warnings_of(decision).keys() - shown.get("warnings", "").split():
+        return "There is a new warning. Read it first."
+    return ""
+
+
 def has_answered(visitor: Visitor, decision: Decision) -> str:
     """`approve` or `deny`, if that is their answer to this round."""
     if (requirements := decision.requirements) is None:

@@ -1,29 +1,25 @@
 """Tells an open page what has become of its decision. It never sends another action to show."""
 
-import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Request
-from fastapi.sse import EventSourceResponse, ServerSentEvent
+from fastapi import APIRouter, Depends, Request, Response
 
 from signoff.api.web.decision_page import say_of, visible_to, votes_of
 from signoff.api.web.pages import fragment
+from signoff.api.web.streams import Beat, event, stream
 from signoff.api.web.visitors import Visiting, Visitor
 from signoff.channels import words
 from signoff.channels.shown import warnings_of
-from signoff.errors import NotFound, SignoffError
+from signoff.errors import NotFound
 from signoff.schemas.decision import Decision, Status
 
 router = APIRouter(prefix="/decisions/{id}")
 
-_POLL = 0.4
+_POLL = 0.2
 """Seconds. Nothing wakes us for a decision that is not waiting yet."""
-_CHECK_LOGIN = 3.0
 _REREAD = 30.0
 
 
@@ -50,7 +46,6 @@ class _News:
     pending: bool = False
 
 
-_SIGNED_OUT = _News("You are signed out, so this page cannot answer.", stale=True, last=True)
 _LOST = _News("This request has changed, and is no longer yours to see.", stale=True, last=True)
 
 
@@ -95,33 +90,27 @@ def _change(decision: Decision, drawn: _Drawn) -> str:
     return ""
 
 
-async def _seen(visitor: Visiting, id: str) -> Visitor:
-    """Before the stream begins, while there can still be a 404."""
-    await visitor.line.run(lambda: visible_to(visitor, id))
-    return visitor
+@dataclass
+class _Look:
+    id: str
+    drawn: _Drawn
+    told: _News | None = None
+    due: float = 0.0
+
+    def __call__(self, visitor: Visitor, changed: bool) -> Beat:
+        if not (changed or time.monotonic() > self.due):
+            return Beat()
+        before, news = self.told, _news(visitor, self.id, self.drawn)
+        self.told, self.due = news, 0.0 if news.pending else time.monotonic() + _REREAD
+        beat = Beat() if news == before else Beat(event("news", vars(news)))
+        if news.last or news.pending:
+            return beat._replace(again_in=None if news.last else _POLL)
+        return beat
 
 
-@router.get("/live", response_class=EventSourceResponse)
+@router.get("/live")
 async def live(
-    visitor: Annotated[Visitor, Depends(_seen)],
-    id: str,
-    drawn: Annotated[_Drawn, Depends()],
-    request: Request,
-) -> AsyncIterator[ServerSentEvent]:
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    told, news, due = None, _News(), 0.0
-    wake = partial(loop.call_soon_threadsafe, changed.set)
-    # If a store is down the stream ends, and the page says that it is not live and tries again.
-    with request.app.state.waiting.watch(wake, id), suppress(SignoffError):
-        while not news.last:
-            if (present := await visitor.line.run(visitor.again)) is None:
-                news = _SIGNED_OUT
-            elif changed.is_set() or news.pending or time.monotonic() > due:
-                changed.clear()
-                news = await visitor.line.run(partial(_news, present, id, drawn))
-                due = time.monotonic() + _REREAD
-            if news != told:
-                yield ServerSentEvent(data=vars(told := news))
-            with suppress(TimeoutError):
-                pause = 0 if news.last else _POLL if news.pending else _CHECK_LOGIN
-                await asyncio.wait_for(changed.wait(), pause)
+    visitor: Visiting, id: str, drawn: Annotated[_Drawn, Depends()], request: Request
+) -> Response:
+    await visitor.line.run(partial(visible_to, visitor, id))  # While there can still be a 404.
+    return stream(visitor, request.app.state.waiting, partial(_Look, id, drawn), id)

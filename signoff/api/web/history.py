@@ -14,7 +14,8 @@ from pydantic import BaseModel, ConfigDict, Field
 from signoff.api.web.pages import HOME, page
 from signoff.api.web.visitors import Visiting, Visitor
 from signoff.audit.search import LONGEST_TEXT, Query, search
-from signoff.channels import view, words
+from signoff.channels import words
+from signoff.channels.summary import Pair, line_of
 from signoff.schemas.decision import Decision, Status
 
 router = APIRouter(prefix=HOME)
@@ -44,7 +45,7 @@ class _Line:
     id: str
     status: Status
     action: str
-    arguments: str
+    arguments: tuple[Pair, ...]
     agent: str
     policy: str
     by: str
@@ -58,7 +59,7 @@ class _Line:
             id=decision.id,
             status=decision.status,
             action=words.title(action) if action else "",
-            arguments=view.brief(decision, action, decision.request.space) if action else "",
+            arguments=line_of(decision),
             agent=words.prose(decision.agent),
             policy=words.prose(decision.policy),
             by=words.prose(", ".join(decision.decided_by)),
@@ -87,7 +88,10 @@ async def history(visitor: Visiting, filters: Annotated[_Filters, Parameters()])
             text=filters.q or None,
             status=filters.status or None,
             since=since(visitor, filters.days),
-            **{n: getattr(filters, n) or None for n in ("policy", "agent", "action", "approver")},
+            policy=filters.policy or None,
+            agent=filters.agent or None,
+            action=filters.action or None,
+            approver=filters.approver or None,
         )
         found = seen_by(visitor, query, before=filters.before or None, page=_PAGE + 1)
         lines = list(map(_Line.of, islice(found, _PAGE + 1)))

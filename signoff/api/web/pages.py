@@ -29,8 +29,11 @@ def _time_left(deadline: datetime) -> str:
     seconds = int((deadline - datetime.now(UTC)).total_seconds())
     if seconds <= 0:
         return "time is up"
-    units = (("d", 86400, 2), ("h", 3600, 2), ("min", 60, 1), ("s", 1, 1))
-    return next(f"{seconds // s} {unit} left" for unit, s, least in units if seconds >= s * least)
+    if seconds < 60:
+        return f"{seconds} s left"
+    days, hours, minutes = seconds // 86400, seconds // 3600 % 24, seconds // 60 % 60
+    parts = ((days, "d"), (hours, "h")) if days else ((hours, "h"), (minutes, "min"))
+    return " ".join(f"{count} {unit}" for count, unit in parts if count) + " left"
 
 
 templates = Environment(
@@ -55,7 +58,8 @@ def page(
     template: str, visitor: "Visitor | None", *, status: int = 200, **context: Any
 ) -> HTMLResponse:
     notices = visitor.notices() if visitor else []
-    return HTMLResponse(fragment(template, visitor=visitor, notices=notices, **context), status)
+    context |= {"visitor": visitor, "notices": notices, "drawn_at": datetime.now(UTC)}
+    return HTMLResponse(fragment(template, **context), status)
 
 
 def go_to(path: str) -> RedirectResponse:

@@ -17,6 +17,7 @@ from fastapi import Depends, Request
 from signoff.api.web.visitors import Visitor
 from signoff.channels import together
 from signoff.channels.rows import Row, folded
+from signoff.channels.summary import Pair
 from signoff.channels.waiting import Selection
 
 _FILTERS = {"policy": "policy", "agent": "agent_name", "action": "action", "tier": "tier"}
@@ -24,8 +25,6 @@ _MOST_CHOICES, _MOST_TYPED = 100, 300
 _MOST_IN_A_GROUP = min(together.MOST, 100)
 _ROOM, _CARD = 160, 4
 """A page's room, in members of groups, and how much of it each row or group takes besides."""
-_SHORT = 400
-"""A request with no others like it is shown in full up to so many characters."""
 _MOST_KEPT = 64
 
 
@@ -78,16 +77,23 @@ class Group:
         return f"like-{first.likeness[0]}-{self.part}" if len(self.rows) > 1 else first.id
 
     @cached_property
-    def shared(self) -> list[str]:
+    def shared(self) -> list[Pair]:
         """The arguments that all of them have."""
         everywhere = set(self.rows[0].arguments).intersection(*(r.arguments for r in self.rows))
         return [argument for argument in self.rows[0].arguments if argument in everywhere]
 
+    @cached_property
+    def goal(self) -> str:
+        """Empty unless all of them have the same."""
+        first = self.rows[0].goal
+        return first if all(row.goal == first for row in self.rows) else ""
+
     @property
-    def in_full(self) -> bool:
-        """Only what is shown in full can be ticked."""
-        first = self.rows[0]
-        return len(self.rows) > 1 or (first.whole and len(first.brief) <= _SHORT)
+    def untickable(self) -> str:
+        """Why it has no box. Only what is shown in full can be ticked."""
+        row = self.rows[0]
+        whole = len(self.rows) > 1 or all(pair.whole for pair in row.summary)
+        return row.alone or ("" if whole else "only a summary of it is shown here")
 
     @staticmethod
     def mark(row: Row) -> str:

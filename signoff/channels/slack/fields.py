@@ -120,7 +120,7 @@ def _offered(draft: Draft, *, parts: bool) -> Iterator[Argument]:
     """What the action holds or needs comes before all that it could also be given."""
     arguments = sorted(draft.arguments, key=lambda one: one.value is None and not one.required)
     for position, argument in enumerate(arguments):
-        found = islice(_descendants(argument), _MAX_SEARCHED if position < _MAX_FIELDS else 0)
+        found = islice(argument.descendants(), _MAX_SEARCHED if position < _MAX_FIELDS else 0)
         leaves = [one for one in found if not isinstance(one.value, dict | list | None)]
         if not leaves:
             yield argument
@@ -130,12 +130,6 @@ def _offered(draft: Draft, *, parts: bool) -> Iterator[Argument]:
             yield from islice(filter(_editable, lines), _MAX_PARTS if parts else 0)
         else:
             yield from leaves if len(leaves) <= _MAX_PARTS else [argument]
-
-
-def _descendants(argument: Argument) -> Iterator[Argument]:
-    for part in argument.parts():
-        yield part
-        yield from _descendants(part)
 
 
 def _editable(argument: Argument) -> bool:
@@ -150,14 +144,7 @@ def _boxed(text: str) -> str:
 
 
 def _field(draft: Draft, argument: Argument) -> Block:
-    hints = [
-        "Required." if argument.required and argument.value is None else "",
-        "Written as JSON." if argument.kind in ("array", "object", "json") else "",
-        f"Default: {b.clip(default, 100)}." if (default := argument.default) else "",
-        argument.description,
-    ]
-    hint = " ".join(filter(None, hints))
-    return labelled(_block_id(draft, argument), argument.place, _element(argument), hint)
+    return labelled(_block_id(draft, argument), argument.place, _element(argument), argument.hint)
 
 
 def _element(argument: Argument) -> Block:

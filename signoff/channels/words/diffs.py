@@ -13,6 +13,10 @@ def is_diff(text: str) -> bool:
     return bool(_START.match(text))
 
 
+def counts(marks: list[Mark]) -> str:
+    return f"{marks.count('added'):,} added, {marks.count('removed'):,} removed"
+
+
 def marks(lines: list[str]) -> list[Mark]:
     """Hunks are counted off, so that a changed line such as `++ b` is not taken for a file's."""
     found: list[Mark] = []

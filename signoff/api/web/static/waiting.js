@@ -102,10 +102,6 @@
     if (total) document.querySelector(".filters").hidden = false;
   }
 
-  let stream = null;
-  let retry = 0;
-  let ended = false;
-
   function warn(text, link) {
     const place = document.getElementById("connection");
     if (place.dataset.text === text) return;
@@ -114,40 +110,6 @@
     notice.append(text);
     if (link) notice.append(Object.assign(document.createElement("a"), { href: "/inbox", text: link }));
     place.replaceChildren(...(text ? [notice] : []));
-  }
-
-  function hangUp() {
-    clearTimeout(retry);
-    stream?.close();
-    stream = null;
-  }
-
-  function signedOut() {
-    ended = true;
-    hangUp();
-    warn("You are signed out, so this list has stopped.", "Sign in again");
-  }
-
-  // A browser allows six connections to a server, so a hidden tab keeps none.
-  function connect() {
-    hangUp();
-    if (document.hidden || ended) return;
-    const lost = () => warn("The connection is lost, so this list may be out of date. Trying again…");
-    const mine = (stream = new EventSource(`/inbox/live${location.search}`));
-    mine.addEventListener("list", (event) => {
-      warn("");
-      redraw(JSON.parse(event.data));
-    });
-    mine.addEventListener("trouble", lost);
-    mine.addEventListener("ended", signedOut);
-    mine.addEventListener("error", async () => {
-      lost();
-      if (mine.readyState !== EventSource.CLOSED) return; // The browser tries again by itself.
-      const reply = await fetch("/inbox", { redirect: "manual" }).catch(() => null);
-      if (mine !== stream) return;
-      if (reply?.status === 401 || reply?.type === "opaqueredirect") signedOut();
-      else retry = setTimeout(connect, 3000);
-    });
   }
 
   form.addEventListener("change", ({ target }) => {
@@ -171,15 +133,17 @@
     } else if (key === "x") row?.querySelector("input")?.click();
     else if (key === "Enter" && target.matches("input")) row?.querySelector("a").click();
   });
-  document.addEventListener("visibilitychange", connect);
-  addEventListener("pagehide", hangUp);
-  addEventListener("pageshow", () => {
-    showSelections();
-    if (!stream) connect();
-  });
+  addEventListener("pageshow", showSelections);
 
   form.classList.add("scripted");
   document.getElementById("keys").hidden = false;
   showSelections();
-  connect();
+  follow(`/inbox/live${location.search}`, {
+    list(html) {
+      warn("");
+      redraw(html);
+    },
+    trouble: () => warn("The connection is lost, so this list may be out of date. Trying again…"),
+    ended: () => warn("You are signed out, so this list has stopped.", "Sign in again"),
+  });
 })();
