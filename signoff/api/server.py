@@ -97,7 +97,7 @@ def serve(settings: Settings, host: str, listener: socket.socket) -> None:
     app = create_app(settings)
     health.refuse_unsupported(app.state.store)
     port = listener.getsockname()[1]
-    logins.note_server(app.state.store, local.url_of(host, port))
+    logins.note_server(app.state.store, settings.public_url or local.url_of(host, port))
     tracing.start()
     config = uvicorn.Config(
         app,

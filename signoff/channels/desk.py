@@ -66,7 +66,11 @@ class Desk:
                 return warned
             wanted = _in_doubt(person, _at_stake(decision, done, requirements), requirements)
             if approves:
-                wanted |= _doubles(person, decision, done, requirements)
+                wanted |= person.to_tell_from(barred_names(decision), requirements)
+            if _bars_them(decision, done, requirements) and person.may_be_in_slack(requirements):
+                # The record keeps their address, since a terminal may have no token to ask with.
+                wanted |= addresses_in(roles_in(requirements), requirements)
+            wanted -= person.owners.keys()
             if wanted and done.refusal:  # A press of Deny must stop a time-out from approving now.
                 kept = tuple(event for event in done.events if event.kind != "refused")
                 return Transition(done.decision, kept)
@@ -160,15 +164,11 @@ def _in_doubt(person: Person, roles: Iterable[Role], requirements: Requirements)
     return groups | addresses if addresses and person.may_be_in_slack(requirements) else groups
 
 
-def _doubles(
-    person: Person, before: Decision, done: Transition, requirements: Requirements
-) -> set[str]:
-    """The addresses, not yet looked up, that could show this approval to be barred."""
-    addresses = person.to_tell_from(barred_names(before), requirements)
-    if not done.decision.ended and person.may_be_in_slack(requirements):
-        # The vote keeps their address, since a terminal may have no token with which to ask.
-        addresses |= addresses_in(roles_in(requirements), requirements)
-    return addresses - person.owners.keys()
+def _bars_them(before: Decision, done: Transition, requirements: Requirements) -> bool:
+    """Whether this answer keeps its giver from a later approval."""
+    after = done.decision
+    edited = after.round > before.round and not requirements.editor_may_approve
+    return not after.ended and (edited or len(after.votes) > len(before.votes))
 
 
 def _at_stake(before: Decision, done: Transition, requirements: Requirements) -> list[Role]:

@@ -18,7 +18,7 @@ from signoff.channels.waiting_index import Index, Item, Kind, identities
 from signoff.errors import Unavailable
 from signoff.logs import log
 from signoff.machine.permission import may_answer, not_permitted
-from signoff.policies.names import subject_in
+from signoff.policies.names import claimed_in, subject_in
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 from signoff.store import waiting_changes
@@ -260,7 +260,7 @@ def _wake(watcher: _Watcher) -> None:
 
 def _aliases(person: Person) -> list[str]:
     """All that could turn out to mean them. Too many does no harm."""
-    names = [person.name, *person.vouched, *person.owners]
+    names = [person.name, *(claimed_in(one) or one for one in person.vouched), *person.owners]
     names += [owner.id for owner in person.owners.values() if owner.id]
     return [*names, *filter(None, map(subject_in, names))]
 

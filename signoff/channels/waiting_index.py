@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 from signoff.channels.rows import Row, row_of
 from signoff.logs import log
 from signoff.machine.permission import requirements_of
-from signoff.policies.people import identity
+from signoff.policies.people import barred_editors, identity
 from signoff.policies.requirements import principals
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Evaluation, Requirements
@@ -144,7 +144,7 @@ class Index:
     def _item(self, decision: Decision) -> Item:
         requirements, request = requirements_of(decision), decision.request
         voters = [vote.model_dump(exclude={"at"}) for vote in decision.votes]
-        state = (decision.tier, decision.escalated, voters, decision.modified_by)
+        state = (decision.tier, decision.escalated, voters, barred_editors(decision, requirements))
         key = keys.digest(requirements.model_dump_json(), *state)
         if (kind := self._kinds.get(key)) is None:
             kind = self._kinds[key] = Kind(_emptied(decision), requirements)

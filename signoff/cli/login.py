@@ -14,7 +14,7 @@ from signoff.policies.names import subject_in
 from signoff.policies.people import Person
 from signoff.schemas.base import parse_duration
 from signoff.settings import Settings, load_settings
-from signoff.store import directory, logins, sign_ons
+from signoff.store import directory, grants, logins, sign_ons
 from signoff.store.decisions import Store
 
 _DEFAULT_SERVER = "http://127.0.0.1:8470"
@@ -105,18 +105,23 @@ def logout(
 
     bound = sign_ons.bound_with(store, is_theirs)
 
+    def is_them(other: Person) -> bool:
+        return any(one in bound or is_theirs(one) for one in other.possible_names(everyone))
+
     def signs_them_in(login: logins.Login) -> bool:
-        names = Person(login.name, "", vouched=frozenset(login.vouched)).names(everyone)
-        return any(one in bound or is_theirs(one) for one in names)
+        return is_them(Person(login.name, "", vouched=frozenset(login.vouched)))
 
     ended = logins.end_all(store, name, signs_them_in, by=by)
+    revoked = grants.end_unvouched(store, is_them, (), by=by)
     forgotten = bound if forget else []
     sign_ons.unbind(store, forgotten, by=by)
     if json:
-        emit({"name": name, **ended._asdict(), "forgotten": forgotten})
+        emit({"name": name, **ended._asdict(), "grants": revoked, "forgotten": forgotten})
         return
     counts = f"{_some(ended.logins, 'login')} and {_some(ended.links, 'unused link')}"
     said = f"{name}: ended {counts}." if any(ended) else f"{name} has no login or unused link."
+    if revoked:
+        said += f" Ended {_some(revoked, 'grant')} that rested on a group at the provider."
     if forget:
         said += (
             f" Forgot whose these are: {', '.join(bound)}." if bound else " No address is theirs."

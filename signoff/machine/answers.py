@@ -197,9 +197,8 @@ def _spelled_out(action: Action, decision: Decision) -> Action:
 
 def _next_round(decision: Decision, person: Person, now: datetime, feedback: str = "") -> Decision:
     assert decision.action is not None
-    made = Change(
-        round=decision.round, by=person.name, at=now, before=decision.action, feedback=feedback
-    )
+    who: dict[str, Any] = {"by": person.name, "vouched": person.proven(requirements_of(decision))}
+    made = Change(round=decision.round, at=now, before=decision.action, feedback=feedback, **who)
     fresh = {"votes": (), "reminders": 0, "escalated": False, "delivery": None, "expires_at": None}
     return decision.model_copy(
         update={**fresh, "round": decision.round + 1, "changes": (*decision.changes, made)}

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from signoff.policies.people import Person, addresses_in, roles_in
+from signoff.policies.people import Person, addresses_in, barred_editors, names_behind, roles_in
 from signoff.policies.requirements import principals
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements
@@ -86,9 +86,8 @@ def _bars(decision: Decision, doing: str) -> list[_Bar]:
     if doing not in ("approve", "override"):
         return []
     requirements, another = requirements_of(decision), ", so someone else must approve it."
-    editors = [] if requirements.editor_may_approve else list(decision.modified_by)
-    votes = decision.votes if doing == "approve" else ()
-    voters = [name for vote in votes for name in Person.behind(vote).names(requirements)]
+    editors = barred_editors(decision, requirements)
+    voters = names_behind(decision.votes if doing == "approve" else (), requirements)
     bars = (
         _Bar(principals(decision.request), "this request was made on your behalf", another),
         _Bar(editors, "you modified this request", another),

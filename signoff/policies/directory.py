@@ -16,7 +16,7 @@ from signoff.policies.names import (
     spelling,
     subject_name,
 )
-from signoff.policies.people import Person
+from signoff.policies.people import Person, every_name
 from signoff.schemas.base import Model
 from signoff.schemas.config import ConfigSpec
 from signoff.schemas.evaluation import Need, Requirements, Role
@@ -64,11 +64,19 @@ class Directory(Model):
 
     def name_for(self, subject: str, email: str | None) -> str:
         people = self.everyone.people
-        if subject in self._plain_names:
+        address = spelling(email) if email and is_address(email) and is_as_spelled(email) else ""
+        if subject in self._plain_names and not self.disputes(subject, address):
             return people.get(spelling(subject), subject)
-        if email and is_address(email) and is_as_spelled(email):
-            return people.get(spelling(email), spelling(email))
-        return people.get(name := subject_name(subject), name)
+        return people.get(name := address or subject_name(subject), name)
+
+    def disputes(self, subject: str, address: str | None) -> bool:
+        """Whether the subject is a name in the file, and `people` shows it to be someone else's."""
+        if not (address and subject in self._plain_names):
+            return False
+        theirs, address = every_name([subject], self.everyone), spelling(address)
+        if address in theirs or subject_name(subject) in theirs:
+            return False
+        return address in self.everyone.people or any(map(is_address, theirs))
 
     @cached_property
     def _plain_names(self) -> set[str]:

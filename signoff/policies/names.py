@@ -17,6 +17,7 @@ _SLACK_ID = re.compile(r"\b(?:[uw]\d[a-z0-9]+|[UW](?=[A-Z]*\d|[A-Z]{8})[A-Z0-9]{
 _LIKE_SLACK_ID = re.compile(r"[uw](?=[a-z]*\d|[a-z]{8})[a-z0-9]{2,}")
 _PROVIDER_GROUP = "group:"
 _SUBJECT = "sso:"
+_CLAIMED = "claimed:"
 
 
 @lru_cache(maxsize=1024)
@@ -92,3 +93,12 @@ def subject_name(subject: str) -> str:
 def subject_in(name: str) -> str | None:
     """The subject from which `subject_name` made this, but for its case."""
     return name.removeprefix(_SUBJECT).partition("~")[0] if name.startswith(_SUBJECT) else None
+
+
+def claim_to(name: str) -> str:
+    """For a name that someone goes by, with no proof. It can bar them, and admits nobody."""
+    return _CLAIMED + spelling(name)
+
+
+def claimed_in(vouched: str) -> str | None:
+    return vouched.removeprefix(_CLAIMED) if vouched.startswith(_CLAIMED) else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from signoff.policies.names import (
+    claimed_in,
     is_address,
     is_as_spelled,
     is_slack_id,
@@ -15,7 +16,7 @@ from signoff.policies.names import (
 from signoff.policies.names import is_group as is_group
 from signoff.policies.names import may_be_group as may_be_group
 from signoff.policies.names import spelling as spelling
-from signoff.schemas.decision import Decision, Vote
+from signoff.schemas.decision import Change, Decision, Vote
 from signoff.schemas.evaluation import Need, Requirements, Role
 
 
@@ -42,13 +43,16 @@ class Person:
     groups: Mapping[str, Set[str] | None] = field(default_factory=dict)
     """The members of each Slack user group, or None where Slack could not say."""
     vouched: frozenset[str] = frozenset()
-    """What the channel has proof of, spelled as a role's members: other names, and groups."""
+    """What the channel has proof of, spelled as a role's members: other names, and groups.
+
+    It may also hold names that they only claim: see `names.claim_to`.
+    """
     owners: Mapping[str, Owner] = field(default_factory=dict)
     """Of the addresses that have been looked up."""
 
     @classmethod
-    def behind(cls, vote: Vote) -> Self:
-        return cls(vote.by, "", vouched=frozenset(vote.vouched))
+    def behind(cls, act: Vote | Change) -> Self:
+        return cls(act.by, "", vouched=frozenset(act.vouched))
 
     def holds(self, role: Role | None, requirements: Requirements) -> bool:
         if role is None:
@@ -72,16 +76,20 @@ class Person:
             names += [address for address, id in active if identity(id, requirements) in mine]
         return names
 
+    def possible_names(self, requirements: Requirements) -> list[str]:
+        """With those that they only claim, so it is for keeping people out."""
+        return [*self.names(requirements), *sorted(filter(None, map(claimed_in, self.vouched)))]
+
     def proven(self, requirements: Requirements) -> tuple[str, ...]:
         """For their vote to keep: their further names, and those of their groups that it names."""
         named = provider_groups_in(roles_in(requirements))
         groups = named.intersection(map(provider_group, self.vouched))
         names = set(map(spelling, self.names(requirements))) - {spelling(self.name)}
-        return tuple(sorted(names | groups))
+        return tuple(sorted(names.union(groups, filter(claimed_in, self.vouched))))
 
     def is_among(self, names: Iterable[str], requirements: Requirements) -> bool:
-        """Whether any of these is known to be them. That can bar them, and never lets them in."""
-        mine = self.names(requirements)
+        """Whether any of these may be them. That can bar them, and never lets them in."""
+        mine = self.possible_names(requirements)
         selves = {identity(name, requirements) for name in (*mine, *_subjects(mine))}
         links = [
             {identity(address, requirements), identity(owner.id, requirements)}
@@ -98,7 +106,7 @@ class Person:
     def to_tell_from(self, names: list[str], requirements: Requirements) -> set[str]:
         """The addresses whose owners could show them to be among these."""
         theirs = unjoined_addresses(names, requirements)
-        mine = unjoined_addresses(self.names(requirements), requirements)
+        mine = unjoined_addresses(self.possible_names(requirements), requirements)
         found = theirs if theirs and self.may_be_in_slack(requirements) else set()
         return found | mine if mine and _may_be_in_slack(names, requirements) else found
 
@@ -114,7 +122,7 @@ class Person:
 
 def _is_further_name(vouched: str) -> bool:
     """A provider's users may choose their own text, so it must not be spelled into another's."""
-    return not provider_group(vouched) and is_as_spelled(vouched)
+    return not (provider_group(vouched) or claimed_in(vouched)) and is_as_spelled(vouched)
 
 
 def _subjects(names: Iterable[str]) -> Iterable[str]:
@@ -124,6 +132,15 @@ def _subjects(names: Iterable[str]) -> Iterable[str]:
 
 def _may_be_in_slack(names: list[str], requirements: Requirements) -> bool:
     return any(map(may_be_slack_id, (*names, *every_name(names, requirements))))
+
+
+def names_behind(acts: Iterable[Vote | Change], requirements: Requirements) -> list[str]:
+    """Every name that may be that of one of these voters or editors."""
+    return [name for act in acts for name in Person.behind(act).possible_names(requirements)]
+
+
+def barred_editors(decision: Decision, requirements: Requirements) -> list[str]:
+    return [] if requirements.editor_may_approve else names_behind(decision.changes, requirements)
 
 
 def identity(name: str, requirements: Requirements) -> str:

@@ -7,9 +7,11 @@ from signoff.policies.people import (
     Person,
     admits_anyone,
     admits_unnamed,
+    barred_editors,
     every_name,
     groups_in,
     identity,
+    names_behind,
     provider_groups_in,
     roles_in,
 )
@@ -68,7 +70,7 @@ def _people(
     names = [*barred, *(member for role in roles_in(new) for member in role.members)]
     people = dict(aliases_of(policy, new, barred))
     if not admits_anyone(roles_in(new)):  # Or else each name must stay known.
-        voters = [name for vote in decision.votes for name in Person.behind(vote).names(old)]
+        voters = names_behind(decision.votes, old)
         known = {*old.people, *map(spelling, [*names, *voters])}
         # An address lets in whoever owns it, so those who may not approve need their new names.
         if admits_unnamed(whole := new.model_copy(update={"people": people})):
@@ -99,7 +101,7 @@ def standing_votes(decision: Decision, old: Requirements, new: Requirements) -> 
         added = range(len(old.needs), len(new.needs))
         meets += [i for i in added if person.holds(new.needs[i].role, new)]
         if meets and not person.is_among(barred, new):
-            barred += person.names(new)  # Two names may have become one person.
+            barred += person.possible_names(new)  # Two names may have become one person.
             yield vote.model_copy(update={"meets": tuple(meets)})
 
 
@@ -111,8 +113,7 @@ def override_stands(decision: Decision, old: Requirements, new: Requirements) ->
 
 
 def _barred_names(decision: Decision, requirements: Requirements) -> list[str]:
-    editors = () if requirements.editor_may_approve else decision.modified_by
-    return [*principals(decision.request), *editors]
+    return [*principals(decision.request), *barred_editors(decision, requirements)]
 
 
 def _still_in(

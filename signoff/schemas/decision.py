@@ -51,7 +51,7 @@ class Vote(Model):
     meets: tuple[int, ...]
     """Which of the round's needs it counts towards, by position."""
     vouched: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
-    """Their further names, and the identity provider's groups through which they voted."""
+    """Their further names, proven or claimed, and the identity provider's groups that it names."""
 
 
 class GrantUse(Model):
@@ -71,6 +71,8 @@ class Change(Model):
     before: Action
     feedback: str = ""
     """What they asked for in words. Empty if they edited the action themselves."""
+    vouched: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """As in a vote."""
 
 
 class Delivery(Model):

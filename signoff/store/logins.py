@@ -4,7 +4,7 @@ signoff:login:link:DIGEST       string  whom a link signs in; expires
 signoff:login:DIGEST            string  whom a cookie stands for; expires
 signoff:login:DIGEST:notices    list    what their next page is to say; expires
 signoff:logins                  zset    the keys of links and logins, by when they expire
-    signoff:logins:server           string  where the server that started last listens
+signoff:logins:server           string  the address of the server that started last
 """
 
 import hashlib
@@ -35,6 +35,8 @@ class Login(Model):
     subject: str | None = None
     """Their id there. None if they came by a link."""
     email: str | None = None
+    unverified: str | None = None
+    too_many_groups: bool = False
 
 
 class Link(NamedTuple):

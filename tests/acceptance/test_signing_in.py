@@ -202,6 +202,8 @@ def test_pages_and_errors_have_strict_headers_and_only_static_files_are_kept(vis
         assert page.headers["cache-control"] == "no-store"
         assert "<h1" in page.text
         assert page.headers["x-content-type-options"] == "nosniff"
+    heads = [ann.head(path, follow_redirects=False) for path in ("/", "/inbox/", "/inbox/live")]
+    assert [head.status_code for head in heads] == [303, 200, 200]
     assert "immutable" in ann.get("/inbox/static/inbox.css").headers["cache-control"]
 
 
@@ -241,19 +243,34 @@ def test_in_a_browser_sign_on_leads_to_the_decision_that_was_asked_for(stack):
     [
         ("g1", {"groups": ["sales", "Finance"]}, True, ""),
         ("g2", {"roles": "finance"}, True, ""),
-        ("g3", {"groups": ["ann", "bob@example.com", 7]}, False, "You hold no role"),
+        ("g3", {"groups": ["ann", "bob@example.com", 7]}, False, "is written group:ann"),
         ("g4", {"email": "bob@example.com"}, False, "has not verified"),
         ("g5", {"email": "bob@example.com", "email_verified": "false"}, False, "has not verified"),
         ("g6", verified("ann"), False, "You hold no role"),
+        ("ann", verified("kim@example.com"), False, "that is someone else"),
         ("g7", {"_claim_names": {"groups": "src1"}}, False, "too many groups"),
     ],
 )
 def test_only_groups_and_verified_addresses_give_roles(stack, visit, subject, claims, sees, told):
     home = sign_on(stack, client := visit(), subject, **claims)
+    linked = client.get(stack.page)
 
     assert told in home.text
+    assert told in linked.text
     assert (stack.decision.id in home.text) == sees
-    assert client.get(stack.page).status_code == (200 if sees else 404)
+    assert linked.status_code == (200 if sees else 404)
+
+
+def test_an_unverified_address_does_not_approve_its_own_request(stack, visit):
+    decision = stack.waiting(stack.submit("one", "refund", on_behalf_of="U01CAT"))
+    home = sign_on(stack, client := visit(), "g8", groups=["finance"], email="cat@example.com")
+    form = {**hidden_fields(home.text), "round": 1}
+
+    assert "has not verified" in home.text
+    assert (
+        "on your behalf" in client.post(f"/inbox/decisions/{decision.id}/approve", data=form).text
+    )
+    assert stack.client.get(decision.id).status == "waiting"
 
 
 def test_an_address_stays_with_its_first_account_until_it_is_forgotten(stack, visit):

@@ -2,17 +2,18 @@
 
 import pytest
 
-from signoff import Policy
+from signoff import Action, Policy
 from signoff.machine import answers
 from signoff.policies.config import load_policies
 from signoff.policies.directory import Directory, Standing
 from signoff.policies.lint import lint
-from signoff.policies.names import spelling, subject_name
+from signoff.policies.names import claim_to, spelling, subject_name
 from signoff.policies.people import Person
 from signoff.policies.tightening import is_out_of_reach, override_stands, standing_votes, tightened
 from tests.support.deciding import NOW, decide
 
 FINANCE = "group:finance"
+ANN = {"ann": ["ann@example.com", "U01ANN"]}
 DIRECTORY = Directory(
     roles={"finance": ("ann", "U02BOB", "S0STAFF", "cy@example.com", FINANCE), "sre": ("dee",)},
     people={"dee": ("00uDee", "dee@example.com", "U04DEE")},
@@ -78,6 +79,29 @@ def test_a_vouched_name_bars_an_approval_of_ones_own_request(principal):
     assert "on your behalf" in done.refusal
 
 
+def test_a_name_that_is_only_claimed_keeps_someone_out_and_never_lets_them_in():
+    claim, under = claim_to("Ann@example.com"), policy("ann", FINANCE, people=ANN)
+    kim_first = approve(ask(under), "kim", FINANCE, claim).decision
+    ann_first = approve(ask(under), "U01ANN").decision
+
+    assert "not permitted" in approve(ask(under), "kim", claim).refusal
+    assert "your behalf" in approve(ask(under, on_behalf_of="ann"), "kim", FINANCE, claim).refusal
+    assert "already approved" in approve(kim_first, "U01ANN").refusal
+    assert "already approved" in approve(ann_first, "kim", FINANCE, claim).refusal
+
+
+def test_an_editor_is_known_by_each_name_that_came_with_the_edit():
+    under = policy("kim@example.com", "lou", FINANCE, editor_may_approve=False)
+    kim = Person("kim", "web", vouched=frozenset([FINANCE, "kim@example.com"]))
+    first = decide(under, action={"name": "refund", "arguments": {"amount": 2}})
+    edit = Action(name="refund", arguments={"amount": 1})
+    changes = answers.modify(first, kim, NOW, action=edit).decision.changes
+    edited = first.model_copy(update={"changes": changes})
+
+    assert "You modified" in approve(edited, "kim@example.com").refusal
+    assert not approve(edited, "lou").refusal
+
+
 @pytest.mark.parametrize(("gone", "stands"), [(FINANCE, False), ("group:sales", True)])
 def test_a_vote_stands_while_the_role_names_its_own_group(gone, stands):
     members = {"S0STAFF", FINANCE, "group:sales"}
@@ -103,7 +127,10 @@ def test_a_role_of_one_group_can_meet_any_quorum():
     ("subject", "email", "name"),
     [
         ("ann", None, "ann"),
-        ("00uDee", "other@example.com", "dee"),
+        ("00uDee", None, "dee"),
+        ("ann", "other@example.com", "ann"),
+        ("dee", "other@example.com", "other@example.com"),
+        ("ann", "dee@example.com", "dee"),
         ("123", "Dee@Example.com", "dee"),
         ("123", "new@example.com", "new@example.com"),
         ("123", None, "sso:123"),

@@ -1,9 +1,10 @@
 """The inbox's own application, so that its errors are pages and its headers are strict."""
 
+from anyio import CancelScope
 from fastapi import FastAPI, Response
 from fastapi.staticfiles import StaticFiles
 from fastapi.telemetry import TelemetryConfig
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from signoff.api.web import (
     decision,
@@ -21,9 +22,30 @@ from signoff.api.web.streams import Streams
 from signoff.settings import Settings
 
 
+def _lenient(app: ASGIApp) -> ASGIApp:
+    """It answers HEAD, and ignores a last slash, whose redirect would trust `Host` and lose TLS."""
+
+    async def handle(scope: Scope, receive: Receive, send: Send) -> None:
+        scope = {**scope, "path": scope["path"].rstrip("/")}
+        if scope["method"] != "HEAD" or scope["path"].startswith(f"{HOME}/oidc/"):
+            await app(scope, receive, send)
+            return
+
+        async def send_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                await send(message)
+                await send({"type": "http.response.body"})
+                rest.cancel()  # A stream would go on for ever.
+
+        with CancelScope() as rest:
+            await app({**scope, "method": "GET"}, receive, send_headers)
+
+    return handle
+
+
 def install(app: FastAPI, settings: Settings, telemetry: TelemetryConfig) -> None:
     """`app.state` has the `store`, the `desk`, the `turns` and the list of what is `waiting`."""
-    inbox = FastAPI(openapi_url=None, telemetry=telemetry)
+    inbox = FastAPI(openapi_url=None, telemetry=telemetry, redirect_slashes=False)
     inbox.state = app.state
     inbox.state.settings = settings
     inbox.add_middleware(protection.checking_posts)
@@ -36,7 +58,7 @@ def install(app: FastAPI, settings: Settings, telemetry: TelemetryConfig) -> Non
 
         inbox.state.provider = provider.Provider(settings)
         inbox.include_router(sign_on.router)
-    protected = inbox.state.streams = Streams(protection.with_headers(inbox))
+    protected = inbox.state.streams = Streams(protection.with_headers(_lenient(inbox)))
 
     def beside(api: ASGIApp) -> ASGIApp:
         async def handle(scope: Scope, receive: Receive, send: Send) -> None:
@@ -47,6 +69,6 @@ def install(app: FastAPI, settings: Settings, telemetry: TelemetryConfig) -> Non
 
     app.add_middleware(beside)
 
-    @app.get("/", include_in_schema=False)
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def front_door() -> Response:
         return go_to(HOME)

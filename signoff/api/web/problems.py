@@ -4,16 +4,17 @@ from contextlib import suppress
 from urllib.parse import quote
 
 from fastapi import FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from signoff.api import errors
-from signoff.api.web import cookies
+from signoff.api.web import cookies, no_role
 from signoff.api.web.pages import HOME, fragment
 from signoff.api.web.visitors import READS, SignedOut, Visitor, signed_in
-from signoff.errors import SignoffError, Unavailable
+from signoff.errors import NotFound, SignoffError, Unavailable
 from signoff.schemas.base import locate
 
 EXPECTED = (SignedOut, SignoffError, HTTPException, RequestValidationError, ClientDisconnect)
@@ -54,6 +55,7 @@ def sign_in_page(
         message=message,
         sign_on=sign_on,
         maybe_in=maybe_in,
+        elsewhere=then != HOME,
     )
 
 
@@ -88,10 +90,12 @@ async def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, SignedOut):
         return _signed_out(request)
     status, message = _account_of(error)
-    visitor = getattr(request.state, "visitor", None)
-    if visitor is None and status < 500:
-        with suppress(SignedOut, Unavailable):
-            visitor = await signed_in(request)
+    visitor, roleless = getattr(request.state, "visitor", None), None
+    with suppress(SignedOut, Unavailable):
+        if status < 500:
+            visitor = visitor or await signed_in(request)
+            if isinstance(error, NotFound) and not visitor.auditor:
+                roleless = await run_in_threadpool(no_role.why, visitor)
     reading = request.method in READS
     response = _page(
         "problem.html",
@@ -99,6 +103,7 @@ async def explain(request: Request, error: Exception) -> Response:
         visitor,
         title=_TITLES.get(status, "That could not be done"),
         message=message[:1].upper() + message[1:].removesuffix(".") + ".",
+        no_role=roleless,
         again=_asked_for(request) if status >= 500 and reading else None,
         in_doubt=status >= 500 and not reading,
     )

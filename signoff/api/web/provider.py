@@ -9,7 +9,7 @@ import httpx2
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 
-from signoff.policies.names import is_address, is_as_spelled
+from signoff.policies.names import is_address, is_as_spelled, spelling
 from signoff.settings import Settings, reveal
 
 CALLBACK = "/inbox/oidc/callback"
@@ -32,8 +32,11 @@ class Account(NamedTuple):
     email: str | None
     """Only one that the provider has verified."""
     groups: tuple[str, ...]
-    warnings: tuple[str, ...]
-    """Why they may lack a role that they expect."""
+    claimed: tuple[str, ...]
+    """All that they go by there, whether or not anyone has checked it."""
+    unverified: str | None
+    """The address that came instead of `email`."""
+    too_many_groups: bool
 
 
 class Provider:
@@ -69,7 +72,7 @@ class Provider:
             if not (signed and isinstance(signed["sub"], str) and signed["sub"].strip()):
                 raise SignOnFailed("The identity provider sent no ID token that names you.")
             sources = [signed]
-            whole = "email_verified" in signed and any(c in signed for c in self._group_claims)
+            whole = {"email", "email_verified", self._group_claims[0]} <= signed.keys()
             if not whole and metadata.get("userinfo_endpoint"):
                 # Given the ID token's claims, Authlib checks that these are the same person's.
                 sources.append(await self._client.userinfo(token={**token, "userinfo": signed}))
@@ -114,25 +117,25 @@ def refusal(code: str) -> SignOnFailed:
 
 def _account(sources: list[Mapping[str, Any]], group_claims: tuple[str, ...]) -> Account:
     """`sources` are the ID token's claims, then any from the userinfo endpoint."""
-    signed, groups, warnings = sources[0], [], []
+    signed, groups = sources[0], []
     # An address and its mark come from one source. Some providers write the mark as text.
     marked = next((one for one in sources if "email_verified" in one), {})
     verified = marked.get("email_verified") is True or marked.get("email_verified") == "true"
     email = marked.get("email") if verified else None
     if not (isinstance(email, str) and is_address(email) and is_as_spelled(email)):
         email = None
-    if email is None and any(one.get("email") for one in sources):
-        warnings.append(
-            "The identity provider has not verified your e-mail address, so it gives you no role."
-        )
+    unverified = None if email else next(iter(_texts(sources, "email")), None)
     for claim in group_claims:
         given: Any = next((one[claim] for one in sources if claim in one), [])
         listed = given if isinstance(given, list) else [given]
         groups += [group for group in listed if isinstance(group, str) and group.strip()]
-    if "groups" in signed.get("_claim_names", ()) or signed.get("hasgroups"):
-        warnings.append(
-            "You are in too many groups for the identity provider to list them, so they give you "
-            "no role. Whoever runs it can send only the groups that are assigned to Signoff, or "
-            "use app roles."
-        )
-    return Account(signed["iss"], signed["sub"], email, tuple(groups), tuple(warnings))
+    too_many = "groups" in signed.get("_claim_names", ()) or bool(signed.get("hasgroups"))
+    claimed = _texts(sources, "sub", "email", "preferred_username", "upn")
+    return Account(
+        signed["iss"], signed["sub"], email, tuple(groups), claimed, unverified, too_many
+    )
+
+
+def _texts(sources: list[Mapping[str, Any]], *claims: str) -> tuple[str, ...]:
+    found = (one.get(claim) for one in sources for claim in claims)
+    return tuple(text[:320] for text in found if isinstance(text, str) and spelling(text))

@@ -26,12 +26,15 @@ def _spent(request: Request) -> Response:
     return sign_in_page(request, 410, title="This link no longer works", message=said)
 
 
-@router.api_route(logins.LINK_PATH + "/{link}", methods=["GET", "HEAD"])
+@router.get(logins.LINK_PATH + "/{link}")
 def offer(request: Request, link: str) -> Response:
     """Chat programs fetch the links that they see, so this uses nothing up."""
     if (login := logins.read_link(request.app.state.store, link)) is None:
         return _spent(request)
-    return page("link.html", None, name=login.name)
+    response = page("link.html", None, name=login.name)
+    # Or a proxy would log the unused link as the referrer of the page's styles.
+    response.headers["Referrer-Policy"] = "strict-origin"
+    return response
 
 
 @router.post(logins.LINK_PATH + "/{link}")

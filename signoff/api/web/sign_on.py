@@ -6,15 +6,17 @@ import secrets
 from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from signoff.api.web import cookies
+from signoff.api.web import cookies, no_role
 from signoff.api.web.pages import HOME, go_to
 from signoff.api.web.problems import sign_in_page
 from signoff.api.web.provider import CALLBACK, Account, Provider, SignOnFailed, refusal
 from signoff.api.web.sign_in import welcome
+from signoff.channels.words import prose
 from signoff.logs import log
-from signoff.policies.names import spelling, subject_name
+from signoff.policies.names import claim_to, spelling, subject_name
+from signoff.schemas.decision import SYSTEM
 from signoff.schemas.values import dumps
-from signoff.store import logins, sign_ons
+from signoff.store import grants, logins, sign_ons
 
 router = APIRouter()
 
@@ -70,13 +72,18 @@ def _admit(request: Request, account: Account, then: str) -> Response:
             "ask whoever runs Signoff to run `signoff logout --forget` with that name.",
             403,
         )
+    claims = {claim_to(name) for name in account.claimed} - set(map(claim_to, names))
     login = logins.Login(
         name=state.desk.name_for(account.subject, account.email),
-        vouched=(*names, *(f"group:{group}" for group in account.groups)),
+        vouched=(*names, *sorted(claims), *(f"group:{group}" for group in account.groups)),
         subject=account.subject,
         email=account.email,
+        unverified=account.unverified,
+        too_many_groups=account.too_many_groups,
     )
+    grants.end_unvouched(state.store, lambda who: names[0] in who.vouched, login.vouched, by=SYSTEM)
     secret = logins.begin(state.store, login, state.settings.login_lifetime)
-    for warning in account.warnings:
-        logins.leave_notice(state.store, secret, ("warning", warning))
+    if state.desk.standing(login.name, frozenset(login.vouched)).roles:  # Or the page says more.
+        for warning in no_role.uncounted(login):
+            logins.leave_notice(state.store, secret, ("warning", prose(warning)))
     return welcome(request, secret, then)

@@ -35,6 +35,7 @@ class Visitor:
     auditor: bool
     """Sees every decision. An operator is one too."""
     operator: bool
+    login: logins.Login
     csrf: str = field(repr=False)
     store: ServerStore
     desk: Desk
@@ -70,7 +71,7 @@ def _as_they_are(desk: Desk, secret: str) -> dict[str, Any] | None:
     name = desk.name_for(login.subject, login.email) if login.subject else login.name
     standing = desk.standing(name, vouched := frozenset(login.vouched))
     rights = {"auditor": standing.auditor, "operator": standing.operator}
-    return {"name": name, "vouched": vouched, **rights}
+    return {"name": name, "vouched": vouched, "login": login, **rights}
 
 
 async def signed_in(request: Request) -> Visitor:

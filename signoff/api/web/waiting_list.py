@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 
 from fastapi import Depends, Request
 
+from signoff.api.web import no_role
 from signoff.api.web.visitors import Visitor
 from signoff.channels import together
 from signoff.channels.rows import Row, folded
@@ -149,9 +150,9 @@ def listing_of(selection: Selection, query: Query) -> Listing:
         return kept.listings[query]
 
 
-def holds_no_role(visitor: Visitor, listing: Listing) -> bool:
+def holds_no_role(visitor: Visitor, listing: Listing) -> no_role.NoRole | None:
     """It is looked up only to explain an empty list."""
-    return not (listing.total or visitor.desk.standing(visitor.name, visitor.vouched).roles)
+    return None if listing.total else no_role.why(visitor)
 
 
 def _commonest(rows: Iterable[Row], name: str) -> set[str]:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from fastapi import Request, Response
 from markupsafe import Markup
 
+from signoff.api.web.no_role import NoRole
 from signoff.api.web.pages import fragment
 from signoff.api.web.streams import Beat, event, stream
 from signoff.api.web.visitors import Visiting, Visitor
@@ -16,7 +17,7 @@ from signoff.channels.waiting import Waiting
 
 _LOOK_EVERY = 5.0
 
-_drawn: WeakKeyDictionary[Listing, dict[bool, bytes]] = WeakKeyDictionary()
+_drawn: WeakKeyDictionary[Listing, dict[NoRole | None, bytes]] = WeakKeyDictionary()
 _drawing = threading.Lock()
 
 
@@ -29,7 +30,7 @@ async def live(visitor: Visiting, request: Request, query: Asked) -> Response:
 class _Look:
     waiting: Waiting
     query: Query
-    shown: tuple[Listing, bool] | None = None
+    shown: tuple[Listing, NoRole | None] | None = None
 
     def __call__(self, visitor: Visitor, changed: bool) -> Beat:
         selection = self.waiting.select(visitor.name, visitor.vouched, woken=True)
@@ -38,7 +39,7 @@ class _Look:
         before, self.shown = self.shown, (listing, no_role)
         if before and before[0].reads_as(listing) and before[1] == no_role:
             return Beat(again_in=_LOOK_EVERY)
-        with _drawing:  # It holds nothing of any one visitor's, so all who see the same share it.
+        with _drawing:  # All who see the same share it.
             drawn = _drawn.setdefault(listing, {})
             if no_role not in drawn:
                 html = fragment("waiting_list.html", listing=listing, no_role=no_role, draw=_group)

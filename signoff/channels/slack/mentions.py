@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from signoff.channels.slack.api import Slack
 from signoff.channels.slack.members import slack_ids
 from signoff.policies.names import is_group
-from signoff.policies.people import Person, identity, progress, unjoined_addresses
+from signoff.policies.people import (
+    barred_editors,
+    identity,
+    names_behind,
+    progress,
+    unjoined_addresses,
+)
 from signoff.policies.requirements import principals
 from signoff.schemas.decision import Decision, Status
 from signoff.store.connection import Connection
@@ -24,8 +30,7 @@ def mentions_for(store: Connection, slack: Slack | None, decision: Decision) -> 
     if decision.escalated and requirements.escalate_to:
         roles.insert(0, requirements.escalate_to)
     names = principals(decision.request)
-    names += (name for vote in decision.votes for name in Person.behind(vote).names(requirements))
-    names += () if requirements.editor_may_approve else decision.modified_by
+    names += names_behind(decision.votes, requirements) + barred_editors(decision, requirements)
     excused = {identity(name, requirements) for name in names}
 
     def needed(members: Iterable[str]) -> list[str]:
