@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from signoff import Action, Option, Policy, Request
-from signoff.channels.slack.card import draw, lay_out
+from signoff.channels.slack.card import Surroundings, draw, lay_out
 from signoff.machine import answers, steps
 from signoff.policies.people import Person
 
@@ -16,7 +16,7 @@ STYLE = """
 body { font: 15px/1.45 Lato, Helvetica, Arial, sans-serif; color: #1d1c1d; margin: 18px 22px }
 h1 { font-size: 19px; margin: 6px 0 } p { margin: 2px 0 8px; white-space: pre-wrap }
 .context { font-size: 13px; color: #616061; margin: 4px 0 } .context > span { margin-right: 12px }
-.fields { display: grid; grid-template-columns: 1fr 1fr; margin-bottom: 8px }
+a { color: #1264a3 }
 code { font-size: 12px; color: #c01343; background: #f6f6f6; border: 1px solid #ddd; padding: 1px }
 button { font: bold 13px Lato, Arial, sans-serif; padding: 6px 12px; margin: 8px 8px 8px 0;
          background: #fff; border: 1px solid #bbb; border-radius: 4px }
@@ -30,7 +30,12 @@ def example_blocks() -> list[dict]:
     policy = Policy(
         roles={"finance": ["approver-1", "approver-2"]},
         rules=[
-            {"name": "large", "when": "action.arguments.amount > 100", "risk": {"impact": "high"}}
+            {
+                "name": "large",
+                "when": "action.arguments.amount > 100",
+                "tier": 3,
+                "description": "A refund of over 100 euros needs two people from finance.",
+            }
         ],
         approval={"role": "finance", "quorum": 2},
     )
@@ -55,13 +60,15 @@ def example_blocks() -> list[dict]:
     decision = answers.modify(decision, Person("approver-1", "slack"), now, action=edit).decision
     decision = steps.approve(decision, policy, now).decision
     decision = answers.approve(decision, Person("approver-2", "slack"), now).decision
-    return draw(lay_out(decision))
+    return draw(lay_out(decision), around=Surroundings("https://signoff.example", ("U01FINANCE",)))
 
 
 def text(element: dict) -> str:
     html = element["text"]  # Slack's escapes are HTML's.
     if element["type"] == "mrkdwn":
         html = re.sub(r"<!date[^|]*\|([^>]*)>", r"\1", html)
+        html = re.sub(r"<https:[^|]*\|([^>]*)>", r"<a>\1</a>", html)
+        html = html.replace("<@U01FINANCE>", "<a>@approver-1</a>")
         html = re.sub(r"`(.*?)`", r"<code>\1</code>", re.sub(r"\*(.*?)\*", r"<b>\1</b>", html))
     return f"<span>{html}</span>"
 
@@ -72,9 +79,8 @@ def render(block: dict) -> str:
             f"<button class='{button.get('style')}'>{text(button['text'])}</button>"
             for button in block["elements"]
         )
-    if parts := block.get("fields") or block.get("elements"):
-        kind = "fields" if "fields" in block else "context"
-        return f"<div class={kind}>{''.join(map(text, parts))}</div>"
+    if block["type"] == "context":
+        return f"<div class=context>{''.join(map(text, block['elements']))}</div>"
     tag = "h1" if block["type"] == "header" else "p"
     return f"<{tag}>{text(block['text'])}</{tag}>"
 
@@ -86,7 +92,7 @@ if __name__ == "__main__":
         page = Path(folder, "card.html")
         page.write_text(f"<!doctype html><meta charset=utf-8><style>{STYLE}</style>{body}")
         flags = ["--headless", "--disable-gpu", "--disable-background-networking", "--no-first-run"]
-        flags += ["--window-size=640,705", "--hide-scrollbars", f"--user-data-dir={folder}"]
+        flags += ["--window-size=640,640", "--hide-scrollbars", f"--user-data-dir={folder}"]
         flags += ["--no-sandbox"] if os.geteuid() == 0 else []
         picture = Path(__file__).parents[1] / "docs" / "card.png"
         subprocess.run(["chromium", *flags, f"--screenshot={picture}", page.as_uri()], check=True)

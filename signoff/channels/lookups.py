@@ -4,20 +4,21 @@ from collections.abc import Collection
 from typing import Any
 
 from signoff.channels import entries, words
+from signoff.channels.words import plain
 from signoff.policies.lookups import value_at
 from signoff.policies.masking import MASKED, Mask
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import LookedUp
 from signoff.schemas.values import dumps
-from signoff.schemas.view import Lookups
+from signoff.schemas.view import Entry, Lookups
 
 ROOM = 1200
 """Characters, for all of the short form."""
 _LONGEST_ROW = 240
 
 
-def in_short(decision: Decision, mask: Mask) -> Lookups | None:
+def in_short(decision: Decision, mask: Mask, *, as_json: bool = True) -> Lookups | None:
     """Failures, then critical values, then the smallest answers, for as long as there is room."""
     if not (found := _of_this_action(decision)):
         return None
@@ -33,12 +34,15 @@ def in_short(decision: Decision, mask: Mask) -> Lookups | None:
     values = _masked(decision, wanted)
     first = [(name, _failure(name, one, mask)) for name, one in found.items() if one.problem]
     first += [
-        (name, f"{words.label(name)}.{words.label(path)} (critical): {_at(values[name], path)}")
+        (name, f"{words.label(name)}.{words.label(path)} (critical): {value}")
         for name, one in answers.items()
         for path in one.critical
+        for value in [_at(values[name], path, as_json)]
     ]
     rows = [(name, _shortened(row), len(row) <= _LONGEST_ROW) for name, row in first]
-    rows += [(name, entries.named(name, values[name], mask), True) for name in small]
+    for name in small:
+        entry = Entry(words.label(name), values[name], entries.named(name, values[name], mask))
+        rows.append((name, (entry if as_json else plain.outlined(entry)).text, True))
     lines, room, cut = [], ROOM, answers.keys() - small
     for name, row, whole in rows:
         if fits := len(row) < room:
@@ -105,11 +109,13 @@ def _around(value: Any, paths: Collection[str]) -> Any:
     return kept
 
 
-def _at(value: Any, path: str) -> str:
+def _at(value: Any, path: str, as_json: bool) -> str:
     """Not `null` for what lies inside something that is masked."""
     above = [value, *(value_at(value, path[:end]) for end, c in enumerate(path) if c == ".")]
     found = value_at(value, path)
-    return MASKED if MASKED in (found, *above) else words.literal(found)
+    if MASKED in (found, *above):
+        return MASKED
+    return words.literal(found) if as_json or not plain.is_flat(found) else plain.spelled(found)
 
 
 def _failure(name: str, one: LookedUp, mask: Mask) -> str:

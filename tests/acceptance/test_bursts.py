@@ -7,6 +7,7 @@ import uuid
 import pytest
 
 from signoff.store import keys
+from tests.support.slack_modal import becomes
 from tests.support.slack_server import SlackServer
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -60,7 +61,7 @@ class Run:
 
     def number(self, card, decision):
         order = decision.request.action.arguments["order"]
-        return re.search(rf'^(#\d+)  order: "{order}"', card.text, re.MULTILINE)[1]
+        return re.search(rf"^(#\d+)  order: {order}", card.text, re.MULTILINE)[1]
 
     def statuses(self):
         return [self.stack.status(one) for one in self.decisions]
@@ -74,8 +75,8 @@ def fifty_take_one_answer(stack):
     run = Run(stack, 50)
     card = run.card(50)
     run.delivered()
-    assert all(f'order: "A-{n:03}", amount: {20 + n}' in card.text for n in range(50))
-    assert card.text.count('currency: "EUR"') == card.text.count(f"<@{ANN}>") == 1
+    assert all(f"order: A-{n:03}, amount: {20 + n}" in card.text for n in range(50))
+    assert card.text.count("currency: EUR") == card.text.count(f"<@{ANN}>") == 1
     assert "Over one euro." in card.text
     before = len(run.last_word("").history)
 
@@ -248,6 +249,27 @@ def test_what_does_not_fit_whole_stays_off_the_card_and_no_text_forges_a_line(st
     run.delivered()
     cards = stack.slack.cards(run.agent)
     assert all(any(letter * 1200 in card.text for card in cards) for letter in "abcdefgh")
+
+
+def test_what_overflows_a_card_is_shown_whole_in_one_dialog_and_takes_one_answer(stack):
+    run, ann = Run(stack, 1), stack.user(ANN)
+    stack.client.cancel(run.decisions.pop().id)
+    for number in range(12):
+        run.add(1, note=f"{number}:" + "x" * 900, password=f"hunter{number}")
+    run.add(1, note="y" * 5000)
+    run.delivered()
+    [card, *_] = [c for c in stack.slack.cards(run.agent) if "Take some out…" in c.buttons]
+    stack.user(EVE).click(card, "Review all similar…")
+    stack.slack.told(EVE, "None of these requests is waiting for you")
+
+    dialog = ann.open(card, "Review all similar…")
+    assert all(f"{number}:" + "x" * 900 in dialog.text for number in range(12))
+    assert "password: [masked]\nWhat is masked may differ" in dialog.text
+    assert "not answered here: 1 more" in dialog.text
+    stack.waiting(run.add(1))
+    ann.click(dialog, "Approve all 12")
+    becomes(stack.slack, dialog, "Approved 12 requests.")
+    assert run.statuses() == ["approved"] * 12 + ["waiting"] * 2
 
 
 def test_a_worker_killed_while_it_draws_loses_no_question(stack):

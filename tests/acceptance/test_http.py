@@ -90,8 +90,7 @@ def test_every_route_needs_a_token(stack, call):
     assert len(routes) == 14
     for method, path in routes:
         for token in (None, "signoff_guess"):
-            within = path.replace("/v1/search", "/../search").removeprefix("/v1/decisions")
-            assert call(token, method, within).status_code == 401
+            assert call(token, method, "/.." + path.removeprefix("/v1")).status_code == 401
 
 
 def test_an_agent_sees_only_its_own_decisions_and_can_never_answer(stack, call, token, client):
@@ -286,7 +285,7 @@ def test_the_guard_runs_what_was_approved_once_with_every_argument_shown(stack, 
         alice = stack.user(ALICE)
         alice.submit(alice.open(card, "Modify"), {"amount": "300", "currency": None})
         second = stack.slack.card("Round 2: changed", button="Approve", text="order-77")
-        assert 'currency: "EUR"' in second.text, "what will run as a default is shown"
+        assert "currency: EUR" in second.text, "what will run as a default is shown"
         alice.click(second, "Approve")
         assert calling.result(30) == "done"
     stack.slack.card("order-77", text="It succeeded")

@@ -24,6 +24,9 @@ policies:
   pair: {approval: {channel: C0PAIR, role: finance, quorum: 2}}
   tickets: {approval: {channel: C0TICKETS, role: support}}
   slow: {approval: {role: slow}}
+  checked:
+    approval: {channel: C0TICKETS, role: support, override_role: support}
+    # checks
   routine:
     approval: {channel: C0ROUTINE, role: night}
     grants: {up_to: 1h, uses: 5, same: [customer]}
@@ -88,6 +91,36 @@ def test_the_home_tab_lists_what_waits_and_follows_the_answers_given_there(stack
     stack.slack.home(EVE, "Nothing is waiting for you")
 
 
+@pytest.mark.parametrize(("button", "status"), [("Approve", "approved"), ("Deny", "denied")])
+def test_the_home_tab_answers_similar_requests_together(stack, button, status):
+    asked = [stack.waiting(stack.submit("slow", status, {"n": n}, agent="bot")) for n in range(3)]
+    ann = stack.user(ANN)
+    ann.open_home()
+    dialog = ann.open(stack.slack.home(ANN, f"3 similar requests for {status}"), "Review all")
+    assert all(f"n: {n}" in dialog.text for n in range(3))
+    ann.click(dialog, f"{button} all 3")
+    if button == "Deny":
+        ann.submit(becomes(stack.slack, dialog, "Reason"))
+    assert [stack.ended(one).status for one in asked] == [status] * 3
+
+
+def test_a_button_that_was_drawn_before_a_warning_approves_nothing(stack):
+    decision, card = stack.ask("checked", "pay")
+    eve = stack.user(EVE)
+    override = eve.open(card, "Override")
+    check = "checks: {custom: [{name: open, require: 'false', message: Shut.}]}"
+    stack.config_file.write_text(CONFIG.replace("# checks", check))
+    assert stack.cli("reload").returncode == 0
+    warned = stack.slack.card(decision.id, text="Shut.")
+
+    eve.click(card, "Approve")
+    stack.slack.told(EVE, "There is a new warning")
+    assert "new warning" in eve.submit(override, {"Reason": "Urgent."}).view.text
+    assert stack.status(decision) == "waiting"
+    eve.click(warned, "Approve")
+    assert stack.ended(decision).approved
+
+
 def test_only_a_signed_challenge_is_answered_and_other_events_are_acknowledged(stack):
     challenge = {"type": "url_verification", "challenge": "c-1", "token": "dummy"}
     assert stack.user(ANN).send(challenge).body == {"challenge": "c-1"}
@@ -128,6 +161,16 @@ def test_approve_similar_says_what_it_covers_and_how_to_take_it_back(stack):
     assert stack.ended(first).grant is None
     stack.slack.card(second.id, text=f"*Approved* under a grant from <@{FAY}>")
     assert "already approved" in fay.submit(dialog).view.text
+
+
+def test_a_burst_says_which_of_it_a_grant_approved_unread(stack):
+    _, card = stack.ask("routine", "refund", {"customer": "C", "n": 0}, agent="busy")
+    for n in range(1, 4):
+        stack.submit("routine", "refund", {"customer": "C", "n": n}, agent="busy")
+    stack.slack.card("busy", "Approve all 4")
+    fay = stack.user(FAY)
+    fay.submit(fay.open(card, "Approve similar…"))
+    stack.slack.card("busy", text=f"by <@{FAY}>, 3 of them unread, under a grant from <@{FAY}>")
 
 
 def test_a_twin_s_card_does_not_say_that_anyone_answered_it(stack):

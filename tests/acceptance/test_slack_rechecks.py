@@ -86,7 +86,7 @@ def office(tmp_path_factory):
 
 def test_a_tightened_decision_s_card_is_redrawn(office):
     decision, card = office.ask("tightened", "change", {"id": "a"})
-    assert 'booking.cabin (critical): "basic"' in card.text
+    assert "booking.cabin (critical): basic" in card.text
     office.approve(decision, ANN)
     office.slack.card(decision.id, button="Modify", text=f"so far <@{ANN}>")
 

@@ -97,6 +97,32 @@ def test_a_burst_shows_that_the_released_client_cancelled_one_of_it(stack, relea
     assert all(stack.ended(decision).approved for decision in asked[:-1])
 
 
+def test_the_released_worker_loses_no_question_of_a_burst(tmp_path, released):
+    with Stack(tmp_path, CONFIG, SIGNOFF_LEASE="2s") as stack:
+        stack.start().slack.fail("chat.update", 429, times=None, marker="Approve all 5")
+        stack.ask("refunds", "refund", {"amount": 200}, agent="many")
+        for amount in range(201, 204):
+            stack.submit("refunds", "refund", {"amount": amount}, agent="many")
+        card = stack.slack.card("many", "Approve all 4").copy()
+        undrawn = stack.submit("refunds", "refund", {"amount": 204}, agent="many")
+        stack.until(undrawn, lambda d: d.delivery and d.delivery.state == "retrying")
+        stack.processes[0].kill()
+        stack.slack.heal()
+        old, ann = stack.worker(PYTHONPATH=released), stack.user(ANN)
+
+        ann.click(stack.card(undrawn), "Approve")
+        stack.ended_card(undrawn)
+        ann.click(card, "Approve all 4")
+        stack.slack.told(ANN, "Approved 4 requests.")
+        until(lambda: not any("notify" in stored(stack, one) for one in stack.decisions()))
+        old.kill()
+
+        stack.worker()
+        ann.click(card, "Approve all 4")  # The release knows no such card, so it left the buttons.
+        assert not stack.slack.card("many", text="Approved: all 5 requests").buttons
+        assert '"level": "error"' not in stack.logs
+
+
 def test_the_release_refuses_just_the_records_that_it_would_spoil(stack, released):
     plain = stack.ended(stack.submit("refunds", "refund", {"amount": 1}))
     unmasked = stack.ended(stack.submit("coins", "send", {"token": "USDC"}))

@@ -81,12 +81,13 @@ def test_a_card_has_failures_critical_values_and_small_answers_and_names_the_res
     decision = judged(policy(lookups | {"fare": source(KeyError())}))
     assert part(decision) == [
         "fare has no value: the lookup 'fare' failed: its function raised KeyError",
-        'user.card.level (critical): "gold"',
+        "user.card.level (critical): gold",
         "ok: null",
-        f"booking: {dumps(BOOKING)}",
+        *("booking:", *(f"    ◦ {name}: {value}" for name, value in BOOKING.items())),
     ]
     assert "Not shown in full: user.\nThere is more in *Explain more*." in in_slack(decision)
-    assert all(line in in_show(decision) for line in [*part(decision), "full: user. See `signoff"])
+    lines = (part(decision)[0], '(critical): "gold"', dumps(BOOKING), "full: user. See `signoff")
+    assert all(line in in_show(decision) for line in lines)
     assert f"user: {dumps(user)}" in explained(decision)[0].replace("\n", "")
     assert f"{HEADING}: user: {dumps(user)}" in grounds(view_of(decision, explained=True))
     assert "Not shown" not in in_slack(judged(policy({"booking": source(BOOKING)})))
@@ -117,7 +118,7 @@ def test_an_agent_can_neither_forge_the_part_nor_hide_it_nor_crowd_it_out():
         snapshot={"facts": {**secrets, "log": forged * 20}},
     )
     assert part(decision) == part(judged(under))
-    assert 'booking.cabin (critical): "basic_economy"' in part(decision)
+    assert "booking.cabin (critical): basic_economy" in part(decision)
     assert sum(line.startswith(HEADING) for line in in_show(decision, 80).split("\n")) == 1
     assert masked_copy(decision).lookups == decision.lookups
     assert all(dumps(BOOKING) in text for text in explained(decision))
@@ -167,7 +168,7 @@ def test_a_name_that_a_recheck_masks_is_masked_in_what_was_stored_before(padding
     value = {"bank": {"iban": "NO9386011117947", "city": "Oslo"}, "log": "x" * padding}
     lookups = {"booking": source(value, "bank.iban")}
     waiting = judged(policy(lookups), metadata={"bank": "NO9386011117947"}, run="NO9386011117947")
-    assert part(waiting)[0] == 'booking.bank.iban (critical): "NO9386011117947"'
+    assert part(waiting)[0] == "booking.bank.iban (critical): NO9386011117947"
     decision = rechecked(waiting, policy(lookups, mask=["bank"]))
     assert part(decision)[0] == "booking.bank.iban (critical): [masked]"
     assert "NO93" not in dumps(decision.lookups["booking"].value)
@@ -180,7 +181,7 @@ def test_an_edited_action_is_not_shown_with_what_was_looked_up_for_the_last():
     edited = answers.modify(judged(under), ANN, NOW, action=edit).decision
     assert HEADING not in in_slack(edited) + in_show(edited)
     second = steps.approve(edited, under, NOW, known=known(under, edited)).decision
-    assert part(second) == ['booking: {"id":8}']
+    assert part(second) == ["booking:", "    ◦ id: 8"]
 
 
 @everywhere

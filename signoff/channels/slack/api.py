@@ -2,11 +2,15 @@
 
 import logging
 from collections.abc import Callable
+from functools import cached_property
 from http.client import HTTPException
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from signoff.channels.outlet import CallFailed
 from signoff.settings import Settings, reveal
+
+if TYPE_CHECKING:
+    from slack_sdk import WebClient
 
 _PASSING = {
     *("ratelimited", "rate_limited", "service_unavailable", "request_timeout", "update_failed"),
@@ -33,15 +37,18 @@ class Slack:
     def __init__(
         self, token: str, base_url: str, *, timeout: int, count: Count | None = None
     ) -> None:
-        from slack_sdk import WebClient  # Slow to import, and of no use without a token.
+        self._token, self._base_url, self._timeout, self._count = token, base_url, timeout, count
 
-        self._count = count
+    @cached_property
+    def client(self) -> "WebClient":
+        from slack_sdk import WebClient  # Slow to import, and most workers never call Slack.
+
         silent = logging.Logger("slack_sdk", logging.CRITICAL)  # Callers log failures, briefly.
         # The default retry handler posts twice when a connection drops, and tells nobody.
-        self.client = WebClient(
-            token,
-            base_url=base_url.rstrip("/") + "/",
-            timeout=timeout,
+        return WebClient(
+            self._token,
+            base_url=self._base_url.rstrip("/") + "/",
+            timeout=self._timeout,
             retry_handlers=[],
             logger=silent,
         )

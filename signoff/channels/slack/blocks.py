@@ -66,6 +66,11 @@ def heading(title: str) -> Block:
     return context(markup(f"*{title}*"))
 
 
+def aside(title: str, text: str, room: int) -> list[Block]:
+    """In small print. The title is markup, which no text of an agent's can be."""
+    return [context(markup(f"*{title}*"), plain(text, room))] if text else []
+
+
 def pack(entries: Iterable[str]) -> list[Block]:
     """Whole lines in as few sections as hold them. Only a line too long for one is split."""
     return [section(plain(text)) for text in _packed(entries)]
@@ -118,9 +123,9 @@ def mentions(names: Iterable[str], most: int = 10) -> str:
 
 
 def when(moment: datetime) -> str:
-    """Slack shows it in each reader's own time zone."""
+    """Slack shows it in each reader's own time zone. It documents `{ago}` only for the past."""
     fallback = f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
-    shape = "{date_short_pretty} at {time} ({ago})"
+    shape = "{date_short_pretty} at {time}"
     return f"<!date^{int(moment.timestamp())}^{shape}|{fallback}>"
 
 

@@ -72,7 +72,8 @@ class BurstCalls:
             limit = pacing.post(self._channel, self._channel) if waits else None
             return self._in_turn(replace(draw, limit=limit))
         if behind:
-            return replace(draw, limit=pacing.redraw(burst.id, answered=bool(decision.decided_by)))
+            answered = bool(decision.decided_by) and not decision.grant
+            return replace(draw, limit=pacing.redraw(burst.id, decision.agent, answered=answered))
         if waits and decision.delivery != Delivery(state="delivered"):
             return Call(lambda _: partial(_delivered, ids={decision.id}))
         if waits and _unannounced(burst, decision):

@@ -5,17 +5,22 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from signoff.channels import rows as lists
 from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
-from signoff.channels.slack.bursts import ALONE, GONE, MODIFIED, WAITING, Burst, Row, Size
+from signoff.channels.slack.bursts import ALONE, GONE, MODIFIED, ROUND, WAITING, Burst, Row, Size
 from signoff.channels.slack.card import NOWHERE, Surroundings
 from signoff.channels.view import view_of
+from signoff.channels.words import plain
+from signoff.policies.masking import MASKED
 from signoff.schemas.decision import Decision
-from signoff.schemas.view import View
+from signoff.schemas.view import Entry, View
 from signoff.store import keys
 
 APPROVE, DENY, TAKE_OUT = "burst_approve", "burst_deny", "burst_take_out"
+SIMILAR = "similar"
+"""The button that opens all similar requests in a dialog. Its value is what they are `like`."""
 
 _ROOM = 6000
 """For arguments. The rest of a message is for all that surrounds them."""
@@ -67,7 +72,23 @@ def with_room_for(size: Size, count: int, texts: Sequence[str]) -> Size | None:
 
 def _arguments(view: View) -> list[str]:
     folder = [f"(folder, as claimed) {view.folder}"] if view.folder else []
-    return [*(entry.text for entry in view.arguments), *folder]
+    return [*map(_argument, view.arguments), *folder]
+
+
+def _argument(entry: Entry) -> str:
+    """A list or an object stays JSON, which keeps a request to its line."""
+    if not plain.is_flat(entry.value):
+        return entry.text
+    default = " (default)" if () in entry.defaults else ""
+    return f"{entry.label}: {plain.spelled(entry.value, in_a_row=True)}{default}"
+
+
+def like(row: lists.Row) -> str:
+    return keys.digest(*row.likeness)
+
+
+def may_list(row: lists.Row) -> bool:
+    return row.together and row.round == ROUND
 
 
 def _too_long(texts: Sequence[str]) -> bool:
@@ -97,8 +118,8 @@ def listed(burst: Burst, value: str) -> list[int] | None:
 class Layout:
     """Made once for each drawing, since a view of each member takes a while."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = list(rows)
+    def __init__(self, rows: Sequence[Row], *, in_dialog: bool = False) -> None:
+        self.rows, self._in_dialog = list(rows), in_dialog
         self._views = {row.id: view_of(row.decision) for row in rows if row.decision is not None}
 
     @property
@@ -106,14 +127,14 @@ class Layout:
         return [row for row in self.rows if row.fate == WAITING]
 
     def draw(self, burst: Burst, around: Surroundings = NOWHERE) -> list[Block]:
-        """A recheck can unmask an argument, so that it no longer fits. Then it leaves `rows`."""
+        """What a recheck masks may be longer, and no longer fit. Then it leaves `rows`."""
         for row in self.waiting:
             if _too_long(_arguments(self._views[row.id])):
                 self._send_away(row)
         while True:
             for detail in _DETAILS:
                 blocks = self._draw(burst, around, detail)
-                if b.size(blocks) <= b.MESSAGE:
+                if b.size(blocks) <= (b.VIEW if self._in_dialog else b.MESSAGE):
                     return blocks
             if not self.waiting:
                 return blocks
@@ -155,8 +176,8 @@ class Layout:
         blocks += _grounds(waiting, room) if waiting else self._fates(room)
         blocks += self._arguments(detail)
         if views:
-            blocks += _aside("Asked by", views[0].agent, room)
-            blocks += _aside("Goal", _common([view.goal for view in views]), room)
+            blocks += b.aside("Asked by", views[0].agent, room)
+            blocks += b.aside("Goal", _common([view.goal for view in views]), room)
         if waiting:
             blocks += [*self._fates(room), *self._question(burst, waiting, around)]
         url = around.public_url
@@ -181,6 +202,8 @@ class Layout:
             return start + whole + end
 
         blocks = [b.heading("The same for all"), *b.pack(shared)] if shared else []
+        if any(MASKED in text for text in shared):
+            blocks.append(b.context(b.markup("What is masked may differ from one to the next.")))
         if self.waiting:
             blocks += [b.heading("Waiting"), *b.pack(map(lines, self.waiting))]
         if settled:
@@ -195,15 +218,11 @@ class Layout:
         told, whys = [], []
         for fate, count in counts.items():
             views = [self._views[r.id] for r in self.rows if r.fate == fate and r.id in self._views]
-            people = [name for view in views for name in view.decided_by]
-            by = f" by {b.mentions(people, 3)}" if people else ""
-            if people and (unattended := sum(not view.decided_by for view in views)):
-                by += f", {unattended} of them without an answer"
-            told.append(f"*{count} {_FATES.get(fate, fate)}*{by}")
+            told.append(f"*{count} {_FATES.get(fate, fate)}*{_by_whom(views)}")
             whys += [view.why for view in views if view.why]
         blocks = [b.section(b.markup(" · ".join(told)))]
         return blocks + (
-            [] if self.waiting else _aside("Why", "; ".join(dict.fromkeys(whys)), room)
+            [] if self.waiting else b.aside("Why", "; ".join(dict.fromkeys(whys)), room)
         )
 
     def _question(self, burst: Burst, waiting: list[View], around: Surroundings) -> list[Block]:
@@ -218,15 +237,17 @@ class Layout:
         # The button may have been drawn a moment ago, where another stood under the pointer.
         confirm = {
             "title": b.plain(f"Approve {requests(count)}?"),
-            "text": b.plain("Only those that are listed as waiting on this card."),
+            "text": b.plain("Only those that are listed here as waiting."),
             "confirm": b.plain("Approve"),
             "deny": b.plain("Cancel"),
         }
         buttons = [
             {**b.button(APPROVE, f"Approve all {count}", value, "primary"), "confirm": confirm},
             b.button(DENY, f"Deny all {count}", value, "danger"),
-            b.button(TAKE_OUT, "Take some out…", value),
         ]
+        if not self._in_dialog and (first := self.waiting[0].decision) is not None:
+            buttons.append(b.button(TAKE_OUT, "Take some out…", value))
+            buttons.append(b.button(SIMILAR, "Review all similar…", like(lists.row_of(first))))
         return [
             b.section(b.markup(f"{who}{lapse} {deadline}.")),
             {"type": "actions", "block_id": "burst", "elements": buttons},
@@ -241,12 +262,19 @@ def _common(texts: Sequence[str]) -> str:
     return texts[0] if len(set(texts)) == 1 else ""
 
 
-def _aside(title: str, text: str, room: int) -> list[Block]:
-    return [b.context(b.markup(f"*{title}*"), b.plain(text, room))] if text else []
+def _by_whom(views: Sequence[View]) -> str:
+    people = [name for view in views if not view.grant for name in view.decided_by]
+    givers = [name for view in views if view.grant for name in view.decided_by]
+    said = f" by {b.mentions(people, 3)}" if people else ""
+    if givers:
+        said += f", {len(givers)} of them unread, under a grant from {b.mentions(givers, 3)}"
+    if said and (unattended := sum(not view.decided_by for view in views)):
+        said += f", {unattended} of them without an answer"
+    return said
 
 
 def _grounds(views: Sequence[View], room: int) -> list[Block]:
-    blocks = _aside(words.claimed("What it does"), _common([one.purpose for one in views]), room)
+    blocks = b.aside(words.claimed("What it does"), _common([one.purpose for one in views]), room)
     if any(view.flow for view in views):
         blocks.append(b.context(b.markup(f"⚠ {words.FLOW_NOTE}")))
     reasons = dict.fromkeys(why for view in views if view.ruling for why in view.ruling.reasons)

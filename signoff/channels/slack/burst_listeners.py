@@ -17,7 +17,7 @@ from signoff.channels.slack.api import Slack, SlackError
 from signoff.channels.slack.burst_card import APPROVE, DENY, TAKE_OUT, Layout, requests
 from signoff.channels.slack.bursts import ROUND, WAITING, Burst, Row
 from signoff.channels.slack.fields import labelled, text_box
-from signoff.channels.slack.replies import Clicker, Payload, in_time
+from signoff.channels.slack.replies import NO_DIALOG, Clicker, Payload, in_time, trouble
 from signoff.channels.together import Answered
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
@@ -26,10 +26,10 @@ from signoff.schemas.values import decode, dumps
 
 _OURS = re.compile(f"^({APPROVE}|{DENY}|{TAKE_OUT})$")
 _UNLISTED = (
-    "Signoff no longer has the list that this card showed, so nothing was changed. "
+    "Signoff no longer has the list that you were shown, so nothing was changed. "
     "Whatever still waits is in the inbox, and in `signoff inbox`."
 )
-_UNCONFIRMED = "Signoff could not confirm your answer. Look at the card, and try again in a moment."
+_TITLE = "Your answer"
 _NOT_PERMITTED = "You are not permitted to answer these requests."
 _NONE_LEFT = "None of these requests is waiting on this card any more."
 _COPY = "This was a second copy of another card in this channel. That one is kept up to date."
@@ -129,7 +129,7 @@ class _Listeners:
         button, person = body["actions"][0], Clicker.of(self._slack, body, "")
         value, listed = button.get("value", ""), None
         about = dumps({"listed": value, "channel": person.channel})
-        with in_time(context.get("arrived", time.monotonic()), partial(_acknowledge, ack)):
+        with in_time(context.get("arrived", time.monotonic()), ack):
             try:
                 if (listed := self._listed(value, person.user)) is None:
                     said = _UNLISTED
@@ -140,10 +140,10 @@ class _Listeners:
                 else:
                     said = _begin_taking_out(listed, person, about)
             except Exception as error:  # Slack may have its acknowledgement, so nobody else says.
-                said = _trouble(error)
+                said = trouble(error, "")
         ack()
         if said:
-            person.tell(said)
+            person.tell(said, _TITLE)
         if listed and (ts := body.get("container", {}).get("message_ts")):
             with suppress(SignoffError):
                 self._mend(listed, (person.channel or "", ts))
@@ -171,7 +171,7 @@ class _Listeners:
     def submitted(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         view, user = body["view"], body["user"]["id"]
         about = decode(view["private_metadata"])
-        with in_time(context.get("arrived", time.monotonic()), partial(_acknowledge, ack)):
+        with in_time(context.get("arrived", time.monotonic()), ack):
             try:
                 if (listed := self._listed(about["listed"], user)) is None:
                     said = _UNLISTED
@@ -182,22 +182,9 @@ class _Listeners:
                     chosen = view["state"]["values"]["requests"]["value"]["selected_options"]
                     said = listed.take_out([int(option["value"]) for option in chosen])
             except Exception as error:
-                said = _trouble(error)
+                said = trouble(error, "")
         ack()
-        Clicker(self._slack, user, "", about["channel"]).tell(said)
-
-
-def _acknowledge(ack: Ack) -> None:
-    """Slack cannot wait any longer. The person hears how it went once that is known."""
-    ack()
-
-
-def _trouble(error: Exception) -> str:
-    if isinstance(error, SignoffError):
-        log.error("answer not stored", error=str(error))
-    else:
-        log.error("slack listener crashed", exc_info=True)
-    return _UNCONFIRMED
+        Clicker(self._slack, user, "", about["channel"]).whisper(said, [b.sentence(said)])
 
 
 def _form(kind: str, title: str, submit: str, about: str, blocks: list[b.Block]) -> b.Block:
@@ -234,6 +221,8 @@ def _begin_taking_out(listed: _Listed, person: Clicker, about: str) -> str:
     )
     menu = {"type": "multi_static_select", "options": options}
     blocks = [labelled("requests", "Requests", menu, hint, optional=False)]
-    if person.show(_form(TAKE_OUT, "Take some out", "Take out", about, blocks)):
-        return ""
-    return "The dialog could not open, so nothing was changed. Try again."
+    return (
+        ""
+        if person.show(_form(TAKE_OUT, "Take some out", "Take out", about, blocks))
+        else NO_DIALOG
+    )

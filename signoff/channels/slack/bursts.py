@@ -6,9 +6,10 @@
 Both are beside the record, since a released client drops from that what it does not know.
 """
 
+import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field
@@ -27,6 +28,8 @@ from signoff.store.jobs import issue
 
 ROUND = 1
 """The only one that a burst shows. What a person has modified gets a card of its own."""
+MOST = 100
+"""As many members as a menu holds."""
 WAITING, ALONE, MODIFIED, GONE = "waiting", "alone", "modified", "gone"
 """What has become of a member, unless it is an ending."""
 _FIELD = "burst"
@@ -70,6 +73,11 @@ class Burst(Model):
     cards_lost: int = 0
     reminders: int = 0
     escalated: bool = False
+
+    @classmethod
+    def new(cls, kind: str, now: datetime, kept_for: timedelta) -> Self:
+        id, until = secrets.token_hex(8), now + kept_for
+        return cls(id=id, kind=kind, members=(), size=Size(), formed_at=now, kept_until=until)
 
     @property
     def over(self) -> bool:

@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 
 from signoff.channels import granting, lookups, words
 from signoff.channels.slack import blocks as b
+from signoff.channels.slack import warned
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.outline import outlined
 from signoff.channels.view import view_of
+from signoff.policies.masking import Mask
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.view import Entry, Lookups, Question, View
 
@@ -67,6 +69,8 @@ class Layout:
     """The labels of the arguments that are not on the card."""
     parts: list[list[Block]]
     """The thread's messages. Empty if it would take too many."""
+    warned: str
+    """Stands for its warnings, and comes back with a click."""
     grantable: bool = False
 
     def complete(self, parts_posted: int) -> bool:
@@ -74,9 +78,11 @@ class Layout:
 
 
 def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
-    view = view_of(decision)
+    view, mark = view_of(decision), warned.mark(decision)
+    if view.lookups:
+        view = replace(view, lookups=lookups.in_short(decision, Mask.of(decision), as_json=False))
     if brief and view.action:
-        return Layout(view, [], ["the arguments"], [])
+        return Layout(view, [], ["the arguments"], [], mark)
     # What no thread could hold is never shown, and taking it apart would be slow.
     entries = [outlined(one) if len(one.text) <= _THREAD_ROOM else one for one in view.arguments]
     view = replace(view, arguments=entries)
@@ -97,7 +103,7 @@ def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
     ]
     labels = [entry.label for entry in moved]
     grantable = granting.offer(decision) is not None
-    return Layout(view, on_card, labels, parts if len(parts) <= MAX_PARTS else [], grantable)
+    return Layout(view, on_card, labels, parts if len(parts) <= MAX_PARTS else [], mark, grantable)
 
 
 def _long_name(view: View) -> list[Entry]:
@@ -186,18 +192,18 @@ def _draw(
         blocks += [b.heading("Arguments"), *_arguments(layout.on_card)]
     if layout.moved:
         blocks += _overflow(layout, parts_posted, around, room)
-    blocks += _aside(words.claimed(words.FOLDER), view.folder, max(room, _FOLDER_ROOM))
+    blocks += b.aside(words.claimed(words.FOLDER), view.folder, max(room, _FOLDER_ROOM))
     if view.lookups and not receipt:
         blocks += _looked_up(view, view.lookups, ours)
     if view.changed_by is not None:
         by = b.mention(view.changed_by)
         blocks.append(b.context(b.markup(f"*Round {view.round}: changed by* {by}")))
         blocks.append(b.section(b.plain("\n".join(view.changes), room)))
-    blocks += _aside("Asked by", view.agent, min(room, _NAME_ROOM))
-    blocks += _aside("Goal", view.goal, room)
+    blocks += b.aside("Asked by", view.agent, min(room, _NAME_ROOM))
+    blocks += b.aside("Goal", view.goal, room)
     if not receipt:
-        blocks += _aside(words.dated("Reasoning", view.edited), view.reasoning, room // 2)
-        blocks += _aside("Risk", "; ".join(view.ruling.levels if view.ruling else ()), room)
+        blocks += b.aside(words.dated("Reasoning", view.edited), view.reasoning, room // 2)
+        blocks += b.aside("Risk", "; ".join(view.ruling.levels if view.ruling else ()), room)
     if view.question:
         blocks += _question(layout, view.question, layout.complete(parts_posted), around, room)
     return [*blocks, _footer(view, around, room)]
@@ -205,11 +211,6 @@ def _draw(
 
 def _titled(title: str, text: str, room: int) -> list[Block]:
     return [b.heading(title), b.section(b.plain(text, room))] if text else []
-
-
-def _aside(title: str, text: str, room: int) -> list[Block]:
-    """In small print. The title is markup, which no text of an agent's can be."""
-    return [b.context(b.markup(f"*{title}*"), b.plain(text, room))] if text else []
 
 
 def _headline(view: View, room: int, ours: int) -> list[Block]:
@@ -221,7 +222,7 @@ def _headline(view: View, room: int, ours: int) -> list[Block]:
         blocks.append(b.section(b.plain(view.withdrawn, ours // 2)))
     if view.warnings:
         blocks.append(b.section(_shares([f"⚠ {warning}" for warning in view.warnings], 2 * room)))
-    return blocks + _aside("Action", view.action if title != view.action else "", _NAME_ROOM)
+    return blocks + b.aside("Action", view.action if title != view.action else "", _NAME_ROOM)
 
 
 def _description(view: View, room: int) -> list[Block]:
@@ -320,7 +321,7 @@ def _question(
     return [
         b.section(b.markup(f"{who}{lapse} {b.when(question.expires_at)}.")),
         b.context(*progress),
-        {"type": "actions", "block_id": "answers", "elements": buttons},
+        {"type": "actions", "block_id": layout.warned, "elements": buttons},
     ]
 
 

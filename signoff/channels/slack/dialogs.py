@@ -5,7 +5,7 @@ from typing import Any
 from signoff.channels import words
 from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
-from signoff.channels.slack import fields
+from signoff.channels.slack import fields, warned
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.fields import Picked, labelled, menu, text_box
 from signoff.schemas.decision import Decision
@@ -21,6 +21,7 @@ def _form(
 ) -> Block:
     # A submission names no message, so the dialog itself must say what it is about.
     about = {"id": decision.id, "round": decision.round, "option": option}
+    about["warned"] = warned.mark(decision)
     name = words.title(decision.action) if decision.action else ""
     intro = b.context(b.plain(f"{name}, asked by {words.prose(decision.agent)}", 400))
     return {

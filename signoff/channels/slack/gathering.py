@@ -3,14 +3,13 @@
 signoff:gathering:DIGEST  string  the latest requests of one kind, and their burst; expires
 """
 
-import secrets
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from pydantic import Field
 
 from signoff.channels.slack import burst_card, bursts
-from signoff.channels.slack.bursts import Burst, Member, Size
+from signoff.channels.slack.bursts import MOST, Burst, Member
 from signoff.schemas.base import Model
 from signoff.schemas.decision import Decision
 from signoff.schemas.values import decode
@@ -18,8 +17,6 @@ from signoff.store.connection import Command, Guard, clock
 from signoff.store.decisions import Store
 
 LEAST = 4
-MOST = 100
-"""As many as a menu holds."""
 HOLD = timedelta(seconds=1)
 """How long a request that has company waits for more. A post waits as long for the one before."""
 _GAP_SECONDS = 10
@@ -91,14 +88,7 @@ def _joining(burst: Burst, decision: Decision, lines: list[str], now: datetime) 
 def _founding(kind: str, decisions: Sequence[Decision], now: datetime) -> Burst | None:
     if len(decisions) < LEAST:
         return None
-    burst = Burst(
-        id=secrets.token_hex(8),
-        kind=kind,
-        members=(),
-        size=Size(),
-        formed_at=now,
-        kept_until=now + _OPEN_FOR,
-    )
+    burst = Burst.new(kind, now, _OPEN_FOR)
     for decision in decisions:
         lines = burst_card.arguments_of(decision)
         if lines is None or (larger := _joining(burst, decision, lines, now)) is None:

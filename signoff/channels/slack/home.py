@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
+from signoff.channels.slack.burst_card import SIMILAR, like, may_list
 from signoff.channels.waiting import Row
 
 REVIEW = "review"
@@ -68,9 +69,11 @@ def _entry(group: list[Row], public_url: str | None) -> list[Block]:
     about = [b.markup("*Asked by*"), b.plain(row.agent, _ROOM)]
     if row.quorum:
         about += [b.markup("*Approvals*"), b.plain(row.quorum, _ROOM)]
-    return [
-        {"type": "divider"},
-        {**b.section(b.plain("\n".join(lines))), "accessory": review},
-        *arguments,
-        b.context(*about, b.markup(when)),
-    ]
+    top, below = (
+        b.section(b.plain("\n".join(lines))),
+        [*arguments, b.context(*about, b.markup(when))],
+    )
+    if sum(map(may_list, group)) < 2:
+        return [{"type": "divider"}, {**top, "accessory": review}, *below]
+    buttons = [b.button(SIMILAR, "Review all", like(row), "primary"), review]
+    return [{"type": "divider"}, top, *below, {"type": "actions", "elements": buttons}]

@@ -16,13 +16,30 @@ from signoff.channels import words
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
-from signoff.channels.slack import burst_listeners, dialogs, explain, grant_dialog, home
+from signoff.channels.slack import (
+    burst_listeners,
+    dialogs,
+    explain,
+    grant_dialog,
+    home,
+    similar,
+    warned,
+)
 from signoff.channels.slack.api import Slack
+from signoff.channels.slack.burst_card import SIMILAR
 from signoff.channels.slack.card import Surroundings, in_one_piece
 from signoff.channels.slack.home_tabs import HomeTabs
 from signoff.channels.slack.modifying import KeepOpen, modify
 from signoff.channels.slack.posting import Card, adopt, posting_of
-from signoff.channels.slack.replies import UNCONFIRMED, Clicker, Payload, TooLate, in_time, trouble
+from signoff.channels.slack.replies import (
+    NO_DIALOG,
+    UNCONFIRMED,
+    Clicker,
+    Payload,
+    TooLate,
+    in_time,
+    trouble,
+)
 from signoff.channels.waiting import Waiting
 from signoff.errors import NotFound, SignoffError
 from signoff.logs import log
@@ -44,7 +61,6 @@ _NOT_RECHECKED = (
     "Your answer was not taken: the request must be judged again first, and no worker has done so "
     "yet. Try again in a moment, and tell Signoff's operator if this goes on."
 )
-_NO_DIALOG = "The dialog could not open, so nothing was changed. Try again."
 _STILL_DENYING = "Signoff is still recording your denial. It counts only once you are told so."
 _SLOW = 1.0
 """Seconds, after which it is worth finding out what a dialog's answer is waiting for."""
@@ -73,12 +89,21 @@ def build_app(
         ssl_check_enabled=False,
         listener_executor=ThreadPoolExecutor(AT_ONCE, "slack"),
     )
-    tabs = HomeTabs(waiting or Waiting(desk), slack, public_url)
-    conversation = _Conversation(desk, slack, tabs, Surroundings(public_url))
+    waiting, around = waiting or Waiting(desk), Surroundings(public_url)
+    tabs = HomeTabs(waiting, slack, public_url)
+    conversation = _Conversation(desk, slack, tabs, around)
     app.action(_BUTTONS)(conversation.clicked)
     app.view(_DIALOGS)(conversation.submitted)
     app.action(home.REVIEW)(conversation.review)
     burst_listeners.listen(app, desk, slack)
+
+    @app.action(SIMILAR)
+    def gathered(ack: Ack, body: Payload) -> None:
+        ack()
+        person = Clicker.of(slack, body, "")
+        if person.from_home:
+            tabs.used(person.user)
+        similar.show(person, body["actions"][0].get("value", ""), desk.store, waiting, around)
 
     @app.view(grant_dialog.KIND)
     def granted(ack: Ack, body: Payload, context: BoltContext) -> None:
@@ -131,7 +156,7 @@ class _Conversation:
             person.tell("Signoff could not read this request. Please try again in a moment.")
             return
         if not person.show(dialogs.modal("Review", blocks)):
-            person.whisper(_NO_DIALOG, [b.sentence(_NO_DIALOG)])
+            person.whisper(NO_DIALOG, [b.sentence(NO_DIALOG)])
 
     def clicked(self, ack: Ack, body: Payload, context: BoltContext) -> None:
         button, container = body["actions"][0], body.get("container", {})
@@ -140,6 +165,9 @@ class _Conversation:
         person = Clicker.of(self._slack, body, decision_id)
         answer = partial(self._desk.answer, decision_id, name=person.user, via="slack", round=round)
         begin = partial(answers.begin, doing="approve" if doing == "grant" else doing)
+        act: Act = answers.approve if doing == "approve" else begin
+        if doing in ("approve", "override"):
+            act = warned.unless_unread(button.get("block_id", ""), act)
         card = None
         if container.get("message_ts") and not container.get("is_ephemeral"):
             card = Card(channel=container["channel_id"], ts=container["message_ts"], round=round)
@@ -150,7 +178,7 @@ class _Conversation:
 
         try:
             with in_time(context.get("arrived", time.monotonic()), stall) as late:
-                done = answer(answers.approve if doing == "approve" else begin)
+                done = answer(act)
             ack()
             if done.refusal:
                 person.tell(done.refusal)
@@ -257,7 +285,7 @@ def _open(person: Clicker, doing: str, decision: Decision, answer: Answer, *, la
     if person.show(view, late=late):
         return
     if doing != "deny":
-        person.tell(_NO_DIALOG)
+        person.tell(NO_DIALOG)
     elif refusal := answer(answers.deny).refusal:
         person.tell(refusal)
     else:
@@ -274,4 +302,5 @@ def _submit(kind: str, about: Payload, inputs: dict[str, str], answer: Answer) -
         return allowed
     if not reason.strip():
         raise KeepOpen.on_field("reason", "An override needs a reason.")
-    return answer(partial(answers.override, reason=reason))
+    override = partial(answers.override, reason=reason)
+    return answer(warned.unless_unread(about.get("warned", ""), override))

@@ -34,6 +34,8 @@ class SlackOutlet:
 
     def __init__(self, slack: Slack | None, store: Store, settings: Settings) -> None:
         self._slack = slack
+        if slack:
+            _ = slack.client  # Imported now, so that the first card does not wait for that.
         self._store = store
         self._public_url = settings.public_url
         self._pacing = Pacing(settings.slack_pace)

@@ -17,6 +17,7 @@ from signoff.store.rechecks import NotRechecked
 
 Payload = dict[str, Any]
 
+NO_DIALOG = "The dialog could not open, so nothing was changed. Try again."
 UNCONFIRMED = "Signoff could not confirm your answer. Please try again in a moment."
 
 _ACK_WITHIN = 2.0  # Slack allows 3 s, for the way here and back and for opening a dialog too.
@@ -43,7 +44,7 @@ def trouble(error: Exception, decision_id: str) -> str:
 
 
 @contextmanager
-def in_time(arrived: float, stall: Callable[[], None]) -> Iterator[threading.Event]:
+def in_time(arrived: float, stall: Callable[[], object]) -> Iterator[threading.Event]:
     """Call `stall` if the block outlasts Slack's patience. The event is set from that moment."""
     late = threading.Event()
 
