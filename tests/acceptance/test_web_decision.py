@@ -244,6 +244,7 @@ def test_a_vote_leaves_the_buttons_and_a_modification_disables_them(stack, page,
 
     with page.expect_response("**/live?*"):
         press(page, "Deny")
+    expect(page.get_by_label("Reason")).to_be_focused()
     page.get_by_label("Reason").fill("Too much.\nReally.")
     form = bob.submit(f"{path}/open", round=1, open="modify").text
     bob.submit(f"{path}/modify", round=1, **{re.search(r'name="(field-\w+)"', form)[1]: "9876"})

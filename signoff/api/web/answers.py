@@ -14,7 +14,7 @@ from signoff.api.web import modify_form
 from signoff.api.web.decision_page import Panel, address, draw, has_answered, unread, visible_to
 from signoff.api.web.pages import HOME, go_to
 from signoff.api.web.visitors import Visiting, Visitor, in_turn
-from signoff.channels import granting, words
+from signoff.channels import granting, together, words
 from signoff.channels.shown import having_read
 from signoff.errors import InvalidAction, InvalidRequest
 from signoff.machine import answers
@@ -80,7 +80,7 @@ class _Answer:
         decision = done.decision
         complete = decision.round == self.round and (decision.ended or not self.panel)
         if not done.refusal:
-            self.visitor.tell(said)
+            self.visitor.tell(f"{said} {together.twins_of(done)}".strip())
         elif complete and has_answered(self.visitor, decision) == doing:
             self.visitor.tell(f"{words.prose(done.refusal)} Your first answer stands.")
         else:
@@ -116,7 +116,8 @@ def open_form(visitor: Visiting, id: str, posted: Posted) -> Response:
     if refusal := answer.give(partial(answers.begin, doing=_OPENS[kind])).refusal:
         return answer.refused(refusal)
     query = urlencode({"open": kind, "round": answer.round, "warnings": answer.text("warnings")})
-    return go_to(f"{address(id)}?{query}#answer")
+    # Where there is a reason to type, its field takes the focus. An anchor would stop that.
+    return go_to(f"{address(id)}?{query}{'' if kind in ('deny', 'override') else '#answer'}")
 
 
 @router.post("/again")
@@ -197,4 +198,4 @@ def _since(decision: Decision) -> str:
         return "Nothing is approved yet: the new action waits for an answer."
     if decision.ended:
         return f"The new action was then {decision.status}."
-    return "Nothing is approved yet: the new action is being prepared."
+    return "Nothing is approved yet."
