@@ -32,7 +32,8 @@ def why(visitor: Visitor) -> NoRole | None:
     if login.subject:
         reasons += _of_the_account(login, published, groups)
         if login.unverified:
-            fixes.append(_entry("people", "PERSON", login.unverified, subject_name(login.subject)))
+            joined = _entry("people", "PERSON", login.unverified, subject_name(login.subject))
+            fixes.append(f"# If a role lists that address, and it is really theirs:\n{joined}")
     if groups:
         meant = _mistaken(published, groups)
         reasons += [f"The file has {_bare(one)}, but a group is written {one}." for one in meant]
