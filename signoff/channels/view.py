@@ -8,7 +8,7 @@ from signoff.channels import entries, lookups, words
 from signoff.channels.explanation import explain, shadows
 from signoff.channels.words.changes import differences
 from signoff.machine.events import Reason
-from signoff.policies.masking import Mask
+from signoff.policies.masking import MASKED, Mask
 from signoff.policies.people import progress
 from signoff.schemas.actions import Action, ActionSpace, AgentSnapshot, Option
 from signoff.schemas.decision import Decision, Event, Status
@@ -26,7 +26,13 @@ _CAUSES: dict[str, str] = {
 }
 
 
-def view_of(decision: Decision, *, explained: bool = False, offer: Request | None = None) -> View:
+def view_of(
+    decision: Decision,
+    *,
+    explained: bool = False,
+    offer: Request | None = None,
+    plain_lookups: bool = False,
+) -> View:
     """`offer` is what an in-process channel was handed, which a wrapper may have changed."""
     mask, request, found = Mask.of(decision), decision.request, decision.evaluation
 
@@ -62,7 +68,7 @@ def view_of(decision: Decision, *, explained: bool = False, offer: Request | Non
         enabling_verdicts=say(", ".join(str(lookup(v, "verdict_type")) for v in verdicts or ())),
         arguments=_arguments(action, mask, space, snapshot) if action else [],
         folder=_folder(request, mask) if decision.fingerprint else "",
-        lookups=lookups.in_short(decision, mask),
+        lookups=lookups.in_short(decision, mask, as_json=not plain_lookups),
         changed_by=decision.changes[-1].by if decision.changes else None,
         changes=_last_change(decision, mask),
         reasoning=say(decision.reasoning),
@@ -202,6 +208,10 @@ def _outcome(decision: Decision) -> str:
     if outcome := decision.outcome:
         return f"It {decision.execution}" + (f": {outcome.detail}" if outcome.detail else "")
     return "Unknown: it is claimed, and no outcome is recorded" if decision.claim else ""
+
+
+def hides_something(text: str) -> bool:
+    return MASKED in text
 
 
 def withdrawn(decision: Decision) -> str:

@@ -11,9 +11,8 @@ from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
 from signoff.channels.slack.bursts import ALONE, GONE, MODIFIED, ROUND, WAITING, Burst, Row, Size
 from signoff.channels.slack.card import NOWHERE, Surroundings
-from signoff.channels.view import view_of
+from signoff.channels.view import hides_something, view_of
 from signoff.channels.words import plain
-from signoff.policies.masking import MASKED
 from signoff.schemas.decision import Decision
 from signoff.schemas.view import Entry, View
 from signoff.store import keys
@@ -202,7 +201,7 @@ class Layout:
             return start + whole + end
 
         blocks = [b.heading("The same for all"), *b.pack(shared)] if shared else []
-        if any(MASKED in text for text in shared):
+        if any(map(hides_something, shared)):
             blocks.append(b.context(b.markup("What is masked may differ from one to the next.")))
         if self.waiting:
             blocks += [b.heading("Waiting"), *b.pack(map(lines, self.waiting))]

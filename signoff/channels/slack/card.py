@@ -7,9 +7,8 @@ from signoff.channels import granting, lookups, words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack import warned
 from signoff.channels.slack.blocks import Block
-from signoff.channels.slack.outline import outlined
 from signoff.channels.view import view_of
-from signoff.policies.masking import Mask
+from signoff.channels.words.plain import outlined
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.view import Entry, Lookups, Question, View
 
@@ -78,9 +77,7 @@ class Layout:
 
 
 def lay_out(decision: Decision, *, brief: bool = False) -> Layout:
-    view, mark = view_of(decision), warned.mark(decision)
-    if view.lookups:
-        view = replace(view, lookups=lookups.in_short(decision, Mask.of(decision), as_json=False))
+    view, mark = view_of(decision, plain_lookups=True), warned.mark(decision)
     if brief and view.action:
         return Layout(view, [], ["the arguments"], [], mark)
     # What no thread could hold is never shown, and taking it apart would be slow.
