@@ -11,7 +11,7 @@ from signoff.channels.desk import Desk
 from signoff.machine import grants
 from signoff.machine.edges import Transition
 from signoff.machine.permission import requirements_of
-from signoff.policies.masking import Mask
+from signoff.policies.masking import MASKED, Mask
 from signoff.policies.people import Person, identity
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import SYSTEM, Decision, Status
@@ -64,7 +64,7 @@ def _covers(decision: Decision) -> str:
     def equal(name: str) -> str:
         value = lookup(shown.arguments, name)
         text = words.literal(value)
-        known = value is not None and len(text) <= _LONGEST_VALUE
+        known = value is not None and MASKED not in text and len(text) <= _LONGEST_VALUE
         return f"{words.label(name)} {text}" if known else f"the same {words.label(name)}"
 
     which = "exactly the same arguments"

@@ -89,8 +89,7 @@ def deny(
             decision, person, now, reason=reason, instead=instead, together=len(shown)
         )
         if not done.refusal:
-            others = twins.waiting(desk.store, done.decision)
-            unshown[decision.id] = sum(one.decision_id not in shown for one in others)
+            unshown[decision.id] = len(twins.waiting(desk.store, done.decision) - shown.keys())
         return done
 
     answered = _answer(desk, shown, act, name, via, vouched, covers)
@@ -98,8 +97,12 @@ def deny(
     return [one if one.refusal else replace(one, twins=unshown.get(one.id, 0)) for one in answered]
 
 
-def twins_denied(count: int) -> str:
-    """For whoever denied. One denial's count is its event's `details["twins"]`."""
+def twins_of(done: Transition) -> str:
+    """What to tell whoever gave one answer, if it was a denial that took twins with it."""
+    return _twins_denied(done.events[-1].details.get("twins", 0) if done.events else 0)
+
+
+def _twins_denied(count: int) -> str:
     if count == 1:
         return "1 identical request that was waiting is denied too."
     return f"{count:,} identical requests that were waiting are denied too." if count else ""
@@ -115,7 +118,7 @@ def summary(answered: Sequence[Answered]) -> str:
         verb = "Approved" if taken[0].approved else "Denied"
         said = [f"{verb} {len(taken)} of {total}." if refusals else f"{verb} {total}."]
     if count := sum(one.twins for one in answered):
-        said.append(twins_denied(count))
+        said.append(_twins_denied(count))
     told = refusals.most_common(_REASONS_TOLD)
     said += (f"{count} not answered: {why}" for why, count in told)
     if others := refusals.total() - sum(count for _, count in told):

@@ -58,8 +58,8 @@ def _show(done: Transition, json: bool) -> None:
 
 
 def show_twins(done: Transition) -> None:
-    if count := done.events[-1].details.get("twins"):
-        out.print(together.twins_denied(count))
+    if said := together.twins_of(done):
+        out.print(said)
 
 
 def show_each(answered: list[Answered]) -> None:

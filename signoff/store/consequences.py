@@ -28,10 +28,11 @@ def consequences(old: Record | None, new: Record) -> Iterator[Command]:
         yield ("ZADD", keys.CHANGED, "NX", 0, decision.id)
     elif new.outlets:
         yield ("ZREM", keys.CHANGED, decision.id)
-    yield from precedents.remember(old.decision if old else None, decision)
-    yield from twins.index(old, new)
-    yield from runs.record(old.decision if old else None, decision)
-    yield from waiting_changes.note(old.decision if old else None, decision)
+    previous = old.decision if old else None
+    yield from precedents.remember(previous, decision)
+    yield from twins.index(previous, decision)
+    yield from runs.record(previous, decision)
+    yield from waiting_changes.note(previous, decision)
     if old and old.decision.ended:
         yield ("TOUCH", keys.decision(decision.id), keys.ARCHIVE_LATER, decision.id)
     elif decision.ended:

@@ -14,7 +14,6 @@ from signoff.logs import log
 from signoff.machine import execution, steps
 from signoff.machine.answers import deny_twin, paused
 from signoff.machine.edges import Transition
-from signoff.policies.limits import Denial
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Decision, Event, Status
@@ -261,7 +260,7 @@ class Store(Connection):
                 if not done.events:
                     return done
                 guards: list[Guard] = []
-                if done.decision.approved and "together" in done.events[-1].details:
+                if done.decision.approved and {"together", "granted"} & {*done.events[-1].details}:
                     reading = read_shared(self, record.decision, now)
                     guards += reading.guards
                     if pause := reading.shared.pause:
@@ -282,31 +281,33 @@ class Store(Connection):
     def _with_twins(
         self, record: Record, done: Transition, now: datetime
     ) -> tuple[Transition, list[Command]]:
-        if twins.is_doomed(self, record) and (first := twins.denial_of(self, record.decision)):
+        asked = record.decision
+        if twins.is_doomed(self, asked) and (first := twins.denial_of(self, asked)):
             # Only the first is remembered, so that one `lift` is enough.
             repeat = done.decision.model_copy(update={"repeats": first.decision})
             return _noting(replace(done, decision=repeat), repeats=first.decision), []
-        if self.call("ZCARD", keys.open_for(record.decision.agent)) < 2:
+        if self.call("ZCARD", keys.open_for(asked.agent)) < 2:
             return done, []  # Its agent has nothing else open, so nothing is kept for twins.
-        known = twins.waiting(self, done.decision)
-        counted = _noting(done, twins=len(known)) if known else done
-        return counted, twins.doom(done.decision, known, now)
+        count = len(twins.waiting(self, done.decision))
+        return _noting(done, twins=count) if count else done, [*twins.doom(done.decision, now)]
 
     def deny_twins(self) -> None:
         """End a few of those that denials have doomed, and leave the rest to the sweepers."""
         with suppress(Unavailable):  # The denial is stored, and the sweepers will see to them all.
-            for ticket in twins.hurry(self)[:_TWINS_AT_ONCE]:
+            for decision_id in twins.hurry(self, _TWINS_AT_ONCE):
                 with suppress(Unreadable):
-                    if loaded := self.live(ticket.decision_id):
-                        self._deny_if_doomed(loaded[0])
+                    self.deny_doomed(decision_id)
 
-    def _deny_if_doomed(self, record: Record) -> None:
-        if twins.is_doomed(self, record):
-            self._deny_twin(record, twins.denial_of(self, record.decision))
+    def deny_doomed(self, decision_id: str) -> bool:
+        """False if another write came between."""
+        if (loaded := self.live(decision_id)) and twins.is_doomed(self, loaded[0].decision):
+            return self._deny_twin(loaded[0], loaded[0].decision)
+        self.call("ZREM", twins.DOOMED, decision_id)
+        return True
 
-    def _deny_twin(self, record: Record, first: Denial | None) -> None:
-        done = deny_twin(record.decision, now := self.now(), first)
-        self.save(record, Write(follow(record, done.decision, now), done.events))
+    def _deny_twin(self, record: Record, judged: Decision) -> bool:
+        done = deny_twin(record.decision, now := self.now(), twins.denial_of(self, judged))
+        return bool(self.save(record, Write(follow(record, done.decision, now), done.events)))
 
     def cancel(self, decision_id: str, by: str | None = None) -> Decision:
         return self.apply(decision_id, partial(steps.cancel, by=by)).decision
@@ -375,11 +376,7 @@ class Store(Connection):
         """
         if old and self._only_fills_the_trail(old, write):
             return old
-        first, undenied = twins.overtaken(self, old, write.record.decision)
-        if old and first:
-            self._deny_twin(old, first)
-            return None
-        undenied += twins.not_doomed(old, write.record.decision)
+        undenied = twins.undenied(old.decision, write.record.decision) if old else []
         record = write.record.followed_by(self.outlets)
         lines, hashes = chain.extend(record.chain, record.decision, write.events)
         trail = self.sealer.sealed(self, record, hashes)
@@ -406,8 +403,9 @@ class Store(Connection):
         unchanged = (old.revision if old else "", ("HGET", key, "version"))
         self._about_to_save(new, len(stored))
         if not self.commit([unchanged, *write.guards, *undenied, *room], commands):
-            if old and undenied:
-                self._deny_if_doomed(old)
+            if old and undenied and not self.commit(undenied, []):
+                judged = old if old.decision.status is Status.WAITING else new
+                self._deny_twin(old, judged.decision)
             return None
         if new.trace:
             tracing.saved(old, new, write.events)

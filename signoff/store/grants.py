@@ -1,23 +1,29 @@
 """Timed grants.
 
-    signoff:grant:ID        hash  `held`, opaque; how often it was `used`; `swept`, once what was
-                                  already waiting has been looked at; expires with the grant
-    signoff:grants:DIGEST   zset  "SUBJECT ID" of one policy's grants, all with score 0; expires
+    signoff:grant:ID         hash  `held`, opaque, and how often it was `used`; expires with it
+    signoff:grants:DIGEST    zset  "SUBJECT ID" of one policy's grants, all with score 0; expires
+    signoff:grants:backlogs  zset  ids whose waiting requests are yet to be gone through, by when
+                                   a worker was last asked to, or last at it
 
-A grant is in force only while it is in both. So Redis's own clock ends it, and a change of policy
-ends all of that policy's, for good, by deleting one key in the same write.
+A grant is in force only while it is in the first two. So Redis's own clock ends it, and a change of
+policy ends all of that policy's, for good, by deleting one key in the same write.
 """
 
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
 
 from signoff.errors import NotFound
+from signoff.policies.names import provider_group
+from signoff.policies.people import Person, provider_groups_in
 from signoff.schemas.grants import Held
 from signoff.schemas.values import decode
 from signoff.store import keys, operations, rechecks
 from signoff.store.connection import Command, Connection, Guard
 
+BACKLOGS = "signoff:grants:backlogs"
 _ID = re.compile(r"g[0-9a-f]{12}")
 
 
@@ -66,6 +72,7 @@ def giving(redis: Connection, held: Held) -> tuple[list[Guard], list[Command]]:
         ("ZADD", index, 0, _member(held)),
         *(("PEXPIREAT", index, ends, longer_only) for longer_only in ("NX", "GT")),
         operations.entry("granted", grant.by, grant=grant.id, **said),
+        ("ZADD", BACKLOGS, grant.given_at.timestamp(), grant.id),
         *rechecks.unhurried(grant.policy, [grant.id]),
     ]
     return [_same_policy(held)], commands
@@ -139,16 +146,46 @@ def end(redis: Connection, held: Held, by: str, reason: str = "") -> None:
     operations.commit(redis, _in_force(held), [*gone, entry])
 
 
+def end_unvouched(
+    redis: Connection, theirs: Callable[[Person], bool], still: Sequence[str], *, by: str
+) -> int:
+    """End a person's grants that rest on a group of the identity provider, but for those `still`
+    vouched for. Returns how many.
+
+    The provider names groups only at sign-in, so no use can look them up.
+    """
+    ended, kept = 0, set(map(provider_group, still))
+    for held in live(redis):
+        grant, requirements = held.grant, held.requirements
+        role = requirements.needs[0].role
+        lost = provider_groups_in([role]).intersection(map(provider_group, held.vouched)) - kept
+        giver = Person(grant.by, "", vouched=frozenset(held.vouched))
+        rest = frozenset(one for one in held.vouched if provider_group(one) in {None, *kept})
+        if lost and theirs(giver) and not replace(giver, vouched=rest).holds(role, requirements):
+            end(redis, held, by, f"{grant.by} is no longer known to be in the role {grant.role}")
+            ended += 1
+    return ended
+
+
 def ending_all(policy: str) -> Command:
     """For the write that replaces or withdraws a policy."""
     return ("DEL", _index(policy))
 
 
-def mark_swept(redis: Connection, held: Held) -> None:
-    redis.commit(_in_force(held), [("HSET", _key(held.grant.id), "swept", 1)])
+def still_clearing(redis: Connection, grant_id: str, now: datetime) -> None:
+    redis.call("ZADD", BACKLOGS, "XX", now.timestamp(), grant_id)
+
+
+def ask_again(redis: Connection, grant_id: str) -> None:
+    """For a backlog whose worker has gone quiet. Raises NotFound once the grant has ended."""
+    redis.batch(*rechecks.unhurried(get(redis, grant_id).grant.policy, [grant_id]))
+
+
+def cleared(redis: Connection, grant_id: str) -> None:
+    redis.call("ZREM", BACKLOGS, grant_id)
 
 
 def progress(redis: Connection, grant_id: str) -> tuple[int, bool]:
     """How often it was used, and whether no more of what was waiting is to follow."""
-    used, swept = redis.call("HMGET", _key(grant_id), "used", "swept")
-    return int(used or 0), used is None or bool(swept)
+    due, used = redis.batch(("ZSCORE", BACKLOGS, grant_id), ("HGET", _key(grant_id), "used"))
+    return int(used or 0), due is None

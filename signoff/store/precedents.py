@@ -24,7 +24,7 @@ def subjects(decision: Decision, *actions: Action | None) -> list[str]:
     return list(dict.fromkeys(keys.digest(decision.policy, decision.agent, one) for one in about))
 
 
-def denied_subjects(decision: Decision) -> list[str]:
+def _denied_subjects(decision: Decision) -> list[str]:
     """What the agent first asked for is remembered too."""
     return subjects(decision, decision.action, *(edit.before for edit in decision.changes[:1]))
 
@@ -38,7 +38,7 @@ def remember(old: Decision | None, new: Decision) -> Iterator[Command]:
     keep = new.terms.remember_denials
     ends = None if old is not None and old.ended else new.ended_at
     if ends and keep and new.status is Status.DENIED and new.decided_by and not new.repeats:
-        for subject in denied_subjects(new):
+        for subject in _denied_subjects(new):
             yield from _add(keys.precedents(subject)[0], _denial(new), ends, keep)
     if new.changes and (ends or len(new.changes) > len(() if old is None else old.changes)):
         keep = max(keep or _EDITS_AT_LEAST, _EDITS_AT_LEAST)
@@ -98,7 +98,7 @@ def any_precedent(redis: Connection, decision: Decision, now: datetime) -> tuple
 def forget(redis: Connection, decision: Decision, now: datetime) -> list[Command]:
     """The commands that lift a decision's denial. None are needed if it is not in force."""
     commands: list[Command] = []
-    for subject in denied_subjects(decision):
+    for subject in _denied_subjects(decision):
         denied, _, single = keys.precedents(subject)
         until, one = redis.batch(("ZSCORE", denied, _denial(decision)), ("GET", single))
         if until and until > now.timestamp():

@@ -184,9 +184,17 @@ local function release(_, key, holder)
   return redis.call('GET', key) == holder and redis.call('DEL', key)
 end
 
+-- TRANSFER from score to at: move a zset's members with that score into another, for twins.py.
+local function transfer(_, from, score, to, at)
+  for _, member in ipairs(redis.call('ZRANGEBYSCORE', from, score, score)) do
+    redis.call('ZADD', to, 'NX', at, member)
+  end
+  return redis.call('ZREMRANGEBYSCORE', from, score, score)
+end
+
 -- A user who may not publish has still saved. Those who wait then look for themselves.
 local own = {
-  SEND = send, COUNT = count, ENTER = enter, PUBLISH = redis.pcall,
+  SEND = send, COUNT = count, ENTER = enter, PUBLISH = redis.pcall, TRANSFER = transfer,
   IF = only_if, TOUCH = touch, MARK = mark, UNMARK = unmark, BIND = bind, RELEASE = release,
 }
 

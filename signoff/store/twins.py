@@ -1,148 +1,119 @@
 """A person's denial also ends the same request wherever else it is waiting.
 
-    signoff:twins:DIGEST         zset    the clock tickets of the twins that wait; expires
-    signoff:twins:DIGEST:denial  string  the latest denial of one of them; expires
-    signoff:twins:doomed         zset    the clock tickets of twins that are yet to be denied
+    signoff:twins:said       zset  ids that wait, by a digest of the action and all that was said
+    signoff:twins:judged     zset  the same, by one of the action and what governance made of it
+    signoff:twins:doomed     zset  ids that are yet to be denied, by when a sweeper is to do so
+    signoff:twins:denied:N   hash  the latest `denial` with that digest, and `at`; expires
 
-The denial's own write dooms its twins, and brings their clocks forward. `Store.save` lets no doomed
-decision be approved or go on waiting: whoever next tries to save it denies it instead. So if the
-denier's process dies, or has too many to do, a sweeper ends them.
+Twins have the same score in either index. The digest is the score so that a decision can leave
+without anyone working it out again.
+
+The denial's own write dooms its twins. `Store.save` lets no doomed decision be approved or go on
+waiting: whoever next tries to save it denies it instead.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from datetime import datetime
 
 from signoff.policies.limits import Denial
 from signoff.policies.precedents import circumstances
+from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision, Status
-from signoff.schemas.record import Record
-from signoff.schemas.values import decode
-from signoff.store import keys, precedents
+from signoff.schemas.defaults import as_run
+from signoff.schemas.values import canonical, decode
+from signoff.store import keys
 from signoff.store.connection import Command, Connection, Guard
-from signoff.store.jobs import Ticket
 
 DOOMED = "signoff:twins:doomed"
+_INDEXES = ("signoff:twins:said", "signoff:twins:judged")
 _KEEP_FOR = 3600
-_HEAD_START = timedelta(seconds=3)
-"""The denier's, so that the rest of a bulk denial is audited as theirs."""
-_PER_COMMAND = 500
+_HEAD_START = 3
+"""The denier's, in seconds, so that the rest of a bulk denial is audited as theirs."""
 
 
-class _Denied(Denial):
-    at: datetime
+def _places(decision: Decision, action: Action | None) -> list[tuple[str, int]]:
+    """Each index, and the score there. One of 52 bits is exact."""
+    assert action is not None
+    action = as_run(decision.request.space, action)
+    subject = (decision.policy, decision.agent, action.name, canonical(action.arguments))
+    ways = zip(_INDEXES, circumstances(decision), strict=True)
+    return [(index, int(keys.digest(subject, way)[:13], 16)) for index, way in ways]
 
 
-def _indexes(decision: Decision, subjects: Iterable[str]) -> list[str]:
-    """Twins share at least one."""
-    ways = [keys.digest(one) for one in circumstances(decision)]
-    return [f"signoff:twins:{keys.digest(subject, way)}" for subject in subjects for way in ways]
+def _of_denied(denied: Decision) -> list[tuple[str, int]]:
+    """What the agent first asked for goes too."""
+    actions = (denied.action, *(edit.before for edit in denied.changes[:1]))
+    return [place for action in actions for place in _places(denied, action)]
 
 
-def _own(decision: Decision) -> list[str]:
-    return _indexes(decision, precedents.subjects(decision, decision.action))
+def _denied(score: int) -> str:
+    return f"signoff:twins:denied:{score}"
 
 
-def _of_denied(decision: Decision) -> list[str]:
-    return _indexes(decision, precedents.denied_subjects(decision))
+def _micros(moment: datetime) -> int:
+    return round(moment.timestamp() * 10**6)
 
 
-def _ticket(record: Record | None) -> str | None:
-    """None unless it can be a twin. What a person has modified is a question of its own."""
-    if record is None or record.decision.status is not Status.WAITING or record.decision.round > 1:
-        return None
-    return str(Ticket.of(record, record.step)) if record.step else None
+def _can_be_one(decision: Decision) -> bool:
+    """What a person has modified is a question of its own."""
+    return decision.status is Status.WAITING and decision.round == 1
 
 
-def index(old: Record | None, new: Record) -> Iterator[Command]:
+def index(old: Decision | None, new: Decision) -> Iterator[Command]:
     """The commands that a change to a decision calls for."""
-    before, after = _ticket(old), _ticket(new)
-    if old and before:
-        judged = [(one.decision.evaluation, one.decision.lookups) for one in (old, new)]
-        if before == after and judged[0] == judged[1]:
-            return
-        yield from (("ZREM", key, before) for key in (*_own(old.decision), DOOMED))
-    if after and (deadline := new.decision.expires_at):
-        for key in _own(new.decision):
-            yield ("ZADD", key, 0, after)
-            for longer_only in ("NX", "GT"):
-                yield ("EXPIREAT", key, int(deadline.timestamp()) + _KEEP_FOR, longer_only)
+    before = old if old is not None and _can_be_one(old) else None
+    if not _can_be_one(new):
+        yield from leave(new.id) if before is not None else ()
+    elif before is None or (before.evaluation, before.lookups) != (new.evaluation, new.lookups):
+        yield from (("ZADD", key, score, new.id) for key, score in _places(new, new.action))
 
 
-def waiting(redis: Connection, denied: Decision) -> list[Ticket]:
-    """The twins that would go with this denial, were it stored now."""
-    indexes = _of_denied(denied)
-    tickets, _ = _live(redis, redis.call("ZUNION", len(indexes), *indexes))
-    return [ticket for ticket in tickets if ticket.decision_id != denied.id]
+def leave(decision_id: str) -> list[Command]:
+    """Also for its removal from Redis, since a released client that ends it does not do this."""
+    return [("ZREM", key, decision_id) for key in (*_INDEXES, DOOMED)]
 
 
-def doom(denied: Decision, known: Sequence[Ticket], now: datetime) -> list[Command]:
-    """For the denial's write. It also catches those that have begun to wait since `known`."""
-    indexes = _of_denied(denied)
-    denial = _Denied(decision=denied.id, reason=denied.reason, instead=denied.instead, at=now)
-    return [
-        ("ZUNIONSTORE", DOOMED, len(indexes) + 1, DOOMED, *indexes),
-        ("DEL", *indexes),
-        *(("SET", f"{key}:denial", denial.to_json(), "EX", _KEEP_FOR) for key in indexes),
-        *_wake(known, now + _HEAD_START),
-    ]
+def waiting(redis: Connection, denied: Decision) -> set[str]:
+    """The ids of the twins that would go with this denial, were it stored now."""
+    found = redis.batch(*(("ZRANGEBYSCORE", key, at, at) for key, at in _of_denied(denied)))
+    ids = list({name.decode() for names in found for name in names} - {denied.id})
+    scores = redis.call("ZMSCORE", keys.status(Status.WAITING), *ids) if ids else []
+    return {name for name, score in zip(ids, scores, strict=True) if score is not None}
 
 
-def hurry(redis: Connection) -> list[Ticket]:
-    """Have the sweepers take up every doomed twin now. Returns them."""
-    tickets, gone = _live(redis, redis.call("ZRANGE", DOOMED, 0, -1))
-    if tickets or gone:
-        redis.batch(*_wake(tickets, redis.now()), *(("ZREM", DOOMED, one) for one in gone))
-    return tickets
+def doom(denied: Decision, now: datetime) -> Iterator[Command]:
+    """For the denial's write."""
+    denial = Denial(decision=denied.id, reason=denied.reason, instead=denied.instead).to_json()
+    for key, score in _of_denied(denied):
+        yield ("TRANSFER", key, score, DOOMED, now.timestamp() + _HEAD_START)
+        yield ("HSET", _denied(score), "denial", denial, "at", _micros(now))
+        yield ("EXPIRE", _denied(score), _KEEP_FOR)
 
 
-def _live(redis: Connection, members: Sequence[bytes]) -> tuple[list[Ticket], list[bytes]]:
-    """And the others, since a released client that ends a decision leaves its entries behind."""
-    due = redis.call("ZMSCORE", keys.DUE, *members) if members else []
-    found = list(zip(members, due, strict=True))
-    tickets = [Ticket.parse(member) for member, at in found if at is not None]
-    return tickets, [member for member, at in found if at is None]
+def hurry(redis: Connection, most: int) -> list[str]:
+    """Let the sweepers take up every doomed twin now. Returns the first few."""
+    at_once = ("ZUNIONSTORE", DOOMED, 1, DOOMED, "WEIGHTS", 0)
+    return [name.decode() for name in redis.batch(at_once, ("ZRANGE", DOOMED, 0, most - 1))[1]]
 
 
-def _wake(tickets: Sequence[Ticket], at: datetime) -> Iterator[Command]:
-    for start in range(0, len(tickets), _PER_COMMAND):
-        some = tickets[start : start + _PER_COMMAND]
-        yield ("ZADD", keys.DUE, "XX", "LT", *(w for t in some for w in (at.timestamp(), str(t))))
-
-
-def not_doomed(old: Record | None, new: Decision) -> list[Guard]:
-    """For every write but one that ends it unapproved."""
-    if (ticket := _ticket(old)) is None or (new.ended and not new.approved):
+def undenied(old: Decision, new: Decision) -> list[Guard]:
+    """These hold unless a twin's denial must take the place of this change."""
+    if _can_be_one(old):
+        return [] if new.ended and not new.approved else [("", ("ZSCORE", DOOMED, old.id))]
+    # It is on its way to a person or a grant. Where denials are remembered, its step saw to this.
+    arrives = old.status is Status.REVIEWING and new.round == 1 and new.requirements is not None
+    if not arrives or new.terms.remember_denials:
         return []
-    return [("", ("ZSCORE", DOOMED, ticket))]
+    earlier = f"<{_micros(new.created_at)}"
+    return [(earlier, ("HGET", _denied(score), "at")) for _, score in _places(new, new.action)]
 
 
-def is_doomed(redis: Connection, record: Record) -> bool:
-    ticket = _ticket(record)
-    return ticket is not None and redis.call("ZSCORE", DOOMED, ticket) is not None
+def is_doomed(redis: Connection, decision: Decision) -> bool:
+    return _can_be_one(decision) and redis.call("ZSCORE", DOOMED, decision.id) is not None
 
 
 def denial_of(redis: Connection, twin: Decision) -> Denial | None:
     """None if it has lapsed, which takes an hour without any worker."""
-    return _latest(redis, twin)[0]
-
-
-def overtaken(
-    redis: Connection, old: Record | None, new: Decision
-) -> tuple[Denial | None, list[Guard]]:
-    """The denial that came while it was on its way to a person or a grant, or guards that none has.
-
-    Where denials are remembered, the approve step has seen to that.
-    """
-    arrives = old is not None and old.decision.status is Status.REVIEWING and new.round == 1
-    if not arrives or new.requirements is None or new.terms.remember_denials:
-        return None, []
-    denial, guards = _latest(redis, new)
-    return (denial, []) if denial and denial.at >= new.created_at else (None, guards)
-
-
-def _latest(redis: Connection, twin: Decision) -> tuple[_Denied | None, list[Guard]]:
-    reads: list[Command] = [("GET", f"{key}:denial") for key in _own(twin)]
-    raws = redis.batch(*reads)
-    denials = (_Denied.model_validate(decode(raw)) for raw in raws if raw)
-    guards = [((raw or b"").decode(), read) for raw, read in zip(raws, reads, strict=True)]
-    return max(denials, key=lambda one: one.at, default=None), guards
+    reads = (("HMGET", _denied(score), "at", "denial") for _, score in _places(twin, twin.action))
+    found = [(int(at), raw) for at, raw in redis.batch(*reads) if raw]
+    return Denial.model_validate(decode(max(found)[1])) if found else None

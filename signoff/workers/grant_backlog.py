@@ -1,7 +1,7 @@
 """Applies a new grant to the similar decisions that were already waiting.
 
 Each is judged afresh, as if it had just come, since a pause, a limit, a denial or a lookup may tell
-against it by now. If this is cut short, the rest simply wait for a person.
+against it by now. If this is cut short, a sweeper asks for it again.
 """
 
 from contextlib import suppress
@@ -19,7 +19,7 @@ from signoff.schemas.record import Record
 from signoff.store import grants as stored
 from signoff.store import keys
 from signoff.store.batches import batches
-from signoff.store.decisions import Write
+from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import follow
 from signoff.threads import Overdue, within
 from signoff.workers.records import taking_turns
@@ -30,28 +30,31 @@ def clear(stages: Stages, policy: Policy, grant_id: str, seconds: float) -> None
     """Oldest first, until the grant has no use left. One whose checks hang is passed over."""
     store = stages.grants.desk.store
     if (held := stored.find(store, grant_id)) is None:
+        stored.cleared(store, grant_id)
         return
     ids = [name.decode() for name in store.call("ZRANGE", keys.open_for(held.grant.agent), 0, -1)]
     for batch in batches(store, ids, archived=False):
         if not stored.usable(store, grant_id):
             break
-        now = store.now()
+        stored.still_clearing(store, grant_id, now := store.now())
         found = store.readable(batch, archived=False)
         for name in [one.id for one in found if stages.grants.covers(held, one, now)]:
             with (
                 about(decision=name, stage="grant"),
                 taking_turns("approve"),
-                suppress(NotFound, Overdue),
+                suppress(NotFound, Overdue, Unreadable),
             ):
                 if store.update(name, partial(_approve, stages, policy, grant_id, seconds)):
                     log.info("approved under a grant", grant=grant_id)
-    stored.mark_swept(store, held)
+    stored.cleared(store, grant_id)
 
 
 def _approve(
     stages: Stages, policy: Policy, grant_id: str, seconds: float, record: Record, now: datetime
 ) -> Write | None:
-    decision, held = record.decision, stored.usable(stages.grants.desk.store, grant_id)
+    store = stages.grants.desk.store
+    stored.still_clearing(store, grant_id, now)
+    decision, held = record.decision, stored.usable(store, grant_id)
     if held is None or held.fingerprint != policy.fingerprint:
         return None
     if not stages.grants.covers(held, decision, now):

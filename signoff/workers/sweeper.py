@@ -15,7 +15,7 @@ from signoff.logs import log
 from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
-from signoff.store import health, keys, operations, rechecks, shares
+from signoff.store import grants, health, keys, operations, rechecks, shares, twins
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
@@ -71,6 +71,8 @@ class Sweeper:
             self._sweep: _EVERY,
             self._reload: _EVERY,
             self._fan_out: _EVERY,
+            self._deny_twins: 0.5,
+            self._revive_backlogs: 2,
             self._purge: 2,
             self._archiver.work: 1,
             partial(operations.settle, self._store): 1,
@@ -144,6 +146,18 @@ class Sweeper:
             return False
         now = self._store.now().timestamp()
         return self._each(keys.CHANGED, now, partial(self._store.update, change=wake), self._lease)
+
+    def _deny_twins(self) -> bool:
+        return self._overdue(twins.DOOMED, 0, self._store.deny_doomed)
+
+    def _revive_backlogs(self) -> bool:
+        return self._overdue(grants.BACKLOGS, self._lease, partial(grants.ask_again, self._store))
+
+    def _overdue(self, key: str, seconds: float, work: Callable[[str], object]) -> bool:
+        """`_each`, for a key that is seldom there."""
+        if not self._store.call("EXISTS", key):
+            return False
+        return self._each(key, self._store.now().timestamp() - seconds, work, self._lease)
 
     def _purge(self) -> bool:
         if self._retention is None:

@@ -178,6 +178,19 @@ def test_it_clears_what_waits_but_for_what_someone_objected_to(stack, desk, agen
     assert stack.client.claim(alike.id, alike.action).claim
 
 
+@pytest.mark.parametrize("paused", [False, True])
+def test_a_backlog_whose_worker_died_is_taken_up_again(stack, desk, agent, monkeypatch, paused):
+    first, alike = agent.ask(200), agent.ask(201)
+    monkeypatch.setattr("signoff.store.rechecks.unhurried", lambda *_: [])
+    monkeypatch.setattr(granting, "_BACKLOG_WITHIN", 0)
+    grant = agent.give(first).grant
+    if paused:
+        pauses_and_limits.pause(desk.store, Pause(agent=agent.name))
+    stack.redis.zadd(grants.BACKLOGS, {grant.id: 0}, xx=True)  # Its lease has run out.
+    agent.swept(grant)
+    assert stack.status(alike) == ("waiting" if paused else "approved")
+
+
 def test_a_card_that_was_waiting_says_that_a_grant_approved_it(stack, agent):
     stack.card(alike := agent.ask(200))
     agent.give(agent.ask(201))
@@ -202,12 +215,13 @@ def test_a_denial_a_pause_and_a_limit_each_outrank_it(stack, desk, agent):
     assert agent.ask(201).repeats == denied.id
 
     agent.policy = "refunds"
-    first, waiting = agent.ask(200), agent.ask(201)
+    first = agent.ask(200)
+    agent.grant(customer="other")
     pauses_and_limits.pause(desk.store, Pause(agent=agent.name))
-    agent.swept(agent.give(first).grant)
-    assert (stack.status(waiting), agent.ask(202).status) == ("waiting", "waiting")
+    assert "is paused" in agent.give(first).done.refusal
+    assert (stack.status(first), agent.ask(202, "other").status) == ("waiting", "waiting")
     pauses_and_limits.resume(desk.store, Pause(agent=agent.name))
-    assert agent.ask(203).approved
+    assert agent.ask(203, "other").approved
 
 
 def test_no_use_follows_its_end_or_its_revocation(stack, desk, agent):

@@ -15,9 +15,10 @@ from signoff.store import keys, twins
 from signoff.store.decisions import Store
 from signoff.store.pauses_and_limits import Pause, pause
 from tests.support.stack import Stack
+from tests.support.waiting import until
 
 CONFIG = """
-roles: {staff: [ann, bob], legal: [lee], bosses: [boss]}
+roles: {staff: [ann, bob, U01ANN], legal: [lee], bosses: [boss]}
 policies:
   shop: &shop
     default_tier: 3
@@ -147,6 +148,14 @@ def test_a_denial_takes_its_twins_and_their_cards_and_is_lifted_once(stack, desk
         assert "not that" in stack.ended_card(one).fallback + str(stack.ended_card(one).blocks)
     desk.store.lift(others[0].id, "ops")
     assert approve(desk, ask(policy="carded"))[0].status == "approved"
+
+
+def test_slack_tells_whoever_denied_how_many_twins_went_too(stack, ask):
+    first, ann = ask(policy="carded"), stack.user("U01ANN")
+    dialog = ann.open(stack.card(first), "Deny")
+    ask(policy="carded")
+    ann.submit(dialog, {})
+    until(lambda: "1 identical request that was waiting" in str(stack.slack.ephemerals))
 
 
 def test_other_circumstances_make_no_twin(stack, desk, ask):

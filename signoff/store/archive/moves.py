@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from signoff.schemas.record import Record
-from signoff.store import keys, operations, runs, shares
+from signoff.store import keys, operations, runs, shares, twins
 from signoff.store.archive import access, marks
 from signoff.store.archive.backlog import backlog
 from signoff.store.connection import Command, Connection, Guard, clock
@@ -39,6 +39,7 @@ def removal(record: Record) -> list[Command]:
     listed = [*entries(record), (keys.CHANGED, name), (keys.ARCHIVE_LATER, name)]
     return [
         *(("ZREM", *entry) for entry in listed),
+        *(twins.leave(name) if record.decision.requirements else ()),
         shares.give_back(record.decision),
         ("DEL", keys.decision(name), keys.audit(name)),
     ]
