@@ -18,7 +18,7 @@ def main() -> None:
         try:
             assert demo.stdout is not None
             link = json.loads(demo.stdout.readline())["url"]
-            size = {"viewport": {"width": 1080, "height": 760}, "device_scale_factor": 1.5}
+            size = {"viewport": {"width": 1080, "height": 1000}, "device_scale_factor": 1.25}
             with chromium() as browser, tab(browser, locale="en-GB", **size) as page:
                 page.goto(link)
                 page.get_by_role("button", name="Sign in").click()
