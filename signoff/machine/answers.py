@@ -169,7 +169,7 @@ def unwarned(decision: Decision, person: Person, now: datetime, *, seen: Decisio
 
 
 def paused(decision: Decision, approval: Event, pause: str) -> Transition:
-    """Refuse an approval in bulk, since a pause has begun while the decision waited."""
+    """Refuse an approval in bulk or with a grant, since a pause began while the decision waited."""
     person = Person(approval.actor, approval.via or "", approval.round)
     return _refuse(decision, person, approval.at, "approve", on_its_own(pause.rstrip(".")))
 

@@ -17,7 +17,7 @@ from signoff.cli.invitation import likeliest
 from signoff.errors import ConfigError
 from signoff.policies.directory import Directory
 from signoff.settings import Settings
-from signoff.store import logins, operations
+from signoff.store import grants, logins, operations
 from signoff.store.connection import Connection
 from tests.support.browser import check_access, chromium, hidden_fields, tab
 from tests.support.provider import Provider
@@ -32,7 +32,7 @@ roles:
   finance: [ann, cat, bob@example.com, "group:finance"]
 operators: [cat]
 policies:
-  one: {default_tier: 3, approval: {role: finance}}
+  one: {default_tier: 3, approval: {role: finance}, grants: {up_to: 1h}}
   two: {default_tier: 3, approval: {role: finance, quorum: 2}}
 """
 
@@ -259,6 +259,27 @@ def test_only_groups_and_verified_addresses_give_roles(stack, visit, subject, cl
     assert told in linked.text
     assert (stack.decision.id in home.text) == sees
     assert linked.status_code == (200 if sees else 404)
+
+
+def test_a_grant_that_rests_on_a_group_ends_with_the_group_or_a_logout(stack, visit):
+    def givers():
+        return {held.grant.by for held in grants.live(stack.connection)}
+
+    for name in ("bob", "dee", "eli"):
+        claims = {"groups": ["finance"], **verified(f"{name}@example.com")}
+        home = sign_on(stack, client := visit(), f"giver-{name}", **claims)
+        decision = stack.waiting(stack.submit("one", "refund"))
+        form = {**hidden_fields(home.text), "round": 1, "lasting": "30m"}
+        client.post(f"/inbox/decisions/{decision.id}/grant", data=form)
+    sign_on(stack, visit(), "giver-dee", groups=["Finance"], **verified("dee@example.com"))
+    sign_on(stack, visit(), "giver-bob", groups=[], **verified("bob@example.com"))
+    assert len(givers()) == 3
+
+    sign_on(stack, visit(), "giver-dee", groups=["sales"], **verified("dee@example.com"))
+    assert givers() == {"bob@example.com", "eli@example.com"}
+    assert stack.cli("logout", "eli@example.com", "--json").rows[0]["grants"] == 1
+    assert stack.cli("logout", "bob@example.com", "--forget", "--json").rows[0]["grants"] == 0
+    assert givers() == {"bob@example.com"}
 
 
 def test_an_unverified_address_does_not_approve_its_own_request(stack, visit):

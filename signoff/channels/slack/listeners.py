@@ -12,7 +12,7 @@ from threading import Event
 from slack_bolt import Ack, App, BoltContext, BoltResponse
 from slack_bolt.authorization import AuthorizeResult
 
-from signoff.channels import words
+from signoff.channels import together, words
 from signoff.channels.desk import Desk
 from signoff.channels.editing import Draft
 from signoff.channels.slack import blocks as b
@@ -240,10 +240,16 @@ class _Conversation:
             held = _STILL_DENYING if denying else _NOT_RECHECKED
             ack(**keep_open(held if rechecking.is_set() else UNCONFIRMED))
 
-        refusal = None
+        def clicker(view: str | None = None) -> Clicker:
+            cards = posting_of(self._desk.store, about["id"]).cards
+            channel = next((card.channel for card in cards if card.round == about["round"]), None)
+            return Clicker(self._slack, body["user"]["id"], about["id"], channel, view=view)
+
+        refusal, twins = None, ""
         with in_time(arrived, stall) as late:
             try:
-                refusal = _submit(view["callback_id"], about, inputs, partial(answer, late)).refusal
+                done = _submit(view["callback_id"], about, inputs, partial(answer, late))
+                refusal, twins = done.refusal, together.twins_of(done)
                 response = _notice(refusal) if refusal else {}
             except KeepOpen as reply:
                 response = reply.response
@@ -255,13 +261,13 @@ class _Conversation:
             ack(**response)
         elif not response or (denying and rechecking.is_set()):
             # Redis had it in hand already and was slow to say so, or they were promised word.
-            cards = posting_of(self._desk.store, about["id"]).cards
-            channel = next((card.channel for card in cards if card.round == about["round"]), None)
-            person = Clicker(self._slack, body["user"]["id"], about["id"], channel, view=view["id"])
+            person = clicker(view["id"])
             if response:
                 person.tell(refusal or UNCONFIRMED)
             else:
                 person.tell("Your answer has been taken after all.", "Answer taken")
+        if twins:
+            clicker().tell(f"You denied it. {twins}", "Denied")
 
 
 def _notice(text: str) -> Payload:
@@ -286,10 +292,11 @@ def _open(person: Clicker, doing: str, decision: Decision, answer: Answer, *, la
         return
     if doing != "deny":
         person.tell(NO_DIALOG)
-    elif refusal := answer(answers.deny).refusal:
-        person.tell(refusal)
+    elif (done := answer(answers.deny)).refusal:
+        person.tell(done.refusal)
     else:
-        person.tell("You denied it. There was no dialog, so no reason was given.", "Denied")
+        said = "You denied it. There was no dialog, so no reason was given."
+        person.tell(f"{said} {together.twins_of(done)}".strip(), "Denied")
 
 
 def _submit(kind: str, about: Payload, inputs: dict[str, str], answer: Answer) -> Transition:
