@@ -6,6 +6,7 @@ from hypothesis import settings
 from pydantic import SecretStr
 
 from signoff.cli.loading import for_good
+from tests.support.browser import chromium
 from tests.support.stack import ROOT, clean_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
@@ -18,7 +19,7 @@ os.environ.clear()
 os.environ.update(_environment)
 
 # A file goes to one process, so a long one that starts late leaves the others with nothing to do.
-_LONGEST = ("recovery", "adapters", "operating", "conversation", "restarts", "short")
+_LONGEST = ("recovery", "freezing", "turns", "adapters", "conversation", "up", "airline", "short")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -40,6 +41,13 @@ def outside_data():
     if not folder.is_dir():
         pytest.skip("set UPSTREAM_FIXTURES to a folder with Tenor's and Slack's own fixtures")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole run, since Playwright keeps an event loop running in this thread."""
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -87,7 +87,7 @@ _HELP = {
         "sensitivity": "pii and phi mean tier 3.",
     },
     "Approval": {
-        "channel": "The Slack channel's id. Without one, people answer on the web or in a terminal.",
+        "channel": "The Slack channel's id. Without one, people answer in an inbox.",
         "role": "Who may answer. Nobody, if left out.",
         "timeout": "The deadline of each round, such as 30s, 5m, 1h30m or 7 days.",
         "quorum": "How many distinct people must approve. One denial ends it.",

@@ -11,7 +11,6 @@ from tests.support.browser import (
     PHONE,
     WebUser,
     check_access,
-    chromium,
     hidden_fields,
     signed_in,
 )
@@ -96,12 +95,6 @@ def stack(tmp_path_factory):
     with FactsServer() as facts, Stack(folder, CONFIG, slack=False, FACTS=facts.url) as stack:
         facts.answers["/o/A-1"] = {"state": "delivered"}
         yield stack.start()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture(scope="module")

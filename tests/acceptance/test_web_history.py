@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.support.browser import WebUser, check_access, chromium, signed_in, tab
+from tests.support.browser import WebUser, check_access, signed_in, tab
 from tests.support.stack import SIGNOFF, Stack, clean_environment
 
 CONFIG = """
@@ -34,12 +34,6 @@ def stack(tmp_path_factory):
         stack.contract = stack.waiting(stack.submit("contracts", "sign", {"order": "A-1017"}))
         stack.credits = [stack.ended(stack.submit("refunds", "credit")) for _ in range(31)]
         yield stack
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def listed(reply):

@@ -6,7 +6,7 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import WebUser, check_access, chromium, signed_in
+from tests.support.browser import WebUser, check_access, signed_in
 from tests.support.stack import Stack
 
 CONFIG = """
@@ -41,12 +41,6 @@ def stack(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture(scope="module")
 def page(browser, stack):
     with signed_in(browser, stack, "ann") as page:
         yield page
@@ -62,7 +56,7 @@ def ask(stack, agent, *orders, name="refund", **request):
         stack.submit("refunds", name, {"order": order, "currency": "EUR"}, agent=agent, **request)
         for order in orders
     ]
-    return [stack.waiting(decision) for decision in made]
+    return sorted(map(stack.waiting, made), key=lambda one: one.expires_at)  # As they are listed.
 
 
 def button(page, name):

@@ -2,11 +2,13 @@
 
 import re
 import shutil
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx2
 from playwright.sync_api import sync_playwright
 
+from signoff.store import logins
+from signoff.store.connection import Connection
 from tests.support.stack import ROOT
 
 WIDE, PHONE = {"width": 1200, "height": 800}, {"width": 375, "height": 720}
@@ -30,8 +32,8 @@ def chromium():
 
 
 def link_for(stack, name):
-    [row] = stack.cli("login", "--as", name, "--json", SIGNOFF_PUBLIC_URL=stack.http).rows
-    return row["url"]
+    with closing(Connection(stack.url)) as connection:
+        return logins.create_link(connection, stack.http, name, by="a test").url
 
 
 @contextmanager
