@@ -32,10 +32,12 @@ class Links:
         self._idle: list[tuple[Link, float]] = []
         self._pid = os.getpid()
         self._vetted = False
+        self._closed = False
         self.demotions = 0
         """How often a socket has turned out to lead to a replica."""
 
     def take(self) -> Link:
+        self._closed = False
         if self._pid != os.getpid():  # After a fork, they are the parent's.
             self._idle, self._pid = [], os.getpid()
         try:
@@ -46,11 +48,13 @@ class Links:
         if self.leads_to_primary(link) and (idle < _MAY_BE_CLOSED_AFTER or _alive(link, idle)):
             return link
         link.disconnect()
-        self.close()  # The others have been idle for longer still.
+        self._close_idle()  # The others have been idle for longer still.
         return self._open()
 
     def give_back(self, link: Link) -> None:
         self._idle.append((link, time.monotonic()))
+        if self._closed:  # While it was lent, as to a look-up on a thread of its own.
+            self._close_idle()
 
     def leads_to_primary(self, link: Link | None) -> bool:
         if not self._sentinels:
@@ -58,7 +62,11 @@ class Links:
         return link is not None and self._sentinels.discover_master() == (link.host, link.port)
 
     def close(self) -> None:
-        """Close the idle ones. The next command opens another."""
+        """The next command opens another."""
+        self._closed = True
+        self._close_idle()
+
+    def _close_idle(self) -> None:
         with suppress(IndexError):
             while True:
                 self._idle.pop()[0].disconnect()

@@ -188,15 +188,12 @@ def test_one_that_a_deploy_tightens_gets_its_own_card_and_the_old_button_leaves_
 def test_no_time_out_approves_before_the_card_shows_it_or_after_deny_is_pressed(stack):
     run = Run(stack, 1, "lenient")
     stack.card(run.decisions[0])
-    stack.slack.fail("chat.update", 429, times=None, marker=run.agent)
+    refused = []
+    stack.slack.fail("chat.update", lambda p: refused.append(p) or 429, None, marker=run.agent)
     run.add(4)
 
-    def states():
-        found = (stack.client.get(one.id).delivery for one in run.decisions[1:])
-        return {one and one.state for one in found}
-
-    until(lambda: "retrying" in states())
-    assert "delivered" not in states()
+    until(lambda: len(refused) > 1)  # So what came of the first has been saved.
+    assert "delivered" not in {stack.waiting(one).delivery.state for one in run.decisions[1:]}
     stack.slack.heal()
     card = run.card(5)
     run.delivered()
