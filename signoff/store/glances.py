@@ -48,6 +48,7 @@ class Glance(Struct):
     decided_by: Any = None
     votes: Any = None
     claim: Any = None
+    fingerprint: str | None = None
 
 
 class _Record(Struct):

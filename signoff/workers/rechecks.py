@@ -15,10 +15,11 @@ from signoff.logs import about, log
 from signoff.machine.edges import Transition
 from signoff.machine.recheck import is_live, recheck
 from signoff.policies.policy import Policy
-from signoff.schemas.decision import Status
-from signoff.store import grants, keys, rechecks, versions
+from signoff.schemas.decision import Decision, Status
+from signoff.store import glances, grants, keys, rechecks, versions
 from signoff.store.batches import batches
 from signoff.store.decisions import Store, Unreadable, Write
+from signoff.store.glances import Glance
 from signoff.store.jobs import follow
 from signoff.threads import Overdue, within
 from signoff.workers import grant_backlog
@@ -83,14 +84,13 @@ class Rechecks:
         waiting = store.call("ZREVRANGE", keys.status(Status.WAITING), 0, -1)
         ids = (name.decode() for name in waiting + ended)
         while page := list(islice(ids, _PAGE)):
-            now = store.now()
+            now, seen = store.now(), glances.read(store, page)
+            maybe = [name for name, one in seen if one is None or _outdated(one, policy)]
             live = [
                 decision.id
-                for batch in batches(store, page, archived=False)
+                for batch in batches(store, maybe, archived=False)
                 for decision in store.readable(batch, archived=False)
-                if decision.policy == policy.name
-                and is_live(decision, now)
-                and decision.fingerprint != policy.fingerprint
+                if _outdated(decision, policy) and is_live(decision, now)
             ]
             if live:
                 store.batch(*rechecks.unhurried(policy.name, live))
@@ -143,6 +143,10 @@ class Rechecks:
                 )
                 return
             record, now = store.load(decision_id)
+
+
+def _outdated(decision: Decision | Glance, policy: Policy) -> bool:
+    return decision.request.policy == policy.name and decision.fingerprint != policy.fingerprint
 
 
 class _NotOurs(Exception):
