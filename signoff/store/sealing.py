@@ -63,7 +63,7 @@ class Sealer:
     def sealed(self, redis: Connection, record: Record, hashes: list[str]) -> Chain:
         """A decision's chain with these hashes added and, given the key, with all of it sealed."""
         new = self.extended(redis, keys.audit(record.decision.id), record.chain, hashes)
-        if self._worker and not new.seal:
+        if self._worker and not new.seal and new.wants_seal != bool(record.outlets):
             # A released client tells workers of every write only if it thinks a seal is wanted.
             return new.model_copy(update={"wants_seal": bool(record.outlets)})
         return new
