@@ -13,14 +13,14 @@ from signoff.settings import load_settings
 
 _NEXT = """
 Next:
-  signoff up                          start everything
+  signoff up                          start everything, and open the link that it prints
   signoff submit request.json --wait  in a second terminal: ask
-  signoff inbox --as me               in a third: answer"""
+Answer in the browser, or with `signoff inbox --as me`."""
 _NEXT_FOR_CODING = """
 Next:
   signoff hook install AGENT --policy coding  claude-code, codex, gemini, cursor
   signoff up                                  start everything
-  signoff inbox --as me                       in a second terminal: answer"""
+Answer at the link that it prints, or with `signoff inbox --as me`."""
 
 # Each is a configuration, the files that go with it, and what to do next.
 _PLAIN = ("signoff.yaml", ["slack-manifest.json", "request.json"], _NEXT)

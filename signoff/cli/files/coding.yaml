@@ -2,6 +2,7 @@
 # After a change, run `signoff policy test coding-cases.yaml` and `signoff reload`.
 roles:
   developers: [me]  # Names for `--as`, or Slack member ids.
+operators: [me]  # In the web inbox, they see every decision and can pause.
 
 policies:
   coding:

@@ -1,7 +1,8 @@
-# Who may answer: Slack member ids (U…), Slack user groups (S…), or names for `--as`.
+# Who may answer: names for `--as`, e-mail addresses, Slack ids (U…, S…) or group:NAME.
 roles:
   finance: [me]
   directors: [me]
+operators: [me]  # In the web inbox, they see every decision and can pause.
 
 policies:
   refunds:
