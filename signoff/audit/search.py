@@ -16,7 +16,8 @@ from signoff.audit.search_text import matches, parts_of, terms_for, terms_in, te
 from signoff.errors import InvalidRequest
 from signoff.machine.edges import id_prefix
 from signoff.policies.masking import Mask
-from signoff.policies.people import admits_unnamed, every_name, roles_in, spelling
+from signoff.policies.names import spelling
+from signoff.policies.people import admits_unnamed, every_name, roles_in
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements
 from signoff.schemas.record import Record

@@ -11,6 +11,7 @@ import typer
 from signoff.channels.desk import Desk
 from signoff.channels.words import prose
 from signoff.cli import demo_setup, demo_web, processes, views
+from signoff.cli.demo_setup import STAND_IN, YOU
 from signoff.cli.inbox import converse
 from signoff.cli.output import AsJson, emit, err, out
 from signoff.cli.services import PORT
@@ -20,8 +21,6 @@ from signoff.schemas.request import admit
 from signoff.settings import load_settings
 from signoff.store.decisions import Store
 
-_YOU = "you"
-_STAND_IN = "the demo"
 _UNATTENDED_MODEL_SECONDS = 15  # Counted from the start, so that the whole demo fits in 30.
 _ATTENDED_MODEL_SECONDS = 60
 _SLACK_SECONDS = 2
@@ -63,7 +62,7 @@ def demo(
 
     config = demo_setup.read("demo.yaml")
     examples = config.pop("examples")
-    config["roles"] = {"approvers": [_YOU, _STAND_IN, *filter(None, [approver])]}
+    config["roles"] = {"approvers": [YOU, STAND_IN, *filter(None, [approver])]}
     config["policies"]["support"]["chooser"] = "llm" if claude else {"priority": ["refund"]}
     if slack:
         for policy in config["policies"].values():
@@ -144,22 +143,22 @@ class _Stage:
             problem = "Claude has not answered in time"
         else:
             return
-        if self._store.apply(decision.id, partial(steps.cancel, by=_STAND_IN)).events:
+        if self._store.apply(decision.id, partial(steps.cancel, by=STAND_IN)).events:
             err.print(f"The demo cancels this one and moves on: {problem}")
 
     def _get_an_answer(self, decision: Decision) -> None:
         if not self._attended:
             self.let_slack_catch_up()
             err.print("There is no terminal to ask, so the demo answers in a person's place.")
-            self._desk.answer(decision.id, answers.approve, name=_STAND_IN, via="demo")
+            self._desk.answer(decision.id, answers.approve, name=STAND_IN, via="demo")
         elif self._in_slack:
             out.print("Waiting for your answer in Slack…")
         else:
             with suppress(EOFError):
-                converse(self._desk, decision, _YOU)
+                converse(self._desk, decision, YOU)
             latest = self._store.get(decision.id)
             if (latest.status, latest.round) == (Status.WAITING, decision.round):  # Skipped.
-                self._store.apply(decision.id, partial(steps.cancel, by=_YOU))
+                self._store.apply(decision.id, partial(steps.cancel, by=YOU))
             out.print()
 
     def let_slack_catch_up(self) -> None:

@@ -14,6 +14,8 @@ from signoff.cli import processes
 from signoff.schemas.values import encode
 from signoff.store.decisions import Store
 
+YOU, STAND_IN = "you", "the demo"
+
 
 def read(name: str) -> Any:
     return YAML(typ="safe").load((files("signoff.cli") / "files" / name).read_text("utf-8"))

@@ -6,6 +6,7 @@ from typing import Any
 
 from signoff.channels.desk import Desk
 from signoff.cli import demo_setup, processes
+from signoff.cli.demo_setup import STAND_IN, YOU
 from signoff.cli.output import emit, err, out
 from signoff.cli.services import accepts, listen
 from signoff.machine import answers
@@ -17,8 +18,6 @@ from signoff.store import logins
 from signoff.store.decisions import Store
 
 _HOST = "127.0.0.1"
-_YOU = "you"
-_STAND_IN = "the demo"
 _NO_KEYS = dict.fromkeys(("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "ANTHROPIC_API_KEY"), "")
 _PAID = {"A-1017": 18.5, "A-1042": 640, "A-1063": 89}
 
@@ -47,7 +46,7 @@ def run(port: int, *, json: bool) -> None:
                 action = request["action"] | {"arguments": arguments}
                 _play(store, worker, request | {"action": action}, example)
         server.wait_until(lambda: accepts(_HOST, port))
-        link = logins.create_link(store, address, _YOU, by=_STAND_IN).url
+        link = logins.create_link(store, address, YOU, by=STAND_IN).url
         if json:
             emit({"url": link})
         else:
@@ -63,7 +62,7 @@ def _play(
     """Take one request as far as the example says, in the places of its agent and of a person."""
     name = store.submit(admit(request)).id
     worker.wait_until(lambda: (now := store.get(name)).ended or now.status is Status.WAITING)
-    answer = partial(Desk(store, None).answer, name, name=_STAND_IN, via="demo")
+    answer = partial(Desk(store, None).answer, name, name=STAND_IN, via="demo")
     if example.get("approve"):
         answer(answers.approve)
     if "deny" in example:

@@ -14,8 +14,8 @@ from signoff.cli.doctor_findings import Findings
 from signoff.errors import SignoffError
 from signoff.policies.directory import Directory
 from signoff.policies.lint import asked_in_slack
-from signoff.policies.names import may_be_slack_id
-from signoff.policies.people import addresses_in, every_name, is_group, may_be_group
+from signoff.policies.names import is_group, may_be_group, may_be_slack_id
+from signoff.policies.people import addresses_in, every_name
 from signoff.policies.policy import Policy
 from signoff.schemas.evaluation import Requirements, Role
 from signoff.settings import Settings, reveal

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from signoff.machine.permission import not_permitted, untimely
-from signoff.policies.people import Person, spelling
+from signoff.policies.names import spelling
+from signoff.policies.people import Person
 from signoff.schemas.decision import Decision
 from signoff.schemas.evaluation import Cause
 

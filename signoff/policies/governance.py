@@ -14,7 +14,7 @@ from signoff.policies.known import NOTHING, Known, in_process
 from signoff.policies.limits import ALONE, SharedState, charges_for
 from signoff.policies.lookups import look_up
 from signoff.policies.masking import Mask
-from signoff.policies.people import spelling
+from signoff.policies.names import spelling
 from signoff.policies.policy import Policy, require_whole_policy
 from signoff.policies.requirements import channel_for, requirements_for
 from signoff.policies.scope import Scope

@@ -8,14 +8,14 @@ from signoff.policies.names import (
     claimed_in,
     is_address,
     is_as_spelled,
+    is_group,
     is_slack_id,
+    may_be_group,
     may_be_slack_id,
     provider_group,
+    spelling,
     subject_in,
 )
-from signoff.policies.names import is_group as is_group
-from signoff.policies.names import may_be_group as may_be_group
-from signoff.policies.names import spelling as spelling
 from signoff.schemas.decision import Change, Decision, Vote
 from signoff.schemas.evaluation import Need, Requirements, Role
 

@@ -14,7 +14,7 @@ from signoff.errors import ConfigError
 from signoff.policies.addresses import check_header, check_url, holes_in
 from signoff.policies.choosers import Choose, load_object, resolve_chooser
 from signoff.policies.expressions import compile_expression, paths_in, sources_in
-from signoff.policies.people import spelling
+from signoff.policies.names import spelling
 from signoff.policies.sources import parameters_of
 from signoff.schemas.base import Misplaced, Name, suggest
 from signoff.schemas.config import Groups, PolicySpec, Rule

@@ -8,7 +8,8 @@ from signoff.policies.known import Known
 from signoff.policies.limits import Denial, SharedState
 from signoff.policies.lookups import kept
 from signoff.policies.masking import Mask
-from signoff.policies.people import identity, spelling
+from signoff.policies.names import spelling
+from signoff.policies.people import identity
 from signoff.policies.policy import Policy
 from signoff.schemas.base import dotted
 from signoff.schemas.decision import Decision

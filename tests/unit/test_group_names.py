@@ -3,7 +3,7 @@
 import pytest
 
 from signoff.channels.slack.blocks import mention
-from signoff.policies.people import may_be_group
+from signoff.policies.names import may_be_group
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from signoff.channels.words import CONTINUED, GUTTER, prose
-from signoff.policies.people import is_group
+from signoff.policies.names import is_group
 
 Block = dict[str, Any]
 

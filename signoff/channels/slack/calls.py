@@ -10,7 +10,8 @@ from signoff.channels.slack import blocks as b
 from signoff.channels.slack import digest
 from signoff.channels.slack.card import Layout, Surroundings, draw, fallback, lay_out, superseded
 from signoff.channels.slack.posting import Card, Posting
-from signoff.policies.people import is_group, progress
+from signoff.policies.names import is_group
+from signoff.policies.people import progress
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.values import encode
 from signoff.store.jobs import answers
