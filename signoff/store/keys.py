@@ -29,7 +29,8 @@
     signoff:part:LIMIT:…    zset     those of them with one priority and one agent, likewise
     signoff:parts:LIMIT     zset     the keys of those parts, by priority and whose turn is next
     signoff:lines           hash     each rate limit that has a line
-    signoff:gate:NAME:…     …        a limit's recent `calls`, if it is `shut`, its `ramp`; expire
+    signoff:gate:NAME:…     …        a limit's recent `calls`, if it is `shut`, its `ramp`, and
+                                     which priorities in its line have had a `turn`; expire
     signoff:limit:DIGEST    zset     "AMOUNT ID" by time, with their sum beside it in :total; expire
     signoff:denied:DIGEST:all  zset  people's denials of one agent's action, by when they lapse
     signoff:denied:DIGEST   string   one such denial, as the first release writes it; expires
@@ -162,6 +163,10 @@ def part_of_line(limit_name: str, priority: int, agent: str) -> str:
 
 def parts(limit_name: str) -> str:
     return f"signoff:parts:{limit_name}"
+
+
+def had_turn(limit_name: str, priority: int) -> str:
+    return rate_limit(limit_name, f"turn:{priority}")
 
 
 def turns(queue: str) -> str:

@@ -2,7 +2,8 @@
 
 A job that finds no room waits in that limit's line, holding no worker and no message. Sweepers
 release jobs when there is room, and each then tries again. The lowest priority goes first. Within
-one, agents take turns, each with its oldest decision.
+one, agents take turns, each with its oldest decision. A line may never empty, so its last priority
+gets an occasional turn ahead of the others, though never ahead of priority 0.
 """
 
 import random
@@ -14,7 +15,7 @@ from signoff.schemas.base import Model
 from signoff.schemas.record import Job, Record, lane_of
 from signoff.schemas.values import decode
 from signoff.store import keys
-from signoff.store.connection import Connection, Guard
+from signoff.store.connection import Connection, Guard, clock
 from signoff.store.decisions import Write
 from signoff.store.jobs import BAND, Ticket
 
@@ -22,6 +23,8 @@ _ROOM = (files("signoff.store") / "rate_limit.lua").read_text()
 _RELEASE_AT_ONCE = 50
 _HEAD_START = 2.0
 """An agent that joins a line goes before those who had a turn within so many seconds."""
+_LONGEST_WITHOUT_A_TURN = 30
+"""For a line's last priority, in seconds."""
 
 
 class Window(Model):
@@ -59,7 +62,10 @@ class RateLimits:
         if job.released:
             part = keys.part_of_line(limit.name, priority, record.decision.agent)
             last = priority * BAND + self._redis.now().timestamp() + _HEAD_START
-            self._redis.call("ZADD", keys.parts(limit.name), "XX", last, part)
+            self._redis.batch(
+                ("ZADD", keys.parts(limit.name), "XX", last, part),
+                ("SET", keys.had_turn(limit.name, priority), 1, "EX", _LONGEST_WITHOUT_A_TURN),
+            )
         return True
 
     def shut(self, limit: RateLimit, seconds: float) -> None:
@@ -82,7 +88,23 @@ class RateLimits:
             if not self._redis.call("EXISTS", line):
                 self._close(limit)
             elif room := min(self._ask(limit, ""), _RELEASE_AT_ONCE):
-                yield from self._next(limit, room)
+                passed_over = self._passed_over(limit)
+                yield from passed_over
+                if room := room - len(passed_over):
+                    yield from self._next(limit, room)
+
+    def _passed_over(self, limit: RateLimit) -> list[tuple[str, bytes]]:
+        """The oldest job with the last priority, if it is time for that to have a turn."""
+        line = keys.line(limit.name)
+        *ends, time = self._redis.batch(
+            *(("ZRANGE", line, end, end, "WITHSCORES") for end in (0, -1)), ("TIME",)
+        )
+        first, last = (int(float(end[1]) // BAND) if end else 0 for end in ends)
+        if not 0 < first < last or self._redis.call("EXISTS", keys.had_turn(limit.name, last)):
+            return []
+        old = last * BAND + clock(time).timestamp() - _LONGEST_WITHOUT_A_TURN
+        found = self._redis.call("ZRANGEBYSCORE", line, last * BAND, old, "LIMIT", 0, 1)
+        return [(line, job) for job in found]
 
     def _next(self, limit: RateLimit, room: int) -> list[tuple[str, bytes]]:
         line, order = keys.line(limit.name), keys.parts(limit.name)

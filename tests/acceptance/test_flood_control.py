@@ -37,6 +37,7 @@ policies:
     rules: [{name: urgent, when: 'action.name == "urgent"', tier: 4}]
     approval: {channel: C0BUSY, role: finance}
   notices: {default_tier: 2, approval: {channel: C0NOTICES}}
+  busy_notices: {default_tier: 2, approval: {channel: C0BUSY}}
   model: {chooser: llm, default_tier: 1}
 """
 
@@ -190,6 +191,24 @@ def test_the_cap_on_model_calls_is_shared_by_all_workers(stack):
 
     until(lambda: sum(stack.client.get(d.id).ended for d in submitted) == 6)
     assert (len(stack.claude.requests), stack.redis.zcard("signoff:line:model")) == (6, 2)
+
+
+@pytest.mark.parametrize(("waited", "ahead"), [(0, "usual"), (60, "urgent"), (60, "usual")])
+def test_a_notice_that_has_waited_long_passes_questions_unless_they_are_tier_4(
+    stack, waited, ahead
+):
+    line, posted = keys.line("post:C0BUSY"), len(stack.slack.messages)
+    stack.redis.set("signoff:gate:post:shut", 1)
+    questions = [stack.submit("tiers", ahead, agent=f"{ahead}-{waited}-{n}") for n in range(8)]
+    notice = stack.submit("busy_notices", "note")
+    until(lambda: stack.redis.zcard(line) == 9)
+    stack.redis.zincrby(line, -waited, stack.redis.zrange(line, -1, -1)[0])
+    stack.redis.delete(keys.had_turn("post:C0BUSY", 3), "signoff:gate:post:shut")
+
+    for decision in (*questions, notice):
+        stack.until(decision, lambda d: d.delivery and d.delivery.state == "delivered")
+    place = [notice.id in card.text for card in stack.slack.messages[posted:]].index(True)
+    assert (place < 4) == ((waited, ahead) == (60, "usual"))
 
 
 def test_posts_keep_to_slacks_pace_with_tier_4_first_and_notices_in_a_digest(tmp_path):
