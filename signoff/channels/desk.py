@@ -17,8 +17,8 @@ from signoff.policies.names import may_be_group
 from signoff.policies.people import Person, addresses_in, groups_in, identity, progress, roles_in
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements, Role
-from signoff.store import directory, keys
-from signoff.store.decisions import Along, Store
+from signoff.store import answering, directory, keys
+from signoff.store.decisions import Store
 
 
 class Desk:
@@ -36,7 +36,7 @@ class Desk:
         via: str,
         round: int | None = None,
         vouched: frozenset[str] = frozenset(),
-        along: Along | None = None,
+        along: answering.Along | None = None,
     ) -> Transition:
         """Apply some of `machine.answers` in turn, until one has a `refusal`.
 
@@ -77,10 +77,10 @@ class Desk:
             return Transition(decision) if wanted else done
 
         for act in acts:
-            done = self.store.answer(decision_id, partial(step, act), along)
+            done = answering.answer(self.store, decision_id, partial(step, act), along)
             while wanted:
                 known = self._told(known, wanted)
-                done = self.store.answer(decision_id, partial(step, act), along)
+                done = answering.answer(self.store, decision_id, partial(step, act), along)
             if done.refusal:
                 break
         log.info(

@@ -13,7 +13,7 @@ from signoff.machine.answers import Act
 from signoff.machine.edges import Transition
 from signoff.policies.people import Person
 from signoff.schemas.decision import Decision, Status
-from signoff.store import rechecks, twins
+from signoff.store import answering, rechecks, twins
 from signoff.store.batches import batches
 from signoff.store.decisions import Unreadable
 from signoff.store.rechecks import NotRechecked
@@ -93,7 +93,7 @@ def deny(
         return done
 
     answered = _answer(desk, shown, act, name, via, vouched, covers)
-    desk.store.deny_twins()
+    answering.deny_twins(desk.store)
     return [one if one.refusal else replace(one, twins=unshown.get(one.id, 0)) for one in answered]
 
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, partial
 from time import time_ns
 from typing import TYPE_CHECKING, Any
 
 from signoff import tracing
-from signoff.errors import Conflict, InvalidRequest, NotFound, TooManyOpen, Unavailable
+from signoff.errors import Conflict, InvalidRequest, NotFound, TooManyOpen
 from signoff.logs import log
-from signoff.machine import execution, steps
-from signoff.machine.answers import deny_twin, paused
+from signoff.machine import answers, execution, steps
 from signoff.machine.edges import Transition
 from signoff.schemas.base import suggest
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
@@ -26,9 +25,9 @@ from signoff.store.archive.access import Copy
 from signoff.store.batches import batches
 from signoff.store.connection import Command, Connection, Guard, clock
 from signoff.store.consequences import consequences
-from signoff.store.jobs import answers, follow, issue
+from signoff.store.jobs import follow, issue
 from signoff.store.pauses_and_limits import read_shared
-from signoff.store.rechecks import NotRechecked, Wait
+from signoff.store.rechecks import Wait
 from signoff.store.retention import Purge
 from signoff.store.sealing import Sealer
 from signoff.store.shares import Share
@@ -39,13 +38,7 @@ from signoff.store.stored import parse_record as parse_record
 if TYPE_CHECKING:
     from signoff.store.archive.database import Archive
 
-_DENIAL_WAITS = 1.0
-_TWINS_AT_ONCE = 20
 _LOAD = "return {redis.call('HMGET', KEYS[1], 'record', 'outlets'), redis.call('TIME')}"
-
-
-Along = Callable[[Transition, datetime], tuple[list[Guard], list[Command]]]
-"""Gives what else must hold, and be written, if an answer is."""
 
 
 @dataclass(frozen=True)
@@ -241,72 +234,9 @@ class Store(Connection):
             ):
                 return done
 
-    def answer(
-        self,
-        decision_id: str,
-        step: Callable[[Decision, datetime], Transition],
-        along: Along | None = None,
-    ) -> Transition:
-        """`apply` for a person's answer, which counts only on a judgment that still holds.
-
-        A denial takes its waiting twins with it, and its event's details count them as `twins`.
-        """
-        wait = Wait(self)
-
-        def attempt() -> Transition:
-            while True:
-                record, now = self.load(decision_id)
-                done = step(record.decision, now)
-                if not done.events:
-                    return done
-                guards: list[Guard] = []
-                if done.decision.approved and {"together", "granted"} & {*done.events[-1].details}:
-                    reading = read_shared(self, record.decision, now)
-                    guards += reading.guards
-                    if pause := reading.shared.pause:
-                        done = paused(record.decision, done.events[-1], pause)
-                guards += _guards_for_answer(wait, record.decision, done, now)
-                more, commands = along(done, now) if along else ([], [])
-                if denies := done.decision.status is Status.DENIED and not record.decision.ended:
-                    done, dooming = self._with_twins(record, done, now)
-                    commands += dooming
-                changed = follow(record, done.decision, now)
-                if self.save(record, Write(changed, done.events, guards + more, commands)):
-                    if denies and "together" not in done.events[-1].details:
-                        self.deny_twins()
-                    return done
-
-        return wait.until_done(attempt)
-
-    def _with_twins(
-        self, record: Record, done: Transition, now: datetime
-    ) -> tuple[Transition, list[Command]]:
-        asked = record.decision
-        if twins.is_doomed(self, asked) and (first := twins.denial_of(self, asked)):
-            # Only the first is remembered, so that one `lift` is enough.
-            repeat = done.decision.model_copy(update={"repeats": first.decision})
-            return _noting(replace(done, decision=repeat), repeats=first.decision), []
-        if self.call("ZCARD", keys.open_for(asked.agent)) < 2:
-            return done, []  # Its agent has nothing else open, so nothing is kept for twins.
-        count = len(twins.waiting(self, done.decision))
-        return _noting(done, twins=count) if count else done, [*twins.doom(done.decision, now)]
-
-    def deny_twins(self) -> None:
-        """End a few of those that denials have doomed, and leave the rest to the sweepers."""
-        with suppress(Unavailable):  # The denial is stored, and the sweepers will see to them all.
-            for decision_id in twins.hurry(self, _TWINS_AT_ONCE):
-                with suppress(Unreadable):
-                    self.deny_doomed(decision_id)
-
-    def deny_doomed(self, decision_id: str) -> bool:
-        """False if another write came between."""
-        if (loaded := self.live(decision_id)) and twins.is_doomed(self, loaded[0].decision):
-            return self._deny_twin(loaded[0], loaded[0].decision)
-        self.call("ZREM", twins.DOOMED, decision_id)
-        return True
-
-    def _deny_twin(self, record: Record, judged: Decision) -> bool:
-        done = deny_twin(record.decision, now := self.now(), twins.denial_of(self, judged))
+    def deny_twin(self, record: Record, judged: Decision) -> bool:
+        """Deny it as the twin of a denial that `judged` matches. False if it has changed since."""
+        done = answers.deny_twin(record.decision, now := self.now(), twins.denial_of(self, judged))
         return bool(self.save(record, Write(follow(record, done.decision, now), done.events)))
 
     def cancel(self, decision_id: str, by: str | None = None) -> Decision:
@@ -405,7 +335,7 @@ class Store(Connection):
         if not self.commit([unchanged, *write.guards, *undenied, *room], commands):
             if old and undenied and not self.commit(undenied, []):
                 judged = old if old.decision.status is Status.WAITING else new
-                self._deny_twin(old, judged.decision)
+                self.deny_twin(old, judged.decision)
             return None
         if new.trace:
             tracing.saved(old, new, write.events)
@@ -430,27 +360,6 @@ class Store(Connection):
 
 def _not_found(decision_id: str) -> NotFound:
     return NotFound(f"no decision {decision_id[:80]!r}")
-
-
-def _guards_for_answer(
-    wait: Wait, before: Decision, done: Transition, now: datetime
-) -> list[Guard]:
-    if before.status is not Status.WAITING or answers(before) == answers(done.decision):
-        return []
-    if done.decision.status is Status.DENIED:
-        with suppress(NotRechecked):  # No outage may keep a person from saying no.
-            return wait.cleared(before, now, patience=_DENIAL_WAITS)[0]
-        return []
-    guards, problem = wait.cleared(before, now)
-    if problem:
-        raise NotRechecked(f"decision {before.id} cannot be judged again just now: {problem}")
-    return guards
-
-
-def _noting(done: Transition, **details: object) -> Transition:
-    *earlier, last = done.events
-    noted = last.model_copy(update={"details": last.details | details})
-    return replace(done, events=(*earlier, noted))
 
 
 def _taken(done: Transition) -> Decision:

@@ -15,7 +15,7 @@ from signoff.logs import log
 from signoff.machine.clock import tick
 from signoff.policies.limits import takes_room
 from signoff.schemas.record import QUEUES, Job, Record
-from signoff.store import grants, health, keys, operations, rechecks, shares, twins
+from signoff.store import answering, grants, health, keys, operations, rechecks, shares, twins
 from signoff.store.connection import clock
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, fan_out, issue
@@ -148,7 +148,7 @@ class Sweeper:
         return self._each(keys.CHANGED, now, partial(self._store.update, change=wake), self._lease)
 
     def _deny_twins(self) -> bool:
-        return self._overdue(twins.DOOMED, 0, self._store.deny_doomed)
+        return self._overdue(twins.DOOMED, 0, partial(answering.deny_doomed, self._store))
 
     def _revive_backlogs(self) -> bool:
         return self._overdue(grants.BACKLOGS, self._lease, partial(grants.ask_again, self._store))

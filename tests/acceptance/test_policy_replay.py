@@ -15,7 +15,7 @@ import pytest
 from signoff import Action, load_policies
 from signoff.machine import answers
 from signoff.policies.people import Person
-from signoff.store import keys
+from signoff.store import answering, keys
 from signoff.store.decisions import Store
 from tests.acceptance.test_policy_commands import _own_folder, replay, signoff  # noqa: F401
 from tests.support.loopback import LoopbackServer, Response
@@ -87,12 +87,12 @@ def make_history(stack, store, worker):
         return stack.until(decision, lambda d: d.evaluation is not None)
 
     def approve(decision):
-        store.answer(decision.id, lambda d, now: answers.approve(d, ANN, now))
+        answering.answer(store, decision.id, lambda d, now: answers.approve(d, ANN, now))
 
     made = {name: judged("facts", "change", {"id": name}) for name in [*BOOKINGS, "down"]}
     made["edited"] = edited = judged("facts", "change", {"id": "first"})
     edit = Action(name="change", arguments={"id": "basic"})
-    store.answer(edited.id, lambda d, now: answers.modify(d, ANN, now, action=edit))
+    answering.answer(store, edited.id, lambda d, now: answers.modify(d, ANN, now, action=edit))
     assert stack.ended(edited).status == "denied"
     ids = ("flex", "flex", "flex2", "abroad", "basic")
     made["owners"] = [judged("owners", "change", {"id": name}) for name in ids]
