@@ -7,7 +7,7 @@ from tests.support.stack import ROOT
 _PUT = "receipt = archive.put(ready, INDEXES)"
 _LEAVE = "*runs.hand_over(decision), *removal(record)"
 FLAWS = {
-    "no-version-check": ("store/decisions.py", "[unchanged, *write.guards]", "write.guards"),
+    "no-version-check": ("store/decisions.py", "self.commit([unchanged, ", "self.commit(["),
     "leaves-before-commit": (
         "workers/archiving.py",
         _PUT,

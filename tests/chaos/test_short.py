@@ -1,4 +1,7 @@
+import pytest
+
 from tests.chaos.faults import KINDS
+from tests.chaos.flaws import FLAWS, copy_with
 from tests.chaos.run import run
 
 
@@ -10,3 +13,9 @@ def test_every_promise_holds_through_every_kind_of_fault(tmp_path):
     assert result.endings.total() == 48
     assert len(result.endings) == 6, "every ending should occur"
     assert result.places["archived"] > result.places["in Redis"] > 0
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_each_flaw_can_still_be_put_into_the_code(flaw, tmp_path):
+    name, _, wrong = FLAWS[flaw]
+    assert wrong in (copy_with(flaw, tmp_path) / "signoff" / name).read_text()
