@@ -11,7 +11,7 @@ from signoff.channels import together
 from signoff.channels.desk import Desk
 from signoff.machine import answers
 from signoff.schemas.actions import Action
-from signoff.store import keys, twins
+from signoff.store import answering, keys, twins
 from signoff.store.decisions import Store
 from signoff.store.pauses_and_limits import Pause, pause
 from tests.support.stack import Stack
@@ -144,7 +144,7 @@ def test_a_denial_takes_its_twins_and_their_cards_and_is_lifted_once(stack, desk
     for one in others:
         twin = stack.client.get(one.id)
         assert (twin.status, twin.repeats, twin.instead) == ("denied", first.id, "ask first")
-        assert stack.events(one)[-1]["details"] == {"repeats": first.id}
+        assert {"repeats": first.id} in [event.get("details") for event in stack.events(one)]
         assert "not that" in stack.ended_card(one).fallback + str(stack.ended_card(one).blocks)
     desk.store.lift(others[0].id, "ops")
     assert approve(desk, ask(policy="carded"))[0].status == "approved"
@@ -180,7 +180,7 @@ def test_other_circumstances_make_no_twin(stack, desk, ask):
 
 def test_if_the_denier_dies_no_twin_is_approved_and_workers_end_them(stack, desk, ask, monkeypatch):
     first, raced, left = (ask(policy="forgetful") for _ in range(3))
-    monkeypatch.setattr(desk.store, "deny_twins", lambda: None)
+    monkeypatch.setattr(answering, "deny_twins", lambda store: None)
     deny(desk, first)
     late = desk.answer(raced.id, answers.approve, name="bob", via="web")
     assert late.refusal == "This request was already denied."

@@ -1,8 +1,9 @@
 import pytest
 
 from tests.chaos.faults import KINDS
-from tests.chaos.flaws import FLAWS, copy_with
+from tests.chaos.flaws import FLAWS
 from tests.chaos.run import run
+from tests.support.stack import ROOT
 
 
 def test_every_promise_holds_through_every_kind_of_fault(tmp_path):
@@ -16,6 +17,6 @@ def test_every_promise_holds_through_every_kind_of_fault(tmp_path):
 
 
 @pytest.mark.parametrize("flaw", FLAWS)
-def test_each_flaw_can_still_be_put_into_the_code(flaw, tmp_path):
-    name, _, wrong = FLAWS[flaw]
-    assert wrong in (copy_with(flaw, tmp_path) / "signoff" / name).read_text()
+def test_each_flaw_can_still_be_put_into_the_code(flaw):
+    name, right, _ = FLAWS[flaw]
+    assert (ROOT / "signoff" / name).read_text().count(right) == 1
