@@ -111,6 +111,14 @@ def test_a_redis_that_answers_but_saves_nothing_is_reported_and_sat_out(stack, f
     stack.processes.pop().kill()
 
 
+def test_a_socket_that_was_in_use_when_its_store_closed_is_not_left_open(stack):
+    with closing(Connection(stack.url)) as redis:
+        link = redis.links.take()
+    assert link.is_connected
+    redis.links.give_back(link)
+    assert not link.is_connected
+
+
 def test_a_full_redis_still_takes_a_pause_and_lifts_it(stack):
     approved = stack.ended(stack.client.submit(CREDIT))
     with full(stack):
