@@ -70,14 +70,25 @@ def _covers(decision: Decision) -> str:
     which = "exactly the same arguments"
     if limits.same is not None:
         which = " and ".join(map(equal, limits.same)) or "any arguments"
-    free = limits.same and shown.arguments.keys() - set(limits.same)
+    if grants.folder(decision):
+        which += ", in the same working folder"
     return (
         f"Up to {limits.uses:,} more {words.title(shown)} request{'s' * (limits.uses > 1)} from "
         f"{words.prose(request.agent)}"
         + (f" for {words.prose(request.on_behalf_of)}" if request.on_behalf_of else "")
         + f", with {which}, that match the same rules."
-        + (" Their other arguments may differ." if free else "")
+        + (" Their other arguments may differ, and they may have more." if limits.same else "")
+        + _despite_denials(decision.terms.remember_denials, limits.up_to)
     )
+
+
+def _despite_denials(remembered: timedelta | None, up_to: timedelta) -> str:
+    """An approver takes a denial to outrank a grant, so they are told where it does not."""
+    if not remembered:
+        return " That includes any that a person has denied, since this policy forgets denials."
+    if remembered < up_to:
+        return f" That includes any that a person denied over {format_duration(remembered)} before."
+    return ""
 
 
 def approve(

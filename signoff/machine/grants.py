@@ -10,6 +10,7 @@ from signoff.machine.events import Reason
 from signoff.machine.permission import not_permitted, requirements_of
 from signoff.machine.routine import likeness, singled_out
 from signoff.policies.people import Person
+from signoff.schemas.actions import BOUND
 from signoff.schemas.base import format_duration
 from signoff.schemas.decision import Decision, GrantUse, Status, Vote
 from signoff.schemas.defaults import as_run
@@ -42,10 +43,24 @@ def _compared(decision: Decision) -> dict[str, Any]:
     return arguments if same is None else {name: lookup(arguments, name) for name in same}
 
 
+def folder(decision: Decision) -> Any:
+    """The same path or command is another action elsewhere, so it counts if any argument does."""
+    return None if limits_of(decision).same == () else decision.request.metadata.get("cwd")
+
+
+def _bound(decision: Decision) -> Any:
+    """What the tool has bound is shown among its arguments, so "every argument" includes it."""
+    assert decision.action is not None
+    tools = decision.request.snapshot.facts.get(BOUND)
+    every = limits_of(decision).same is None
+    return tools.get(decision.action.name) if every and isinstance(tools, dict) else None
+
+
 def subject(decision: Decision, key: bytes) -> str:
     """Equal for all that one grant covers. It is keyed, since an argument may be a secret."""
     assert decision.action is not None
-    about = [likeness(decision), decision.action.persona, canonical(_compared(decision))]
+    values = [_compared(decision), _bound(decision), folder(decision)]
+    about = [likeness(decision), decision.action.persona, canonical(values)]
     return hmac.digest(key, encode(about), "sha256").hex()[:32]
 
 

@@ -14,9 +14,10 @@ BASE = {"roles": {"finance": ["ann"]}, "approval": {"role": "finance"}}
 OPTION = {"name": "pay", "parameters": {"properties": {"to": {}, "fast": {"default": False}}}}
 
 
-def waiting(arguments, **limits):
-    policy = Policy(**BASE, grants={"up_to": "2h", **limits})
-    return decide(policy, action={"name": "pay", "arguments": arguments}, options=[OPTION])
+def waiting(arguments, same=None, remember="2h", **request):
+    policy = Policy(**BASE, grants={"up_to": "2h", "same": same}, remember_denials=remember)
+    action = {"name": "pay", "arguments": arguments}
+    return decide(policy, action=action, options=[OPTION], **request)
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,27 @@ def test_the_key_is_kept_in_a_policys_text_and_leaves_no_trace_when_it_is_off():
 def test_arguments_are_compared_as_they_would_run(same, other, equal):
     one, two = (waiting(given, same=same) for given in ({"to": {"id": 1}}, other))
     assert (grants.subject(one, b"key") == grants.subject(two, b"key")) is equal
+
+
+@pytest.mark.parametrize(
+    ("same", "by_folder", "by_bound"),
+    [(None, True, True), (["to"], True, False), ([], False, False)],
+)
+def test_the_folder_and_bound_values_tell_requests_apart(same, by_folder, by_bound):
+    def subject(cwd="/tmp/scratch", account="test"):
+        snapshot = {"facts": {"bound_values": {"pay": {"account": account}}}}
+        decision = waiting({"to": 1}, same, metadata={"cwd": cwd}, snapshot=snapshot)
+        assert ("same working folder" in offer(decision).covers) is by_folder
+        return grants.subject(decision, b"key")
+
+    assert (subject(cwd="/srv/shop") != subject()) is by_folder
+    assert (subject(account="live") != subject()) is by_bound
+
+
+def test_an_offer_warns_of_further_arguments_and_of_denials_that_it_would_outlast():
+    assert offer(waiting({"to": 1}, ["to", "fast"])).covers.endswith("they may have more.")
+    assert "any that a person has denied" in offer(waiting({}, remember="off")).covers
+    assert "denied over 1h before" in offer(waiting({}, remember="1h")).covers
 
 
 def test_an_offer_masks_what_must_be_the_same_and_says_that_the_rest_may_differ():
