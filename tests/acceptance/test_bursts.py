@@ -51,7 +51,7 @@ class Run:
             arguments = {"order": f"A-{number:03}", "amount": 20 + number, "currency": "EUR"}
             asked = self.stack.submit(self.policy, "refund", arguments | given, agent=self.agent)
             self.decisions.append(asked)
-        return self.decisions[-1]
+        return self.decisions[-1] if count else None
 
     def card(self, count):
         return self.stack.slack.card(self.agent, f"Approve all {count}").copy()
@@ -113,6 +113,50 @@ def test_fifty_take_one_answer_with_two_workers_and_a_second_click_changes_nothi
     stack.user(ANN).click(card, "Approve all 50")
     stack.slack.told(ANN, f"50 not answered: This request was already approved by <@{ANN}>")
     second.popen.wait()
+
+
+def test_fifty_refunds_with_a_sentence_each_share_one_card(stack):
+    run, goal = Run(stack, 0), "Work through the refunds that the courier's strike caused. " * 5
+    for n in range(50):
+        reason = (
+            f"The parcel came {n + 2} days late, and the customer sent us photos of the damage."
+        )
+        arguments = {"order_id": f"ORD-2026-{104200 + n}", "amount": 100.95 + n, "reason": reason}
+        run.decisions.append(
+            stack.submit("refunds", "refund", arguments, agent=run.agent, goal=goal)
+        )
+    card = run.card(50)
+    assert all(one.request.action.arguments["reason"] in card.text for one in run.decisions)
+    assert "Over one euro." in card.text
+    stack.user(ANN).click(card, "Approve all 50")
+    assert run.statuses() == ["approved"] * 50
+
+
+def test_lists_and_objects_read_as_on_a_card_of_their_own(stack):
+    run = Run(stack, 0)
+    for n in range(4):
+        run.add(1, items=[{"sku": f"EM-{n}"}], tags=["late", "vip"])
+    card = run.card(4)
+    assert "order: A-002\namount: 22\nitems:\n    • item 1:\n        ◦ sku: EM-2\n" in card.text
+    assert card.text.count("tags:\n    • late\n    • vip") == 1
+    assert "items: • item 1: ◦ sku: EM-2" in str(stack.user(ANN).open(card, "Take some out…").raw)
+
+
+def test_an_action_that_is_described_otherwise_stays_off_the_card(stack):
+    run = Run(stack, 4)
+    option = {
+        "name": "refund",
+        "description": "Also closes the account.",
+        "parameters": {"properties": {"amount": {}}},
+    }
+    other = stack.submit(
+        "refunds",
+        agent=run.agent,
+        options=[option],
+        action={"name": "refund", "arguments": {"amount": 30}},
+    )
+    assert "Also closes the account." in stack.card(other).text
+    run.card(4)
 
 
 def test_three_requests_and_those_singled_out_keep_their_own_cards(stack):
@@ -249,13 +293,13 @@ def test_what_does_not_fit_whole_stays_off_the_card_and_no_text_forges_a_line(st
 
 
 def test_what_overflows_a_card_is_shown_whole_in_one_dialog_and_takes_one_answer(stack):
-    run, ann = Run(stack, 1), stack.user(ANN)
-    stack.client.cancel(run.decisions.pop().id)
+    run, ann = Run(stack, 0), stack.user(ANN)
     for number in range(12):
         run.add(1, note=f"{number}:" + "x" * 900, password=f"hunter{number}")
     run.add(1, note="y" * 5000)
     run.delivered()
     [card, *_] = [c for c in stack.slack.cards(run.agent) if "Take some out…" in c.buttons]
+    stack.slack.card(run.agent, text="More may be on other cards")
     stack.user(EVE).click(card, "Review all similar…")
     stack.slack.told(EVE, "None of these requests is waiting for you")
 

@@ -9,7 +9,17 @@ from signoff.channels import rows as lists
 from signoff.channels import words
 from signoff.channels.slack import blocks as b
 from signoff.channels.slack.blocks import Block
-from signoff.channels.slack.bursts import ALONE, GONE, MODIFIED, ROUND, WAITING, Burst, Row, Size
+from signoff.channels.slack.bursts import (
+    ALONE,
+    GONE,
+    MODIFIED,
+    MOST,
+    ROUND,
+    WAITING,
+    Burst,
+    Row,
+    Size,
+)
 from signoff.channels.slack.card import NOWHERE, Surroundings
 from signoff.channels.view import hides_something, view_of
 from signoff.channels.words import plain
@@ -21,11 +31,14 @@ APPROVE, DENY, TAKE_OUT = "burst_approve", "burst_deny", "burst_take_out"
 SIMILAR = "similar"
 """The button that opens all similar requests in a dialog. Its value is what they are `like`."""
 
-_ROOM = 6000
+_MESSAGE = 10_000
+"""Nearer to Slack's limit than other cards go, since each line that fits saves a second answer."""
+_ROOM = 7000
 """For arguments. The rest of a message is for all that surrounds them."""
-_NUMBER = len("\\n#100  ")
+_NUMBER = len("\\n#100  ") - len(", ")  # No comma follows the last argument.
 _LONGEST_LINE = b.SECTION - 200  # A longer one would be split, and its rest could pose as a line.
 _LONGEST_NAME = 80
+_MORE = "More may be on other cards. *Review all similar* takes one answer for all."
 _FATES = {
     ALONE: "moved to a card of its own",
     MODIFIED: "modified, so asked anew",
@@ -40,6 +53,8 @@ class _Detail:
     ids: bool = False
     settled: bool = True
     """Whether those that no longer wait keep their lines."""
+    small_print: bool = True
+    """Whether the goal and the policy are named."""
 
 
 _DETAILS = (
@@ -47,16 +62,18 @@ _DETAILS = (
     _Detail(400),
     _Detail(150),
     _Detail(400, settled=False),
-    _Detail(60, settled=False),
+    _Detail(150, settled=False, small_print=False),
+    _Detail(60, settled=False, small_print=False),
 )
 
 
 def arguments_of(decision: Decision) -> list[str] | None:
     """All that a burst must show of it. None if that needs a card of its own."""
     view = view_of(decision)
-    texts = _arguments(view)
-    if b.cost(view.action) > _LONGEST_NAME or sum(map(len, texts)) > _ROOM:
+    # Taking a huge value apart would be slow.
+    if b.cost(view.action) > _LONGEST_NAME or sum(len(one.text) for one in view.arguments) > _ROOM:
         return None
+    texts = _arguments(view)
     return None if _too_long(texts) or not with_room_for(Size(), 0, texts) else texts
 
 
@@ -64,9 +81,18 @@ def with_room_for(size: Size, count: int, texts: Sequence[str]) -> Size | None:
     """The size once another has joined `count` members. None if they would not fit."""
     costs = {keys.digest(text)[:16]: b.cost(text) + 2 for text in texts}
     shared = {name: cost for name, cost in costs.items() if not count or name in size.shared}
-    total = size.total + sum(costs.values()) + _NUMBER
-    fits = total - count * sum(shared.values()) <= _ROOM
-    return Size(total=total, shared=shared) if fits else None
+    larger = Size(total=size.total + sum(costs.values()) + _NUMBER, shared=shared)
+    return larger if _taken(larger, count + 1) <= _ROOM else None
+
+
+def _taken(size: Size, count: int) -> int:
+    """What is the same for all is shown once."""
+    return size.total - (count - 1) * sum(size.shared.values())
+
+
+def _nearly_full(burst: Burst) -> bool:
+    count = len(burst.members)
+    return count >= MOST or _taken(burst.size, count) * (count + 2) > _ROOM * count
 
 
 def _arguments(view: View) -> list[str]:
@@ -75,9 +101,9 @@ def _arguments(view: View) -> list[str]:
 
 
 def _argument(entry: Entry) -> str:
-    """A list or an object stays JSON, which keeps a request to its line."""
+    """As on a card of its own, except that a comma must not seem to end a value."""
     if not plain.is_flat(entry.value):
-        return entry.text
+        return plain.outlined(entry).text
     default = " (default)" if () in entry.defaults else ""
     return f"{entry.label}: {plain.spelled(entry.value, in_a_row=True)}{default}"
 
@@ -120,6 +146,7 @@ class Layout:
     def __init__(self, rows: Sequence[Row], *, in_dialog: bool = False) -> None:
         self.rows, self._in_dialog = list(rows), in_dialog
         self._views = {row.id: view_of(row.decision) for row in rows if row.decision is not None}
+        self._texts = {id: _arguments(view) for id, view in self._views.items()}
 
     @property
     def waiting(self) -> list[Row]:
@@ -128,12 +155,12 @@ class Layout:
     def draw(self, burst: Burst, around: Surroundings = NOWHERE) -> list[Block]:
         """What a recheck masks may be longer, and no longer fit. Then it leaves `rows`."""
         for row in self.waiting:
-            if _too_long(_arguments(self._views[row.id])):
+            if _too_long(self._texts[row.id]):
                 self._send_away(row)
         while True:
             for detail in _DETAILS:
                 blocks = self._draw(burst, around, detail)
-                if b.size(blocks) <= (b.VIEW if self._in_dialog else b.MESSAGE):
+                if b.size(blocks) <= (b.VIEW if self._in_dialog else _MESSAGE):
                     return blocks
             if not self.waiting:
                 return blocks
@@ -150,7 +177,7 @@ class Layout:
 
     def differences(self, rows: Sequence[Row]) -> tuple[list[str], dict[str, list[str]]]:
         """The arguments that all of these have, and each one's others."""
-        texts = {row.id: _arguments(self._views[row.id]) for row in rows if row.id in self._views}
+        texts = {row.id: self._texts[row.id] for row in rows if row.id in self._views}
         first = next(iter(texts.values()), [])
         shared = [text for text in first if all(text in theirs for theirs in texts.values())]
         return shared, {id: [t for t in theirs if t not in shared] for id, theirs in texts.items()}
@@ -176,12 +203,14 @@ class Layout:
         blocks += self._arguments(detail)
         if views:
             blocks += b.aside("Asked by", views[0].agent, room)
+        if views and detail.small_print:
             blocks += b.aside("Goal", _common([view.goal for view in views]), room)
         if waiting:
             blocks += [*self._fates(room), *self._question(burst, waiting, around)]
         url = around.public_url
         footer = [b.markup(b.link(url, "/inbox", "Open the inbox"))] if url else []
-        footer += [b.plain(f"Policy {views[0].policy}", min(room, 200))] if views else []
+        if views and detail.small_print:
+            footer.append(b.plain(f"Policy {views[0].policy}", min(room, 200)))
         return [*blocks, b.context(*footer)] if footer else blocks
 
     def _arguments(self, detail: _Detail) -> list[Block]:
@@ -244,11 +273,13 @@ class Layout:
             {**b.button(APPROVE, f"Approve all {count}", value, "primary"), "confirm": confirm},
             b.button(DENY, f"Deny all {count}", value, "danger"),
         ]
+        said = f"{who}{lapse} {deadline}."
         if not self._in_dialog and (first := self.waiting[0].decision) is not None:
             buttons.append(b.button(TAKE_OUT, "Take some out…", value))
             buttons.append(b.button(SIMILAR, "Review all similar…", like(lists.row_of(first))))
+            said += f"\n{_MORE}" if _nearly_full(burst) else ""
         return [
-            b.section(b.markup(f"{who}{lapse} {deadline}.")),
+            b.section(b.markup(said)),
             {"type": "actions", "block_id": "burst", "elements": buttons},
         ]
 

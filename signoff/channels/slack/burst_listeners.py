@@ -212,7 +212,7 @@ def _begin_taking_out(listed: _Listed, person: Clicker, about: str) -> str:
     _, own = Layout(rows).differences(rows)
     labels = {row.position: f"#{row.position + 1}  {', '.join(own[row.id])}" for row in rows}
     options = [
-        {"text": b.plain(label.partition("\n")[0].strip(), _OPTION), "value": str(position)}
+        {"text": b.plain(re.sub(r"\n\s*", " ", label).strip(), _OPTION), "value": str(position)}
         for position, label in labels.items()
     ]
     hint = (

@@ -131,9 +131,10 @@ def kind_of(decision: Decision) -> str | None:
     if requirements is None or not requirements.channel or decision.action is None:
         return None
     needs = [need.to_json() for need in requirements.needs]
-    return keys.digest(
-        likeness(decision), words.title(decision.action), requirements.channel, needs
-    )
+    option = decision.request.space.option(decision.action.name)
+    # The card says once, for all of them, what the action is and does.
+    action = [words.title(decision.action), option.description if option else ""]
+    return keys.digest(likeness(decision), action, requirements.channel, needs)
 
 
 def row_of(burst: Burst, decision: Decision) -> Row:
