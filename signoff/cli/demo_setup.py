@@ -36,13 +36,14 @@ def start(
         url = stack.enter_context(_fake_redis())
     (folder / "signoff.yaml").write_bytes(encode(config))
     environment = {
+        **settings,
         "SIGNOFF_CONFIG": str(folder / "signoff.yaml"),
         "SIGNOFF_REDIS_URL": url,
         "SIGNOFF_LOG_LEVEL": "warning",
         "SIGNOFF_DATABASE_URL": "",  # A real archive is no place for these.
         "SIGNOFF_PUBLIC_URL": "",  # Nor would a real inbox know them.
+        "OTEL_SDK_DISABLED": "true",  # Nor a real collector.
         **{f"SIGNOFF_OIDC_{name}": "" for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")},
-        **settings,
     }
     worker = stack.enter_context(processes.signoff("the worker", "worker", **environment))
     stack.callback(worker.kill)  # A model call still in hand is not worth waiting for.

@@ -1,6 +1,8 @@
 """`signoff demo --web`: an inbox that is left running, with a morning's requests in it."""
 
+import shlex
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -8,17 +10,22 @@ from signoff.channels.desk import Desk
 from signoff.cli import demo_setup, processes
 from signoff.cli.demo_setup import STAND_IN, YOU
 from signoff.cli.output import emit, err, out
-from signoff.cli.services import accepts, listen
+from signoff.cli.services import listen
 from signoff.machine import answers
 from signoff.schemas.actions import Action
 from signoff.schemas.bodies import ClaimBody, OutcomeBody
 from signoff.schemas.decision import Status
 from signoff.schemas.request import admit
+from signoff.settings import Settings
 from signoff.store import logins
 from signoff.store.decisions import Store
 
-_HOST = "127.0.0.1"
-_NO_KEYS = dict.fromkeys(("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "ANTHROPIC_API_KEY"), "")
+_LINK_LASTS = timedelta(days=1)
+# None of the user's settings holds here, so none can lead to Claude, Slack or a real service.
+_UNSET = {
+    str(field.validation_alias or f"SIGNOFF_{name.upper()}"): ""
+    for name, field in Settings.model_fields.items()
+}
 _PAID = {"A-1017": 18.5, "A-1042": 640, "A-1063": 89}
 
 
@@ -31,12 +38,10 @@ def order(action: Action) -> dict[str, Any]:
 def run(port: int, *, json: bool) -> None:
     config = demo_setup.read("demo-web.yaml")
     examples = config.pop("examples")
-    with listen(_HOST, port) as dry_run:
-        port = dry_run.getsockname()[1]
-    address = f"http://{_HOST}:{port}"
+    listen("127.0.0.1", port).close()  # A taken port is refused before anything starts.
     processes.stop_on_signals()
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        store, worker, environment = demo_setup.start(stack, config, err.print, **_NO_KEYS)
+        store, worker, environment = demo_setup.start(stack, config, err.print, **_UNSET)
         server = processes.signoff("the server", "serve", "--port", str(port), **environment)
         stack.enter_context(server)
         for example in examples:
@@ -45,14 +50,22 @@ def run(port: int, *, json: bool) -> None:
                 arguments = request["action"]["arguments"] | varying
                 action = request["action"] | {"arguments": arguments}
                 _play(store, worker, request | {"action": action}, example)
-        server.wait_until(lambda: accepts(_HOST, port))
-        link = logins.create_link(store, address, YOU, by=STAND_IN).url
+        # Its own word, since whatever answers on the port may be another program.
+        server.wait_until(partial(logins.last_server, store))
+        address = str(logins.last_server(store))
+        link = logins.create_link(store, address, YOU, by=STAND_IN, lasting=_LINK_LASTS).url
         if json:
             emit({"url": link})
         else:
-            out.print("The inbox is running. This link signs you in, once:\n")
-            out.print(link, soft_wrap=True)
-            out.print("\nNothing in it is real. Ctrl-C stops it, and forgets it all.")
+            redis = shlex.quote(environment["SIGNOFF_REDIS_URL"])
+            out.print(
+                f"The inbox is running. This link signs you in, once:\n\n{link}\n\n"
+                f"For another: SIGNOFF_REDIS_URL={redis} signoff login --as {YOU}\n"
+                "Nothing in it is real. Ctrl-C stops it, and forgets it all.",
+                soft_wrap=True,
+            )
+        # Until Ctrl-C, or an error that says which of the two has stopped.
+        worker.wait_until(lambda: server.exit_code is not None)
         server.wait_until(lambda: False)
 
 

@@ -2,12 +2,14 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
 
+from tests.support.browser import tab
 from tests.support.claude_server import ClaudeServer, error
-from tests.support.stack import ROOT, SIGNOFF, Stack, clean_environment
+from tests.support.stack import ROOT, SIGNOFF, Stack, clean_environment, run_cli
 
 
 def endings(screen):
@@ -77,3 +79,36 @@ def test_a_person_answers_in_the_terminal_and_a_failing_claude_holds_nothing_up(
     assert endings(screen.decode()) == ["cancelled", "denied", "denied", "expired"]
     assert b"cancels this one" in screen
     assert b"denied by you: Too much" in screen
+
+
+def test_the_web_demo_ignores_the_users_settings_and_leaves_nothing_behind(tmp_path, browser):
+    env = clean_environment(
+        TMPDIR=tmp_path,
+        SIGNOFF_REDIS_URL="redis://127.0.0.1:9",
+        SIGNOFF_MODEL_PROVIDER="no such cloud",  # Either would stop a worker that read it.
+        OTEL_TRACES_EXPORTER="no such exporter",
+    )
+    command = [*SIGNOFF, "demo", "--web"]
+    with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as demo:
+        try:
+            screen = b"".join(demo.stdout.readline() for _ in range(6)).decode()
+            redis, login = re.search(r"SIGNOFF_REDIS_URL=(\S+) signoff (.*)", screen).groups()
+            again = run_cli(
+                *login.split(), env=clean_environment(SIGNOFF_REDIS_URL=redis), cwd=tmp_path
+            )
+            with tab(browser) as page:
+                page.goto(re.search(r"http://\S+", screen)[0])
+                page.get_by_role("button", name="Sign in").click()
+                page.get_by_role("button", name="Approve all 6").click()
+                page.get_by_role("status").filter(has_text="6").first.wait_for()
+                page.get_by_role("button", name="Sign out").click()
+                page.get_by_text("You are signed out").wait_for()
+                page.goto(again.stdout.strip())
+                page.get_by_role("button", name="Sign in").click()
+                page.get_by_role("link", name="History").click()
+                page.wait_for_url("**/history")
+                assert page.get_by_role("listitem").filter(has_text="by you").count() == 6
+        finally:
+            demo.send_signal(signal.SIGINT)
+    assert demo.returncode == 0
+    assert list(tmp_path.iterdir()) == []

@@ -1,14 +1,11 @@
-"""The inbox's history, report and status, and the demo that shows them all."""
+"""The inbox's history, report and status."""
 
-import json
 import re
-import signal
-import subprocess
 
 import pytest
 
-from tests.support.browser import WebUser, check_access, signed_in, tab
-from tests.support.stack import SIGNOFF, Stack, clean_environment
+from tests.support.browser import WebUser, check_access, signed_in
+from tests.support.stack import Stack
 
 CONFIG = """
 roles: {finance: [ann], legal: [bob]}
@@ -93,21 +90,3 @@ def test_an_operator_searches_pauses_and_resumes_in_a_browser(stack, browser):
     assert not stack.redis.exists("signoff:pauses")
     trail = stack.cli("audit", "operations", "--json").rows
     assert [e["actor"] for e in trail if e["kind"] in ("paused", "resumed")] == ["operator"] * 2
-
-
-def test_the_web_demo_needs_no_keys_and_leaves_nothing_behind(tmp_path, browser):
-    env = clean_environment(TMPDIR=tmp_path, SIGNOFF_REDIS_URL="redis://127.0.0.1:9")
-    command = [*SIGNOFF, "demo", "--web", "--json"]
-    with subprocess.Popen(command, env=env, cwd=tmp_path, stdout=subprocess.PIPE) as demo:
-        try:
-            with tab(browser) as page:
-                page.goto(json.loads(demo.stdout.readline())["url"])
-                page.get_by_role("button", name="Sign in").click()
-                page.get_by_role("button", name="Approve all 6").click()
-                page.get_by_role("status").filter(has_text="6").first.wait_for()
-                page.get_by_role("link", name="History").click()
-                assert page.get_by_role("listitem").filter(has_text="by you").count() == 6
-        finally:
-            demo.send_signal(signal.SIGINT)
-    assert demo.returncode == 0
-    assert list(tmp_path.iterdir()) == []
