@@ -1,9 +1,9 @@
-# Every target sets up what it needs. To choose the interpreter: make test PYTHON=python3.13
+# Every target sets up what it needs. To choose the interpreter of a new .venv: make test PYTHON=python3.13
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-# Where scripts/install-redis.sh leaves a server. Last, so that the machine's own wins.
-export PATH := $(PATH):$(CURDIR)/.tools/bin
+# Where the scripts leave what the machine lacks, or has in too old a version.
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export PYTHON
 
 .PHONY: demo test lint chaos bench check-deploy pins

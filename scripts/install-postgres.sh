@@ -18,9 +18,10 @@ from_apt() {
     # Left to itself, the package would create a cluster and run it as a system service.
     settings=/etc/postgresql-common/createcluster.d
     as_root mkdir -p "$settings" || return 1
+    trap 'as_root rm -f "$settings/signoff.conf"' EXIT
+    trap 'exit 130' HUP INT TERM # Or else dash would skip the line above.
     echo 'create_main_cluster = false' | as_root tee "$settings/signoff.conf" >/dev/null
     apt_install postgresql || true
-    as_root rm -f "$settings/signoff.conf"
     found
 }
 
@@ -29,9 +30,7 @@ from_conda_forge() {
 }
 
 from_homebrew() {
-    has brew || return 1
-    echo "Installing PostgreSQL with Homebrew." >&2
-    brew install postgresql@17 >&2 && mkdir -p "$tools" &&
+    brew_install postgresql@17 && mkdir -p "$tools" &&
         ln -sfn "$(brew --prefix postgresql@17)" "$tools/postgres" && found
 }
 

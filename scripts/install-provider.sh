@@ -12,7 +12,7 @@ if [ -x "$home/bin/python" ] && [ "$(cat "$home/.installed" 2>/dev/null)" = "$*"
     exit 0
 fi
 
-python=$tools/../.venv/bin/python
+python=$root/.venv/bin/python
 [ -x "$python" ] || python=python3
 
 echo "Installing $1 into .tools/provider." >&2

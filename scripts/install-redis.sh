@@ -4,12 +4,21 @@ set -eu
 
 . "$(dirname "$0")/installing.sh"
 
+# Signoff refuses a Redis that is older than 6.2, such as Ubuntu 22.04's.
+recent() {
+    "$1" --version 2>/dev/null | grep -Eq ' v=(6\.[2-9]|[7-9]|[1-9][0-9])'
+}
+
+# The one that `signoff up` would run.
+found() {
+    recent "$(command -v redis-server || command -v valkey-server)"
+}
+
 adopt() {
     mkdir -p "$tools/bin" && ln -sf "$1" "$tools/bin/redis-server" || return 1
-    case $("$tools/bin/redis-server" --version 2>/dev/null) in
-        *" v="*) ;;
-        *) rm -f "$tools/bin/redis-server" && return 1 ;;
-    esac
+    recent "$tools/bin/redis-server" && return
+    rm -f "$tools/bin/redis-server"
+    return 1
 }
 
 # Debian's redis-server package is a system service and a link to a program in redis-tools, which
@@ -24,22 +33,20 @@ from_conda_forge() {
 }
 
 from_homebrew() {
-    has brew || return 1
-    echo "Installing Redis with Homebrew." >&2
-    brew install redis >&2 && adopt "$(brew --prefix redis)/bin/redis-server"
+    brew_install redis && adopt "$(brew --prefix redis)/bin/redis-server"
 }
 
-if has redis-server || has valkey-server || from_apt || from_conda_forge || from_homebrew; then
+if found || from_apt || from_conda_forge || from_homebrew; then
     # So that `signoff up` finds it too, once the virtual environment is active.
-    if [ -x "$tools/bin/redis-server" ] && [ -d "$tools/../.venv/bin" ]; then
-        ln -sf "$tools/bin/redis-server" "$tools/../.venv/bin/redis-server"
+    if [ -x "$tools/bin/redis-server" ] && [ -d "$root/.venv/bin" ]; then
+        ln -sf "$tools/bin/redis-server" "$root/.venv/bin/redis-server"
     fi
     exit 0
 fi
 
 cat >&2 <<'MESSAGE'
-Found neither redis-server nor valkey-server on PATH, and could not install one. Try:
-  Debian, Ubuntu   sudo apt-get install redis-server
+Found no redis-server or valkey-server of version 6.2 or later, and could not install one. Try:
+  Debian, Ubuntu   sudo apt-get install redis-server (too old on Ubuntu 22.04)
   Fedora           sudo dnf install valkey
   macOS            brew install redis
   conda            conda install -c conda-forge redis-server

@@ -1,7 +1,8 @@
 # What the install scripts share. They source it.
 
-tools=$(cd "$(dirname "$0")/.." && pwd)/.tools
-PATH=$PATH:$tools/bin
+root=$(CDPATH='' cd "$(dirname "$0")/.." && pwd)
+tools=$root/.tools
+PATH=$tools/bin:$PATH
 
 has() {
     command -v "$1" >/dev/null 2>&1
@@ -24,6 +25,12 @@ apt_install() {
     as_root apt-get update -qq >&2 || true
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq -y --no-install-recommends "$@" >&2
+}
+
+brew_install() {
+    has brew || return 1
+    echo "Installing $* with Homebrew." >&2
+    brew install "$@" >&2
 }
 
 # conda_install FOLDER PACKAGE
