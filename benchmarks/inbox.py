@@ -19,13 +19,16 @@ from tests.support.waiting import until
 WAITING, OPEN_PAGES, ROUNDS = 10_000, 200, 7
 PEOPLE = ("ann", "bob", "cy", "dee", "eli", "fay", "gus", "hal")
 # Everyone may answer most of them, and no two people may answer the same ones.
+# Besides them, Ivy may see only the few oldest, and Aud is an auditor.
+OWNERS, FEW = (*PEOPLE, "ivy"), 5
 CONFIG = json.dumps(
     {
-        "roles": {"finance": PEOPLE} | {f"desk-{name}": [name] for name in PEOPLE},
+        "roles": {"finance": PEOPLE} | {f"desk-{name}": [name] for name in OWNERS},
+        "auditors": ["aud"],
         "policies": {
             "refunds": {"approval": {"role": "finance", "timeout": "1d"}},
             "urgent": {"approval": {"role": "finance", "timeout": "1h"}},
-            **{name: {"approval": {"role": f"desk-{name}", "timeout": "1d"}} for name in PEOPLE},
+            **{name: {"approval": {"role": f"desk-{name}", "timeout": "1d"}} for name in OWNERS},
         },
     }
 )
@@ -43,14 +46,16 @@ def run(folder: Path) -> None:
         stack.worker()
         for number in range(WAITING):
             policy = "refunds" if number % 11 else PEOPLE[number % len(PEOPLE)]
-            _submit(stack, policy, number)
+            _submit(stack, "ivy" if number < FEW else policy, number)
         until(lambda: stack.redis.zcard("signoff:status:waiting") == WAITING, timeout=600)
         server = stack.server()
         users = [logins.enter_context(WebUser(stack, name)) for name in PEOPLE]
+        ivy, auditor = (logins.enter_context(WebUser(stack, name)) for name in ("ivy", "aud"))
         server.kill()  # Signing in has warmed it.
         server = stack.server()
         _cold(users[0])
         _warm(stack, users[0], stack.waiting(_submit(stack, "refunds", WAITING)))
+        _reading_many(users[0], ivy, auditor)
         asyncio.run(_live(stack, users))
         print(f"  the server's peak memory: {megabytes(server, 'VmHWM'):.0f} MB")
 
@@ -92,6 +97,19 @@ def _warm(stack: Stack, user: WebUser, decision: Decision) -> None:
             stack.waiting(_submit(stack, "refunds", 1))
             times.append(_page(user, path, expected))
         print(f"    {name}: {spread(times, ' ms', 0)}", flush=True)
+
+
+def _reading_many(user: WebUser, ivy: WebUser, auditor: WebUser) -> None:
+    pages = {
+        f"History, for someone who sees the oldest {FEW}": (ivy, "/inbox/history", ">A-0<"),
+        "History, a search that finds nothing": (user, "/inbox/history?q=zebra", "Nothing matches"),
+        "the report, for an auditor": (auditor, "/inbox/report", "refunds"),
+        "the report, for someone who sees most": (user, "/inbox/report", "refunds"),
+        f"the report, for someone who sees {FEW}": (ivy, "/inbox/report", f"{FEW} decisions"),
+    }
+    print("  pages that go through many decisions")
+    for name, page in pages.items():
+        print(f"    {name}: {spread([_page(*page) for _ in range(ROUNDS)], ' ms', 0)}", flush=True)
 
 
 class _OpenPage:

@@ -24,6 +24,8 @@ from signoff.schemas.decision import Decision
 from signoff.store import waiting_changes
 
 _LOOK_EVERY = 0.2
+_BETWEEN_SHARES, _FOR_A_PAGE = 0.005, 0.03
+"""Rests in reading a backlog. The longer one leaves the processor to a page that is being drawn."""
 _KEPT_FOR = 1800.0
 _PATIENCE, _WORTH_WAITING_FOR = 1.5, 1000
 """How long a backlog may hold up a list, if it is so short. Else the list has its most urgent."""
@@ -213,6 +215,7 @@ class Waiting:
                     return self._running
                 listed = listing
                 self._begun += 1
+                rest = _FOR_A_PAGE if self._hurry.is_set() else _BETWEEN_SHARES
                 self._hurry.clear()
             problem, snapshot = "", self._snapshot
             try:
@@ -229,7 +232,7 @@ class Waiting:
                 if problem != self._problem:
                     log.error(problem)
             self._publish(snapshot, problem)
-            self._hurry.wait(_LOOK_EVERY if problem or not index.unread else 0.005)
+            self._hurry.wait(_LOOK_EVERY if problem or not index.unread else rest)
 
     def _publish(self, snapshot: _Snapshot | None, problem: str) -> None:
         with self._state:

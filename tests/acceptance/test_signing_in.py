@@ -395,14 +395,20 @@ def test_a_server_behind_https_with_its_provider_down_and_a_stream_open(stack, v
     assert "error" not in {json.loads(line)["level"] for line in server.log.splitlines()}
 
 
-def test_with_redis_down_a_page_says_so_and_the_login_outlasts_it(stack, visit):
+def test_with_redis_down_pages_and_forms_say_so_and_the_login_outlasts_it(stack, visit):
     ann = visit("ann")
     stack.redis_server.popen.terminate()
     stack.redis_server.popen.wait(60)
-    down = ann.get("/inbox")
+    pages = [ann.get(path) for path in ("/inbox", stack.page, "/inbox/history", "/inbox/report")]
+    forms = [
+        ann.post(path, data={"csrf": ann.csrf, "round": 1, "reason": reason})
+        for path in (f"{stack.page}/deny", "/inbox/answers", "/inbox/sign-out")
+        for reason in ("", "large" * 10_000)
+    ]
     stack.redis_server.start()
 
-    assert down.status_code == 503
-    assert "Try again" in down.text
-    assert str(stack.redis_server.port) not in down.text
+    assert {down.status_code for down in pages + forms} == {503}
+    assert all("Try again" in down.text for down in pages)
+    assert all("Nothing was done" in down.text for down in forms)
+    assert all(str(stack.redis_server.port) not in down.text for down in pages + forms)
     until(lambda: ann.get("/inbox").status_code == 200)

@@ -225,6 +225,8 @@ def test_another_action_is_chosen_and_granted_on_a_phone_without_script(stack, b
         assert stack.ended(similar).approved
         page.goto(f"/inbox/decisions/{similar.id}")
         expect(page.get_by_role("main")).to_contain_text("Under the grant")
+        page.goto("/inbox/history")
+        expect(page.get_by_role("listitem").first).to_contain_text("by a grant from bob")
 
 
 def test_a_vote_leaves_the_buttons_and_a_modification_disables_them(stack, page, bob):

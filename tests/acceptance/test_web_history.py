@@ -1,10 +1,14 @@
 """The inbox's history, report and status."""
 
 import re
+from contextlib import closing
 
 import pytest
+from fastapi.testclient import TestClient
 
-from tests.support.browser import WebUser, check_access, signed_in
+from signoff.api.server import create_app
+from signoff.settings import Settings
+from tests.support.browser import WebUser, check_access, link_for, signed_in
 from tests.support.stack import Stack
 
 CONFIG = """
@@ -20,6 +24,7 @@ policies:
     approval: {role: legal}
 """
 HOSTILE = "<img src=x onerror=alert(1)>"
+LONG = "sign_" + "w" * 59
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +33,7 @@ def stack(tmp_path_factory):
         stack.start()
         arguments = {"order": "A-1017", "note": HOSTILE, "password": "hunter2"}
         stack.refund = stack.waiting(stack.submit("refunds", "refund", arguments, agent=HOSTILE))
-        stack.contract = stack.waiting(stack.submit("contracts", "sign", {"order": "A-1017"}))
+        stack.contract = stack.waiting(stack.submit("contracts", LONG, {"order": "A-1017"}))
         stack.credits = [stack.ended(stack.submit("refunds", "credit")) for _ in range(31)]
         yield stack
 
@@ -59,9 +64,37 @@ def test_an_auditor_pages_through_everything_and_cannot_operate(stack):
         assert listed(first) + listed(second) == [d.id for d in reversed(stack.credits)]
         assert "Older" not in second.text
         assert "contracts" in auditor.get("/inbox/report").text
+        assert "sign_<wbr>www" in auditor.get("/inbox/history?policy=contracts").text
         assert auditor.get("/inbox/status").status_code == 403
         assert auditor.submit("/inbox/status/pause").status_code == 403
     assert not stack.redis.exists("signoff:pauses")
+
+
+@pytest.mark.parametrize("patience", [0, 600])
+def test_a_long_search_goes_on_where_it_stopped_and_a_cut_report_says_so(
+    stack, monkeypatch, patience
+):
+    monkeypatch.setattr("signoff.api.web.seen._STRETCH", 8)
+    monkeypatch.setattr("signoff.api.web.seen._PATIENCE", patience)
+    monkeypatch.setattr("signoff.api.web.report._MOST_IN_REDIS", 8)
+    app = create_app(Settings(redis_url=stack.url))
+    with closing(app.state.store), TestClient(app, base_url=stack.http) as user:
+
+        def search(name):
+            user.post(link_for(stack, name), follow_redirects=False)
+            pages = [user.get("/inbox/history")]
+            while more := re.search(r'href="([^"]+)">(Older|Search further back)', pages[-1].text):
+                pages.append(user.get(more[1]))
+            return pages[0].text, [id for page in pages for id in listed(page)]
+
+        first, found = search("bob")
+        assert found == [stack.contract.id]
+        assert ("Nothing so far" in first) == (not patience)
+        assert ("only its newest" in user.get("/inbox/report").text) == (not patience)
+        assert search("auditor")[1] == [decision.id for decision in stack.decisions()]
+        cut = user.get("/inbox/report").text
+    assert "only its newest" in cut
+    assert ">8 decisions " in cut
 
 
 def test_an_operator_searches_pauses_and_resumes_in_a_browser(stack, browser):

@@ -200,3 +200,14 @@ def test_a_form_or_an_address_that_makes_no_sense_answers_nothing(stack, agent):
         for number in ("x", "-1", "999"):
             assert decision.id in ann.get("/inbox", params={"agent": agent, "page": number}).text
     assert stack.status(decision) == "waiting"
+
+
+def test_whoever_denies_is_told_how_many_twins_went_too(stack, agent):
+    one, *twins = ask(stack, agent, "A-1", "A-1", "A-1")
+    other, twin = ask(stack, agent, "A-2", "A-2")
+    with WebUser(stack, "ann") as ann:
+        alone = ann.submit(f"/inbox/decisions/{one.id}/deny", round="1").text
+        ticked = ann.submit("/inbox/answers", deny="picked", picked=f"{other.id}:1").text
+    assert "You denied it. 2 identical requests that were waiting are denied too." in alone
+    assert "Denied 1 request. 1 identical request that was waiting is denied too." in ticked
+    assert [stack.status(decision) for decision in (*twins, twin)] == ["denied"] * 3

@@ -17,7 +17,7 @@ from signoff.api.web import (
     status,
     waiting,
 )
-from signoff.api.web.pages import HOME, go_to
+from signoff.api.web.pages import HOME, go_to, prepare
 from signoff.api.web.streams import Streams
 from signoff.settings import Settings
 
@@ -45,6 +45,7 @@ def _lenient(app: ASGIApp) -> ASGIApp:
 
 def install(app: FastAPI, settings: Settings, telemetry: TelemetryConfig) -> None:
     """`app.state` has the `store`, the `desk`, the `turns` and the list of what is `waiting`."""
+    prepare()
     inbox = FastAPI(openapi_url=None, telemetry=telemetry, redirect_slashes=False)
     inbox.state = app.state
     inbox.state.settings = settings

@@ -1,6 +1,7 @@
 """Turns templates into pages. Whatever a template prints is escaped."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from signoff.api.web.visitors import Visitor
 
 HOME = "/inbox"
+
+_BETWEEN_WORDS = re.compile(r"(?<=[_./:])(?=[^\W_])|(?<=[a-z])(?=[A-Z])")
+_FIRST = ("base", "parts", "problem", "waiting", "waiting_list", "waiting_group", "waiting_parts")
 
 
 @cache
@@ -46,6 +50,13 @@ templates = Environment(
 )
 templates.globals |= {"static": _static, "words": words}
 templates.filters |= {"n": "{:,}".format, "prose": words.prose, "time_left": _time_left}
+templates.filters["pieces"] = _BETWEEN_WORDS.split
+
+
+def prepare() -> None:
+    """Compile the first page, which would take longer than drawing it, and the page for errors."""
+    for name in _FIRST:
+        templates.get_template(f"{name}.html")
 
 
 def fragment(template: str, **context: Any) -> str:

@@ -16,6 +16,7 @@ from signoff.api.web.pages import HOME, fragment
 from signoff.api.web.visitors import READS, SignedOut, Visitor, signed_in
 from signoff.errors import NotFound, SignoffError, Unavailable
 from signoff.schemas.base import locate
+from signoff.store.logins import LINK_PATH
 
 EXPECTED = (SignedOut, SignoffError, HTTPException, RequestValidationError, ClientDisconnect)
 
@@ -97,6 +98,9 @@ async def explain(request: Request, error: Exception) -> Response:
             if isinstance(error, NotFound) and not visitor.auditor:
                 roleless = await run_in_threadpool(no_role.why, visitor)
     reading = request.method in READS
+    # Every form but a link's button needs a visitor, so without one it was not begun.
+    begun = visitor is not None or request.scope["path"].startswith(f"{LINK_PATH}/")
+    failed_form = status >= 500 and not reading
     response = _page(
         "problem.html",
         status,
@@ -105,7 +109,8 @@ async def explain(request: Request, error: Exception) -> Response:
         message=message[:1].upper() + message[1:].removesuffix(".") + ".",
         no_role=roleless,
         again=_asked_for(request) if status >= 500 and reading else None,
-        in_doubt=status >= 500 and not reading,
+        in_doubt=failed_form and begun,
+        untouched=failed_form and not begun,
     )
     response.headers.update(getattr(error, "headers", None) or {})
     if status == 503:

@@ -6,9 +6,9 @@ from itertools import islice
 from fastapi import APIRouter, Response
 from markupsafe import Markup
 
-from signoff.api.web.history import PERIODS, Days, seen_by, since
 from signoff.api.web.pages import HOME, page
-from signoff.api.web.visitors import Visiting, Visitor
+from signoff.api.web.seen import PERIODS, Days, Seen, back_by, since
+from signoff.api.web.visitors import Visiting
 from signoff.audit.search import Query
 from signoff.report import words
 from signoff.report.findings import MIN_COUNT, find
@@ -25,6 +25,8 @@ router = APIRouter(prefix=HOME)
 
 _MOST_OWN = 2000
 """Each of an approver's own is read whole, since no summary says whom it asked."""
+_MOST_IN_REDIS = 20_000
+"""So is each that is not archived. This many take several seconds."""
 
 
 def _of_all(store: Store, wanted: Filter) -> Report:
@@ -38,8 +40,7 @@ def _of_all(store: Store, wanted: Filter) -> Report:
     return found
 
 
-def _of_own(visitor: Visitor, wanted: Filter) -> Report:
-    store, seen = visitor.store, seen_by(visitor, Query(since=wanted.since), page=_MOST_OWN)
+def _of_own(store: Store, seen: Seen) -> Report:
     ids = sorted(decision.id for decision in islice(seen, _MOST_OWN))
     read = (history.read(store, some, events=True) for some in batches(store, ids, events=True))
     return Report((stored for some in read for stored in some), Versions(store))
@@ -48,11 +49,18 @@ def _of_own(visitor: Visitor, wanted: Filter) -> Report:
 @router.get("/report")
 async def report(visitor: Visiting, days: Days = "7") -> Response:
     def draw() -> Response:
-        wanted, whole = Filter(since=since(visitor, days)), visitor.auditor
-        found = _of_all(visitor.store, wanted) if whole else _of_own(visitor, wanted)
+        store, start, whole = visitor.store, since(visitor.store, days), visitor.auditor
+        if whole:
+            edge = back_by(store, _MOST_IN_REDIS, start)
+            wanted = Filter(since=edge or start)
+            found, cut = _of_all(store, wanted), edge is not None
+        else:
+            seen = Seen(visitor, Query(since=start), page=_MOST_OWN)
+            found, wanted = _of_own(store, seen), Filter(since=seen.stopped_at or start)
+            cut = seen.stopped_at is not None or found.total.decisions >= _MOST_OWN
         findings = find(found, MIN_COUNT) if whole else []
         advice = suggest(found, TARGET, MIN_COUNT, partial=False) if whole else []
-        now = visitor.store.now().astimezone()
+        now = store.now().astimezone()
         html = drawn(
             found, wanted, findings, advice, MIN_COUNT, now, framed=False, excerpt=not whole
         )
@@ -61,7 +69,7 @@ async def report(visitor: Visiting, days: Days = "7") -> Response:
             visitor,
             headline=words.headline(found, wanted),
             sections=Markup(html) if found.days or found.unreadable else "",
-            cut=not whole and found.total.decisions >= _MOST_OWN,
+            cut=cut,
             periods=PERIODS,
             days=days,
         )
