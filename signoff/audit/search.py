@@ -5,7 +5,7 @@ each may offer a decision too many, and never one too few.
 """
 
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, lru_cache
@@ -21,6 +21,7 @@ from signoff.policies.people import admits_unnamed, every_name, roles_in
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Requirements
 from signoff.schemas.record import Record
+from signoff.schemas.values import encode
 from signoff.store import glances, keys
 from signoff.store.archive.access import archive_of
 from signoff.store.batches import batches
@@ -63,6 +64,8 @@ class Query:
     """Someone who may hold one of its roles. Only the desk can tell whether they do."""
     vouched: frozenset[str] = frozenset()
     """Their other names, and their groups."""
+    may_see: Callable[[bytes], bool] | None = None
+    """Given a decision's requirements as JSON, it saves reading those that are not theirs."""
 
     def __post_init__(self) -> None:
         if self.text is None:
@@ -101,12 +104,14 @@ class Query:
         request, action = glance.request, glance.action
         unclaimed = glance.status == Status.APPROVED and not glance.claim
         name, arguments = (action.name, action.arguments) if action else (None, {})
+        required = glance.evaluation.requirements if glance.evaluation else None
         has = _facets(request.policy, request.agent, glance.status, name, unclaimed)
         return (
             all(facet in has or facet[0] == "approver" for facet in self._facets)
             and (not self.policies or request.policy in self.policies)
             and (not self.approver or bool(glance.votes or glance.decided_by))
-            and (not self.asked or bool(glance.evaluation and glance.evaluation.requirements))
+            and (not self.asked or bool(required))
+            and (not self.may_see or self.may_see(encode(required)))
             and (not self._parts or matches(self._parts, text_of(request.goal, arguments)))
         )
 

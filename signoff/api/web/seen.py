@@ -1,8 +1,8 @@
 """Goes through the decisions that someone may see, newest first, for a limited time."""
 
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any, Literal
@@ -12,10 +12,9 @@ from signoff.audit.search import Query, search
 from signoff.machine.edges import id_prefix
 from signoff.schemas.decision import Decision
 from signoff.schemas.evaluation import Evaluation, Requirements
-from signoff.schemas.values import decode, encode
+from signoff.schemas.values import decode
 from signoff.store import keys
 from signoff.store.decisions import Store
-from signoff.store.glances import Glance
 
 PERIODS = {"1": "Last 24 hours", "7": "Last 7 days", "30": "Last 30 days", "all": "All time"}
 Days = Literal["1", "7", "30", "all"]
@@ -37,17 +36,6 @@ def back_by(store: Store, count: int, start: datetime | None, before: str = "") 
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(found[0][1:14], 16))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Theirs(Query):
-    """It passes over other people's decisions at a glance, which is far quicker than reading."""
-
-    may_see: Callable[[bytes], bool]
-
-    def _may_admit(self, glance: Glance) -> bool:
-        required = glance.evaluation.requirements if glance.evaluation else None
-        return super()._may_admit(glance) and self.may_see(encode(required))
-
-
 def _may_see(visitor: Visitor, required: bytes) -> bool:
     try:
         requirements = Requirements.model_validate(decode(required))
@@ -62,9 +50,8 @@ class Seen:
 
     def __init__(self, visitor: Visitor, query: Query, *, before: str = "", page: int) -> None:
         if not visitor.auditor:
-            given = {one.name: getattr(query, one.name) for one in fields(query)}
-            given |= {"asked": visitor.name, "vouched": visitor.vouched}
-            query = _Theirs(**given, may_see=lru_cache(256)(partial(_may_see, visitor)))
+            may_see = lru_cache(256)(partial(_may_see, visitor))
+            query = replace(query, asked=visitor.name, vouched=visitor.vouched, may_see=may_see)
         self._visitor, self._query, self._before, self._page = visitor, query, before, page
         self.stopped_at: datetime | None = None
         """Set if the time ran out. Every decision since then has been given."""
