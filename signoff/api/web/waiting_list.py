@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
+from itertools import pairwise, starmap
 from operator import attrgetter
 from typing import Annotated
 from urllib.parse import urlencode
@@ -162,11 +163,12 @@ def _commonest(rows: Iterable[Row], name: str) -> set[str]:
 
 def _listing(selection: Selection, query: Query, choices: dict[str, set[str]]) -> Listing:
     rows = _matching(selection.rows, query)
-    pages = _pages(_folded(rows))
+    folds = _Folds(rows)
+    pages = folds.pages()
     page = min(query.page, len(pages))
     return Listing(
         query=replace(query, page=page),
-        groups=[Group(tuple(members), part) for members, part in pages[page - 1]],
+        groups=folds.groups(pages[page - 1]),
         pages=len(pages),
         matching=len(rows),
         total=len(selection.rows),
@@ -187,31 +189,41 @@ def _matching(rows: list[Row], query: Query) -> list[Row]:
     return rows
 
 
-_Fold = tuple[list[Row], int]
+class _Folds:
+    """Groups, by number. Each stands where its most urgent member would.
 
+    Only a page's get a list of members: thousands of new lists set the garbage collector off.
+    """
 
-def _folded(rows: Iterable[Row]) -> list[_Fold]:
-    """Each stands where its most urgent member would."""
-    folds: list[_Fold] = []
-    latest: dict[tuple[str, ...], _Fold] = {}
-    for row in rows:
-        fold = None if row.alone else latest.get(row.likeness)
-        if fold and len(fold[0]) < _MOST_IN_A_GROUP:
-            fold[0].append(row)
-            continue
-        folds.append(([row], fold[1] + 1 if fold else 0))
-        if not row.alone:
-            latest[row.likeness] = folds[-1]
-    return folds
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+        self._number_of: list[int] = []
+        self._sizes: list[int] = []
+        self._parts: list[int] = []
+        latest: dict[tuple[str, ...], int] = {}
+        for row in rows:
+            number = None if row.alone else latest.get(row.likeness)
+            if number is None or self._sizes[number] == _MOST_IN_A_GROUP:
+                self._parts.append(0 if number is None else self._parts[number] + 1)
+                number = len(self._sizes)
+                self._sizes.append(0)
+                if not row.alone:
+                    latest[row.likeness] = number
+            self._sizes[number] += 1
+            self._number_of.append(number)
 
+    def pages(self) -> list[range]:
+        starts, taken = [0], 0
+        for number, size in enumerate(self._sizes):
+            if taken >= _ROOM:
+                starts.append(number)
+                taken = 0
+            taken += _CARD + size
+        return list(starmap(range, pairwise([*starts, len(self._sizes)])))
 
-def _pages(folds: Iterable[_Fold]) -> list[list[_Fold]]:
-    pages: list[list[_Fold]] = [[]]
-    taken = 0
-    for fold in folds:
-        if taken >= _ROOM:
-            pages.append([])
-            taken = 0
-        pages[-1].append(fold)
-        taken += _CARD + len(fold[0])
-    return pages
+    def groups(self, page: range) -> list[Group]:
+        members: dict[int, list[Row]] = {number: [] for number in page}
+        for row, number in zip(self._rows, self._number_of, strict=True):
+            if number in members:
+                members[number].append(row)
+        return [Group(tuple(rows), self._parts[number]) for number, rows in members.items()]
