@@ -14,6 +14,7 @@ Block = dict[str, Any]
 SECTION = 2800  # Slack's limit is 3,000.
 VIEW = 230_000  # Slack's limit is 250 kB, for a dialog or the Home tab.
 MESSAGE = 9500  # Undocumented: messages have been refused from about 11,000 of serialised blocks.
+BURST = 10_000  # Nearer to that, since each line that fits saves a second answer.
 
 
 def escape(text: str) -> str:

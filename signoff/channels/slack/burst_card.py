@@ -31,8 +31,6 @@ APPROVE, DENY, TAKE_OUT = "burst_approve", "burst_deny", "burst_take_out"
 SIMILAR = "similar"
 """The button that opens all similar requests in a dialog. Its value is what they are `like`."""
 
-_MESSAGE = 10_000
-"""Nearer to Slack's limit than other cards go, since each line that fits saves a second answer."""
 _ROOM = 7000
 """For arguments. The rest of a message is for all that surrounds them."""
 _NUMBER = len("\\n#100  ") - len(", ")  # No comma follows the last argument.
@@ -160,7 +158,7 @@ class Layout:
         while True:
             for detail in _DETAILS:
                 blocks = self._draw(burst, around, detail)
-                if b.size(blocks) <= (b.VIEW if self._in_dialog else _MESSAGE):
+                if b.size(blocks) <= (b.VIEW if self._in_dialog else b.BURST):
                     return blocks
             if not self.waiting:
                 return blocks
