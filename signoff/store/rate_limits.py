@@ -62,10 +62,10 @@ class RateLimits:
         if job.released:
             part = keys.part_of_line(limit.name, priority, record.decision.agent)
             last = priority * BAND + self._redis.now().timestamp() + _HEAD_START
-            self._redis.batch(
-                ("ZADD", keys.parts(limit.name), "XX", last, part),
-                ("SET", keys.had_turn(limit.name, priority), 1, "EX", _LONGEST_WITHOUT_A_TURN),
-            )
+            self._redis.call("ZADD", keys.parts(limit.name), "XX", last, part)
+            if priority > 1:  # The others never go out of turn.
+                turn = keys.had_turn(limit.name, priority)
+                self._redis.call("SET", turn, 1, "EX", _LONGEST_WITHOUT_A_TURN)
         return True
 
     def shut(self, limit: RateLimit, seconds: float) -> None:
