@@ -1,5 +1,6 @@
 """Gets one lookup's value, over HTTP or from the operator's Python, within its limits."""
 
+import atexit
 import inspect
 import os
 import time
@@ -48,7 +49,9 @@ def _transport(pid: int) -> "HTTPTransport":
     """Not a client, which would log each URL, and carry one answer's cookies to the next."""
     import httpx2
 
-    return httpx2.HTTPTransport(limits=httpx2.Limits(max_connections=None))
+    transport = httpx2.HTTPTransport(limits=httpx2.Limits(max_connections=None))
+    atexit.register(transport.close)
+    return transport
 
 
 def _download(

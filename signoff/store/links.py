@@ -6,6 +6,7 @@ that a firewall has forgotten.
 
 import os
 import time
+import weakref
 from contextlib import suppress
 from typing import Any
 
@@ -30,6 +31,8 @@ class Links:
     def __init__(self, pool: redis.ConnectionPool, sentinels: Sentinels | None, name: str) -> None:
         self._pool, self._sentinels, self._name = pool, sentinels, name
         self._idle: list[tuple[Link, float]] = []
+        # For a store that is dropped unclosed: the collector might come to its sockets first.
+        weakref.finalize(self, _close_all, self._idle)
         self._pid = os.getpid()
         self._vetted = False
         self._closed = False
@@ -39,7 +42,8 @@ class Links:
     def take(self) -> Link:
         self._closed = False
         if self._pid != os.getpid():  # After a fork, they are the parent's.
-            self._idle, self._pid = [], os.getpid()
+            self._idle.clear()
+            self._pid = os.getpid()
         try:
             link, since = self._idle.pop()
         except IndexError:
@@ -48,13 +52,13 @@ class Links:
         if self.leads_to_primary(link) and (idle < _MAY_BE_CLOSED_AFTER or _alive(link, idle)):
             return link
         link.disconnect()
-        self._close_idle()  # The others have been idle for longer still.
+        _close_all(self._idle)  # The others have been idle for longer still.
         return self._open()
 
     def give_back(self, link: Link) -> None:
         self._idle.append((link, time.monotonic()))
         if self._closed:  # While it was lent, as to a look-up on a thread of its own.
-            self._close_idle()
+            _close_all(self._idle)
 
     def leads_to_primary(self, link: Link | None) -> bool:
         if not self._sentinels:
@@ -64,12 +68,7 @@ class Links:
     def close(self) -> None:
         """The next command opens another."""
         self._closed = True
-        self._close_idle()
-
-    def _close_idle(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop()[0].disconnect()
+        _close_all(self._idle)
 
     def _open(self) -> Link:
         link: Link = self._pool.connection_class(**self._pool.connection_kwargs)
@@ -85,6 +84,12 @@ class Links:
                 raise ConfigError(f"Redis at {self._name} {objection}")
             self._vetted = True
         return link
+
+
+def _close_all(idle: list[tuple[Link, float]]) -> None:
+    with suppress(IndexError):
+        while True:
+            idle.pop()[0].disconnect()
 
 
 def _alive(link: Link, idle: float) -> bool:

@@ -1,5 +1,6 @@
 """Whatever befalls Redis, no process exits, the checks say so, and service resumes by itself."""
 
+import gc
 import threading
 import time
 from contextlib import ExitStack, closing, contextmanager
@@ -116,6 +117,14 @@ def test_a_socket_that_was_in_use_when_its_store_closed_is_not_left_open(stack):
         link = redis.links.take()
     assert link.is_connected
     redis.links.give_back(link)
+    assert not link.is_connected
+
+
+def test_a_store_that_is_dropped_closes_its_sockets(stack):
+    redis = Connection(stack.url)
+    redis.links.give_back(link := redis.links.take())
+    del redis
+    gc.collect()
     assert not link.is_connected
 
 
