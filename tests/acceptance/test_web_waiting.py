@@ -132,8 +132,7 @@ def test_hostile_text_stays_text_and_what_is_cut_short_cannot_be_ticked(stack, p
     page.goto(f"/inbox?agent={agent}")
     assert page.locator("main img").count() == 0
     assert "hunter2" not in page.content()
-    expect(page.locator(".members .pair").first).to_contain_text("<img src=x")
-    expect(page.locator(".members .pair").first).to_contain_text("\\u202e")
+    expect(page.locator(".members .pair", has_text="<img src=x")).to_contain_text("\\u202e")
     expect(button(page, "Approve all 2")).to_be_visible()
     cut = page.locator(".request", has_text="too long to show in full")
     assert (cut.count(), cut.get_by_role("checkbox").count()) == (1, 0)

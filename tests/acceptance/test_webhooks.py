@@ -216,13 +216,13 @@ def test_a_dead_receiver_is_spared_and_shown_and_then_caught_up(stack):
     until(lambda: stack.standing()["dead"].owed == 30)
     assert len({call["data"]["id"] for call in stack.receivers.tries["dead"]}) < 15
 
-    metrics = stack.metrics()
+    owed = 'signoff_webhook_owed{webhook="dead"} 30.0'
+    metrics = until(lambda: owed in (text := stack.metrics()) and text)
     status = stack.cli("status").stdout
     doctor = stack.cli("doctor", "--json").rows
 
     assert "The webhook dead has been failing" in status
     assert "it answered with status 503. It is owed 30 decisions." in status
-    assert 'signoff_webhook_owed{webhook="dead"} 30.0' in metrics
     assert 'signoff_webhook_failing_seconds{webhook="dead"} 0.0\n' not in metrics
     assert "error" in [row["result"] for row in doctor if row["check"] == "webhooks"]
     stack.receivers.faults.clear()
