@@ -75,6 +75,8 @@ class Call(Generic[T]):
     """For how many more decisions, in that line with that priority, this one call can do."""
     after: datetime | None = None
     """It is not made sooner."""
+    late: Callable[[T], T] | None = None
+    """Notes that it may have undone a later call, since its lease lapsed while it was in hand."""
 
 
 class Outlet(Protocol[T]):

@@ -12,6 +12,7 @@ from signoff.errors import NotFound
 from signoff.machine.edges import Transition
 from signoff.schemas.decision import Decision
 from signoff.schemas.record import Job, Record
+from signoff.store.archive import moves
 from signoff.store.decisions import Unreadable, Write
 from signoff.store.jobs import Ticket, issue
 from signoff.store.rate_limits import join_line
@@ -54,7 +55,25 @@ class Caller(Generic[T]):
             persistently(partial(leases.change, other, save))
         for decision_id in served:
             persistently(partial(self._serve, decision_id, save))
-        return persistently(partial(leases.change, ticket, save))
+        if call.late is None:
+            return persistently(partial(leases.change, ticket, save))
+        with suppress(NotFound):
+            if saved := persistently(partial(leases.change, ticket, save)):
+                return saved
+        persistently(partial(self._make_up, ticket.decision_id, call.late))
+        return None
+
+    def _make_up(self, decision_id: str, late: Callable[[T], T]) -> None:
+        """For a call that ended after its job had gone to another worker."""
+        store, name = self._leases.store, self._outlet.name
+
+        def noted(record: Record, now: datetime) -> Write:
+            record = record.with_told(name, late(self._told(record)).stored())
+            return Write(record.with_job(name, record.job(name) or issue(record, name, now)))
+
+        if store.database_url and store.live(decision_id) is None:
+            moves.bring_back(store, decision_id)
+        store.update(decision_id, noted)
 
     def _serve(self, decision_id: str, save: Callable[[Record, Job, datetime], Write]) -> None:
         """A job that is on its way, or running, will see for itself."""

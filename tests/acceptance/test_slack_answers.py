@@ -1,12 +1,14 @@
 """A person answers a card: real workers, a real Redis, and signed clicks."""
 
 import json
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from signoff.store import keys
 from tests.support.slack_modal import becomes, buttons, press
 from tests.support.stack import Stack
 from tests.support.waiting import until
@@ -42,6 +44,37 @@ OPTIONS = [
 def stack(tmp_path_factory):
     with Stack(tmp_path_factory.mktemp("stack"), CONFIG) as stack:
         yield stack.start()
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_redraw_that_lands_after_its_lease_has_lapsed_is_drawn_over(tmp_path, archived):
+    settings = {"SIGNOFF_LEASE": "2s", "SIGNOFF_ARCHIVE_AFTER": "0.1s"}
+    settings["SIGNOFF_DATABASE_URL"] = f"sqlite:///{tmp_path}/archive.db" if archived else None
+    held, let_through = threading.Event(), threading.Event()
+
+    def hold(_):
+        held.set()
+        let_through.wait(60)
+
+    with Stack(tmp_path, CONFIG, **settings) as stack:
+        frozen = stack.worker().popen
+        decision, _ = stack.ask("pair", "go")
+        [card] = stack.slack.cards(decision.id)
+        stack.slack.fail("chat.update", hold)
+        assert stack.cli("approve", decision.id, "--as", ALICE).returncode == 0
+        until(held.is_set)
+        frozen.send_signal(signal.SIGSTOP)
+        stack.client.cancel(decision.id)
+        stack.worker()
+        until(lambda: not card.buttons)
+        until(lambda: not (archived and stack.redis.exists(keys.decision(decision.id))))
+        let_through.set()
+        until(lambda: card.buttons)
+
+        frozen.send_signal(signal.SIGCONT)
+
+        until(lambda: not card.buttons)
+        assert "cancelled" in card.fallback.lower()
 
 
 def test_claude_picks_a_person_approves_and_the_waiting_agent_wakes(stack):

@@ -18,6 +18,8 @@ from signoff.store.jobs import answers
 
 QUIET = {"parse": "none", "unfurl_links": False, "unfurl_media": False}  # Unfurling fetches links.
 BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_too_long", "msg_blocks_too_long")
+_IN_DOUBT = "?"
+"""Goes before a card's `drawn`, once for each update that may have landed after a later one."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Call:
     """It redraws a card that does not show a person's answer yet."""
     dress: Callable[[Surroundings], dict[str, Any]] | None = None
     """The parameters that differ once the card's surroundings are known, which takes look-ups."""
+    late: Callable[[Posting], Posting] | None = None
 
     def refused(self, posting: Posting, code: str) -> Posting | None:
         """What is left to do after a lasting refusal, or None if delivery has failed."""
@@ -66,6 +69,17 @@ def parts_posted(card: Card, layout: Layout) -> int:
 def _noted(card: Card, posting: Posting, _reply: object = None, **updates: Any) -> Posting:
     cards = [c.model_copy(update=updates) if c.place == card.place else c for c in posting.cards]
     return posting.model_copy(update={"cards": tuple(cards)})
+
+
+def _redrawn(card: Card, posting: Posting, _reply: object, **updates: Any) -> Posting:
+    """A doubt that arose during this update outlasts it."""
+    known = posting.find(card) or card
+    doubted = known.drawn != card.drawn and known.drawn.startswith(_IN_DOUBT)
+    return posting if doubted else _noted(card, posting, **updates)
+
+
+def _doubted(card: Card, posting: Posting) -> Posting:
+    return _noted(card, posting, drawn=_IN_DOUBT + (posting.find(card) or card).drawn)
 
 
 def shown_in_full(decision: Decision, posting: Posting) -> bool | None:
@@ -112,8 +126,9 @@ def _calls(decision: Decision, posting: Posting, covered: bool) -> Iterator[Call
                     "text": text,
                     "parse": "none",
                 },
-                done=partial(_noted, card, drawn=drawn, parts=parts, answers=answers(decision)),
+                done=partial(_redrawn, card, drawn=drawn, parts=parts, answers=answers(decision)),
                 drop=partial(_noted, card, dead=True),
+                late=partial(_doubted, card),
                 answered=not card.drawn or card.answers != answers(decision),
                 dress=partial(_card, decision, layout, parts) if card.round >= latest else None,
             )

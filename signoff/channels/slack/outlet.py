@@ -91,6 +91,7 @@ class SlackOutlet:
             priority=3 if call.notice else 0 if decision.tier == 4 else 2 if decision.ended else 1,
             others=digest.MOST - 1 if call.notice and not told.brief else 0,
             after=after,
+            late=call.late,
         )
 
     def _make(
