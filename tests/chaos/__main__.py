@@ -44,10 +44,11 @@ def main():
 
     print(f"{options.decisions:,} decisions, seed {options.seed}", flush=True)
     folder, started = Path(tempfile.mkdtemp(prefix="signoff-chaos-")), time.monotonic()
-    broken = {"patience": 20} if options.replicas == 0 else {}
+    # Among thousands, some step is lost four times running, and each loss can take 25 s.
+    given = {"patience": 20} if options.replicas == 0 else {"patience": 180}
     if options.flaw:
-        broken = {"code": copy_with(options.flaw, folder), "patience": 45}
-    result = run(folder, options.decisions, options.seed, replicas=options.replicas, **broken)
+        given = {"code": copy_with(options.flaw, folder), "patience": 45}
+    result = run(folder, options.decisions, options.seed, replicas=options.replicas, **given)
 
     kinds = KINDS if options.replicas is None else (*FAILOVER_FAULTS, *KINDS)
     _table("Faults injected", {kind: result.faults[kind] for kind in kinds})
