@@ -106,7 +106,9 @@ def _ids(members: Sequence[bytes]) -> list[str]:
 
 def _usable(redis: Connection, ids: Sequence[str]) -> list[Held]:
     """By the very guards of a use, so that a step that has failed them does not try again."""
-    found = (held for held in _read(redis, ids) if redis.commit(using(held)[0], []))
+    # Used-up ones stay until they end, and each check is a round trip that may wait for replicas.
+    unspent = (held for held in _read(redis, ids) if held.grant.uses_left > 0)
+    found = (held for held in unspent if redis.commit(using(held)[0], []))
     return sorted(found, key=lambda held: held.grant.ends_at)
 
 

@@ -116,6 +116,14 @@ def test_a_use_is_an_audited_decision_of_its_own_that_asks_nobody(stack, agent):
     assert stack.client.claim(used.id, used.action).execution == "unknown"
 
 
+def test_a_grant_that_is_used_up_costs_later_requests_no_round_trip(agent, desk, monkeypatch):
+    grant = agent.grant()
+    subject = grants.get(desk.store, grant.id).subject
+    assert all(agent.ask().approved for _ in range(grant.uses))
+    monkeypatch.setattr(desk.store, "commit", lambda *_: pytest.fail("it was checked in Redis"))
+    assert grants.covering(desk.store, grant.policy, subject)[0] == []
+
+
 def test_it_covers_only_what_is_similar_and_routine(agent):
     agent.grant(customer=7)
     unsure = {"risk": {"sensitivity": "pii"}}
