@@ -18,7 +18,7 @@ _UNSPACED = (
     r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003ffff"
 )
 _LETTER = rf"[^\W_{_UNSPACED}]"
-_SIGN = rf"(?:_|[^\w\s{_UNSPACED}])"
+_SIGN = rf"(?>_|[^\w\s{_UNSPACED}])"
 _WORD = rf"(?:(?<!{_LETTER}){_LETTER}++|[{_UNSPACED}])"
 _IS_LETTER = re.compile(_LETTER).match
 _PIECES = re.compile(rf"{_LETTER}++|\S").findall

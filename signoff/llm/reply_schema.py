@@ -25,9 +25,9 @@ _FORMATS = {
 }
 # Only what the API lists as supported: no lookaround, backreference, \b, flag or count over 99.
 _ESCAPE = r"\\[dws\\^$.|?*+()\[\]{}/-]"
-_ATOM = rf"[^\\^$|?*+(\[\]{{}}]|{_ESCAPE}|\[\^?+(?:[^\\\[\]]|{_ESCAPE})++\]"
+_ATOM = rf"[^\\^$|?*+(\[\]{{}}]|{_ESCAPE}|\[\^?+(?>[^\\\[\]]|{_ESCAPE})++\]"
 _REPEAT = r"[?*+]|\{[0-9]{1,2}(?:,[0-9]{0,2})?\}"
-_SIMPLE_PATTERN = re.compile(rf"\^?+(?:(?:{_ATOM})(?:{_REPEAT})?+|\((?:\?:)?+|\|)*+\$?")
+_SIMPLE_PATTERN = re.compile(rf"\^?+(?>(?:{_ATOM})(?>{_REPEAT})?+|\((?>\?:)?+|\|)*+\$?")
 
 # Each may admit keys or items that `properties` and `items` do not name.
 _WIDENING = {"allOf", "if", "dependentSchemas", "patternProperties", "propertyNames", "prefixItems"}

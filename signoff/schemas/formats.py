@@ -32,9 +32,9 @@ _CLOCK = r"([01]\d|2[0-3]):[0-5]\d:([0-5]\d|60)(\.\d++)?"
 _local_time = _like(_CLOCK)
 _time = _like(rf"{_CLOCK}(Z|[+-]([01]\d|2[0-3]):[0-5]\d)")
 _label = _like(r"(?!-)[a-z0-9-]{1,63}(?<!-)")
-_mailbox = _like(r'[^\x00- "(),.:;<>@\[\\\]]++(\.[^\x00- "(),.:;<>@\[\\\]]++)*+|"[^"\r\n]*+"')
-_url_text = _like(r'([^\x00- "<>\\^`{|}%\x7f]|%[0-9a-f]{2})*+')
-_N = r"\d++([.,]\d++)?+"
+_mailbox = _like(r'[^\x00- "(),.:;<>@\[\\\]]++(?>\.[^\x00- "(),.:;<>@\[\\\]]++)*+|"[^"\r\n]*+"')
+_url_text = _like(r'(?>[^\x00- "<>\\^`{|}%\x7f]|%[0-9a-f]{2})*+')
+_N = r"\d++(?>[.,]\d++)?+"
 
 
 def _date(text: str) -> object:
@@ -82,7 +82,7 @@ _FORMATS: dict[str, tuple[Callable[[str], object], str]] = {
         ("uuid", "uuid4", "guid"),
         (_like(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"), "a UUID of 32 digits and 4 dashes"),
     ),
-    "json-pointer": (_like(r"(/([^~]|~[01])*+)?"), "a JSON pointer, such as /a/0"),
+    "json-pointer": (_like(r"(/(?>[^~]|~[01])*+)?"), "a JSON pointer, such as /a/0"),
     "regex": (lambda text: not patterns.flaw(text), "a regular expression"),
 }
 # Pydantic gives these formats to times without a zone too.

@@ -7,9 +7,9 @@ import math
 import re
 
 ESCAPE = r"\\(?:[upPN]\{[^{}\\]*+\}|u[0-9a-fA-F]{4}|x[0-9a-fA-F]{2}|c[A-Za-z]|k<[\w$]++>|[\s\S])"
-_INSIDE = r"(?:\\[\s\S]|\[:\^?[a-z]++:\]|[^\]\\])*+"
+_INSIDE = r"(?>\\[\s\S]|\[:\^?[a-z]++:\]|[^\]\\])*+"
 # To JavaScript, [] and [^] are whole. To Python they open a set, if a stray ] is there to end it.
-SET = rf"\[\^?+(?:\](?=(?:\\[\s\S]|[^\[\]\\])*+\]))?+{_INSIDE}\]?"
+SET = rf"\[\^?+(?>\](?=(?>\\[\s\S]|[^\[\]\\])*+\]))?+{_INSIDE}\]?"
 
 _REPEAT = r"\+|\{(?P<times>[0-9]++)"
 # By now the pattern is in Python's spelling, where a set may always begin with ].
@@ -44,7 +44,7 @@ def _by_groups(pattern: str) -> float:
 
 def _at_worst(pattern: str) -> float:
     """As if each repeat of a group took in the whole pattern."""
-    if re.search(r"(?<!\\)(\\\\)*+\{[0-9]*+[\s#]", pattern):  # A count may be spread over lines.
+    if re.search(r"(?<!\\)(?>\\\\)*+\{[0-9]*+[\s#]", pattern):  # A count may be spread over lines.
         return math.inf
     size, most = float(len(pattern)), 1.0
     for repeat in re.finditer(_REPEAT, pattern):

@@ -105,7 +105,7 @@ def parse(text: str, *, first_line: int = 1) -> Any:
         place = f"line {error.lineno + first_line - 1}, column {error.colno}"
         raise InvalidRequest(f"malformed JSON at {place}: {error.msg}") from None
     except _NotANumber as error:
-        bare = re.sub(r'"(?:[^"\\]++|\\.)*+"', "", text)  # A string holds no line break.
+        bare = re.sub(r'"(?>[^"\\]++|\\.)*+"', "", text)  # A string holds no line break.
         line = re.split("NaN|Infinity", bare)[0].count("\n") + first_line
         raise InvalidRequest(f"malformed JSON at line {line}: {error}") from None
     except RecursionError:

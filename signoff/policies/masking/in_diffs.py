@@ -11,7 +11,7 @@ from signoff.policies.masking.shapes import Span
 _LINE = re.compile(r"(?P<sign>[-+ ]?)(?P<rest>[^\n]*+\n?)")
 _WORD = re.compile(r"\S++")
 # A hunk may end before the key does.
-_KEY = re.compile(r"PRIVATE KEY-----\r?\n((?:[ \t]*+[A-Za-z\d+/=]{4,}+\r?\n)++)")
+_KEY = re.compile(r"PRIVATE KEY-----\r?\n((?>[ \t]*+[A-Za-z\d+/=]{4,}+\r?\n)++)")
 
 
 def find(text: str, search: Callable[[str], Iterable[Span]]) -> Iterator[Span]:

@@ -11,7 +11,7 @@ from signoff.policies.masking.shell import AT_HOST, LINE, QUOTE, REFERENCE, Shel
 
 _NAME = re.compile(
     r"(?<![\w.-])(?P<name>[\w.-]++)"
-    r"(?=(?P<close>(?:\\*+[\"'])?+(?:\]|%5[Dd])?+)"
+    r"(?=(?P<close>(?>\\*+[\"'])?+(?>\]|%5[Dd])?+)"
     r"(?P<link>[ \t]*+(?::=|=>|=(?![=~])|:(?![:/]))[ \t]*+| is |[ \t]++))"
 )
 _ENDS = {"/": "/", "?": "#", "&": "#"}  # After what a name stands, and what then ends its value.
@@ -27,12 +27,12 @@ _NO_VALUE = re.compile(
 )
 _SWITCH = re.compile(r"-++(?:no|ask|with|without|show|use|skip|include|reset|all)-")
 _CODE = re.compile(r"[A-Za-z_.]++")
-_VARIABLE = re.compile(r"[a-z]++(?:[_.]++[a-z]++)++")
+_VARIABLE = re.compile(r"[a-z]++(?>[_.]++[a-z]++)++")
 _IN_QUERY = re.compile(r"[?&](?:[\w-]*-)?(?:key|sig|signature)|.?signature", re.IGNORECASE)
 # What leads to the next item of a list, or to the next line of a block in YAML.
 _BELOW = r"[ \t]*+(?:\r?\n|\\n)(?:[ \t]*+- |[ \t]++)"
-_FIRST_ITEM = re.compile(rf"[\[(]\s*+|(?:[|>][+\d-]{{0,2}}+)?+{_BELOW}")
-_NEXT_ITEM = re.compile(rf"(?:\\*+[\"'])?+(?:,\s*+|{_BELOW})")
+_FIRST_ITEM = re.compile(rf"[\[(]\s*+|(?>[|>][+\d-]{{0,2}}+)?+{_BELOW}")
+_NEXT_ITEM = re.compile(rf"(?>\\*+[\"'])?+(?:,\s*+|{_BELOW})")
 _ITEM_END = re.compile(rf"\\*+[\"']|[,\])]|{_LINE_END.pattern}")
 
 _USERINFO = re.compile(
@@ -55,7 +55,7 @@ _PAIRS = (
     re.compile(rf"""{_VALUED}(?={_MARK}[^\r\n"'\\,}}]{{1,200}}+{_AND}{_NAMED})"""),
 )
 _ELEMENT = re.compile(r"<(?P<name>[\w.:-]++)>(?P<value>[^\s<>\"'`]++)</(?P=name)>")
-_PEM = re.compile(r"PRIVATE KEY-----(?:\s|\\n)++((?:[A-Za-z\d+/=]{4,}+(?:\s|\\n)++)++)-----END")
+_PEM = re.compile(r"PRIVATE KEY-----(?>\s|\\n)++((?>[A-Za-z\d+/=]{4,}+(?>\s|\\n)++)++)-----END")
 _NAMELESS = re.compile(r"://|[Bb]earer |Basic |(?i:identified by)|curl|mysql|mariadb|login|redis-")
 
 

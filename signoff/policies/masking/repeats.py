@@ -16,7 +16,7 @@ from signoff.schemas.values import dumps
 
 _DISTINCTIVE = 9  # A shorter one may equal an amount or a name by chance, and would hide it.
 _MOST_SOUGHT = 100  # Each costs a pass over the text. The rest are found only as whole words.
-_WORD = re.compile(r"[\w+-]++(?:[.@][\w+-]++)*+")
+_WORD = re.compile(r"[\w+-]++(?>[.@][\w+-]++)*+")
 _URL = re.compile(r"://[^\s/?#\\\"']*+(?P<rest>[^\s\"'`;|<>()]*+)")
 _CARRIES = re.compile(r"(?:key|auth|sig|signature|code|session|pass|pwd|pin)=$", re.IGNORECASE)
 _JOINED_BEFORE = re.compile(r"(?:[\w/@.\\$]|\w-)$")

@@ -14,7 +14,7 @@ from signoff.schemas.values import canonical, dumps, same
 
 _URL_HOST = r"(?<![\w+.-])[\w+.-]++://[^\s/?#\"']*+"
 _HOST_NAME = r"(?:host|hostname|server|proxy|endpoint|url|(?<!re|ex|im|up|ns|ss|ir)port)"
-_LABELS = r"(?:[\w-]++\.(?=\w))++"
+_LABELS = r"(?>[\w-]++\.(?=\w))++"
 _SURE_HOSTS = (
     rf"({_URL_HOST})[^\s\"';|]*+"
     rf"|(?<![\w./-])((?:{_LABELS}{shapes.DOMAIN}\b|\d++(?:\.\d++){{3}})(?::\d++)?)"
@@ -31,7 +31,7 @@ _HOSTS_IN_COMMAND = re.compile(
 _HOST_KEY = re.compile(rf"{_HOST_NAME}$", re.IGNORECASE)
 # What else could pass a secret on: a program, a variable, or a file that is written.
 _CARRIERS = re.compile(
-    r"(?:^|[\n;|&(`])[ \t]*+(?:\w++=\S{0,200}+ ++){0,20}+([a-z./~][\w./-]*+)(?![=:]| =)"
+    r"(?:^|[\n;|&(`])[ \t]*+(?>\w++=\S{0,200}+ ++){0,20}+([a-z./~][\w./-]*+)(?![=:]| =)"
     r"|(\$\{?+\w++|>++ ?+[\w./~-]++)"
 )
 _SQL = r"(?i:select|insert|update|delete|alter|create|drop|truncate|grant|with)\s"
@@ -39,7 +39,7 @@ _QUOTED_SQL = re.compile(rf"""(?<=[ =])(?:'{_SQL}[^'$`\\]*+'|"{_SQL}[^"$`\\]*+")
 _OPENS_PROSE = re.compile(rf"\s*+(?:{_SQL}|(?:[A-Z][a-z']*+\s|\w++(?: \w++)?[,!]\s)(?!.* --?\w))")
 _SHELL = re.compile(r"(?:^|\s)(?:--?[A-Za-z]|\w++=|[<>])|[|`]|&&|\$[A-Za-z_({]|^#!")
 _PROGRAM = re.compile(r"[ \t]*+[a-z./~][\w./-]*+ (?![=:])")
-_LABEL = re.compile(r"(?<![\w-])[\w-]++(?:: ?(?i:bearer|basic|token))?+[^\w-]*+$")
+_LABEL = re.compile(r"(?<![\w-])[\w-]++(?>: ?(?i:bearer|basic|token))?+[^\w-]*+$")
 _ANOTHER_HOST = "the edit could send the secret to another host"
 
 

@@ -10,7 +10,7 @@ DOMAIN = r"(?:com|net|org|edu|gov|io|dev|ai|co|uk|de|ru|cn|xyz|cloud|internal|lo
 """Endings that make a word a host wherever it stands. Others may be `public.users`."""
 SCHEME = re.compile(
     r"(?:(?P<usual>(?i:bearer|basic|token|bot|api-?key|key|negotiate|oauth|ssws))"
-    r"|[A-Za-z]{2,20}+\d?+(?:-[A-Za-z]{1,20}+\d{0,3}+){0,3}+) ++"
+    r"|[A-Za-z]{2,20}+\d?+(?>-[A-Za-z]{1,20}+\d{0,3}+){0,3}+) ++"
 )
 """What may come before the credential in a header. Each service may name its own."""
 SUBSTITUTES = re.compile(r"\$[({]|`.*`|^\$[A-Za-z_]\w*+$", re.DOTALL)
@@ -30,7 +30,7 @@ _ISSUED = re.compile(r"(?:[sprw]k|tok|gh[pousr]|glpat|xox[a-z]|whsec|hf)[-_]|A[K
 _SAYS_SO = re.compile(rf"^(?:{_ISSUED.pattern}|(?:key|pat)[-_])|secret|token|passw", re.IGNORECASE)
 _SCRAMBLED = re.compile(r"[A-Za-z]\d++[A-Za-z]++\d|[a-z][A-Z]{2}[a-z]")
 _LETTER, _DIGIT, _SYMBOL = re.compile(r"[^\W\d_]"), re.compile(r"\d"), re.compile(r"\w[!@#%^*+=$]")
-_GROUPED = re.compile(r"[A-Z\d]++(?:[ -][A-Z\d]++)*+")
+_GROUPED = re.compile(r"[A-Z\d]++(?>[ -][A-Z\d]++)*+")
 _RUN = re.compile(r"[^\W_]{6,}")
 _WORDS = re.compile(r"\w[\w!#@.,-]*+(?: \w[\w!#@,-]*+){1,15}")
 _SENTENCE = re.compile(r"(?i)\b(?:the|is|are|be|to|of|for|if|not|must|from|where|your?|at|with)\b")

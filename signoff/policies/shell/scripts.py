@@ -6,17 +6,17 @@ from signoff.policies.shell.findings import Use
 from signoff.policies.shell.words import NotUnderstood
 
 # Seds disagree on whether a delimiter inside brackets ends a pattern, so there may be none.
-_REGEX = r"""(?:(?!(?P={0}))[^\\\[\n] | \\[^\n]
-    | \[\^?+\]?+(?:\[:[a-z]+:\] | (?!(?P={0})|\[[:.=]|\\\])[^\]\n])*+\])*+(?P={0})"""
+_REGEX = r"""(?>(?!(?P={0}))[^\\\[\n] | \\[^\n]
+    | \[\^?+\]?+(?>\[:[a-z]+:\] | (?!(?P={0})|\[[:.=]|\\\])[^\]\n])*+\])*+(?P={0})"""
 _ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|[+~][0-9]+|\$|(?P<{{0}}>/){_REGEX}I?)"
 _SED = re.compile(
     rf"""[ \t\n;]*+(?:{_ADDRESS.format("a")}(?:[ ]*,[ ]*{_ADDRESS.format("b")})?)?[ !]*+
     (?: [{{}}]
       | (?:[=dDgGhHnNpPxz] | [lqQ][ ]*[0-9]*)(?=[ ]*(?:[;}}\n]|\Z))
-      | s(?P<s>[/|,\#@:!%_~]){_REGEX.format("s")}(?:(?!(?P=s))[^\\\n]|\\.)*+(?P=s)[gpiImM0-9]*+
+      | s(?P<s>[/|,\#@:!%_~]){_REGEX.format("s")}(?>(?!(?P=s))[^\\\n]|\\.)*+(?P=s)[gpiImM0-9]*+
         (?:w[ ]*(?P<saved>[^\n]+)|(?=[ ]*(?:[;}}\n]|\Z)))
       | y/[^/\\\n\[]*/[^/\\\n\[]*/
-      | [aic](?:[^\\\n]|\\.)++
+      | [aic](?>[^\\\n]|\\.)++
       | [rR][ ]*(?P<read>[^\n]+)
       | [wW][ ]*(?P<written>[^\n]+)
     )""",

@@ -29,7 +29,7 @@ AMBIGUOUS = "shells may read it in different ways"
 
 _PIECE = re.compile(
     r"""'(?P<single>[^'\0]*)'
-    | "(?P<double>(?:[^"\\$`] | \\[^\0] | \$(?=["\s|)/,.'] | \\[^\n]))*+)"
+    | "(?P<double>(?>[^"\\$`] | \\[^\0] | \$(?=["\s|)/,.'] | \\[^\n]))*+)"
     | \\(?P<escaped>[^\n\0])
     | (?P<bare>[^ \t\n'"\\$`;&|<>()]+ | \$\Z)""",
     re.VERBOSE,

@@ -37,7 +37,7 @@ _KINDS: dict[type, str] = {
 # sqlglot does not look inside these. What is explained counts as run, as it is under ANALYZE.
 _EXPLAIN = re.compile(
     r"""explain\b\ *+(?:\((?!\ *+(?:select|with|values|table)\b)[\w\ ,]++\)
-    |(?:(?:analy[sz]e|verbose|extended|query\ ++plan|format\ *+=\ *+\w++)\b\ *+)*+)""",
+    |(?>(?:analy[sz]e|verbose|extended|query\ ++plan|format\ *+=\ *+\w++)\b\ *+)*+)""",
     re.IGNORECASE | re.VERBOSE | re.ASCII,
 )
 _SETTING = re.compile(r"show +[\w.]+", re.IGNORECASE | re.ASCII)

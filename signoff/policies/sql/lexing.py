@@ -15,12 +15,12 @@ class NotUnderstood(Exception):
     """Its message never quotes the text."""
 
 
-_PLAIN = r"'(?:[^']|'')*+'"
-_ESCAPING = r"'(?:[^'\\]|''|\\.)*+'"
-_NAME, _BACKTICKED = r'"(?:[^"]|"")*+"', r"`(?:[^`]|``)*+`"
+_PLAIN = r"'(?>[^']|'')*+'"
+_ESCAPING = r"'(?>[^'\\]|''|\\.)*+'"
+_NAME, _BACKTICKED = r'"(?>[^"]|"")*+"', r"`(?>[^`]|``)*+`"
 # Some end a comment at a lone CR, and some let comments nest. Neither is taken.
 _TO_END_OF_LINE = r"[^\r\n]*+(?=\r?\n|\Z)"
-_BLOCK = r"/\*(?![!+]|[Mm]!)(?:(?!/\*|\*/).)*+\*/"
+_BLOCK = r"/\*(?![!+]|[Mm]!)(?>(?!/\*|\*/).)*+\*/"
 
 
 def _pieces(comment: str, string: str, name: str, signs: str) -> re.Pattern[str]:
@@ -47,7 +47,7 @@ _PIECES = {
         r"@\#\[\]",
     ),
     "mysql": _pieces(
-        r"--(?=[\x00-\x20\x7f]|\Z)|\#", rf'{_ESCAPING}|"(?:[^"\\]|""|\\.)*+"', _BACKTICKED, ""
+        r"--(?=[\x00-\x20\x7f]|\Z)|\#", rf'{_ESCAPING}|"(?>[^"\\]|""|\\.)*+"', _BACKTICKED, ""
     ),
     "sqlite": _pieces("--", _PLAIN, rf"{_NAME}|{_BACKTICKED}|\[[^\]]*+\]", ""),
 }
