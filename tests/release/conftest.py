@@ -1,6 +1,6 @@
 import io
 import subprocess
-import tarfile
+import zipfile
 
 import pytest
 
@@ -12,10 +12,11 @@ RELEASE = "2b58c57"
 @pytest.fixture(scope="session")
 def released(tmp_path_factory):
     """A folder with the released package, for PYTHONPATH."""
-    archive = subprocess.run(["git", "archive", RELEASE, "signoff"], cwd=ROOT, capture_output=True)
+    command = ["git", "archive", "--format=zip", RELEASE, "signoff"]
+    archive = subprocess.run(command, cwd=ROOT, capture_output=True)
     if archive.returncode:
         pytest.skip(f"this copy lacks the git history that holds the release {RELEASE}")
     folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
+    with zipfile.ZipFile(io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder)
     return folder
