@@ -32,7 +32,7 @@ chaos: .venv/.stamp-dev
 	@scripts/install-postgres.sh
 	$(BIN)/python -m tests.chaos --decisions 10000 --replicas 1 $(if $(SEED),--seed $(SEED))
 
-# All of them take about an hour. For some: make bench ONLY="chain inline"
+# All of them take about 75 minutes. For some: make bench ONLY="chain inline"
 bench: .venv/.stamp-dev
 	@scripts/install-redis.sh
 	@scripts/install-postgres.sh
