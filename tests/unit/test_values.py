@@ -46,7 +46,7 @@ def test_any_json_survives_being_stored(value):
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ('{\n"a": 1,\n}', "line 3, column 1"),
+        ('{\n"a": 1\n"b": 2}', "line 3, column 1"),
         ('{"a": NaN}', "NaN is not a JSON number"),
         ("[-Infinity]", "Infinity is not a JSON number"),
         ('{"amount": 5, "amount": 5000}', "'amount' appears twice"),

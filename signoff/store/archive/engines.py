@@ -73,7 +73,9 @@ def engine_for(url: URL) -> Engine:
 def _sqlite(path: Path) -> sqlite3.Connection:
     if not path.exists():  # It holds unmasked requests, as Redis does.
         os.close(os.open(path, os.O_CREAT, 0o600))
-    connection = sqlite3.connect(path, _LOCKED_FOR, isolation_level=None, check_same_thread=False)
+    connection = sqlite3.connect(
+        path, timeout=_LOCKED_FOR, isolation_level=None, check_same_thread=False
+    )
     deadline = time.monotonic() + _LOCKED_FOR
     while True:
         try:
