@@ -13,6 +13,7 @@ import msgspec
 
 from signoff.errors import InvalidRequest
 
+JSON_STRING = r'"(?>[^"\\]++|\\.)*+"'
 MAX_DEPTH = 64
 _MAX_EXPONENT = 300  # Rules see numbers as doubles, which end near 1e308.
 _TOO_LARGE = 10**_MAX_EXPONENT
@@ -105,7 +106,7 @@ def parse(text: str, *, first_line: int = 1) -> Any:
         place = f"line {error.lineno + first_line - 1}, column {error.colno}"
         raise InvalidRequest(f"malformed JSON at {place}: {error.msg}") from None
     except _NotANumber as error:
-        bare = re.sub(r'"(?>[^"\\]++|\\.)*+"', "", text)  # A string holds no line break.
+        bare = re.sub(JSON_STRING, "", text)  # A string holds no line break.
         line = re.split("NaN|Infinity", bare)[0].count("\n") + first_line
         raise InvalidRequest(f"malformed JSON at line {line}: {error}") from None
     except RecursionError:

@@ -16,7 +16,7 @@ import pytest
 from tests.support.stack import ROOT
 
 IMPORT_ALL = """
-import importlib, json, pkgutil, re, sys
+import importlib, json, re, sys
 
 def recording(pattern, flags=0, compile=re.compile):
     if sys._getframe(1).f_globals["__name__"].startswith("signoff"):

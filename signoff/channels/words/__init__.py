@@ -12,7 +12,7 @@ from signoff.policies.people import progress
 from signoff.schemas.actions import Action
 from signoff.schemas.decision import Decision, Status
 from signoff.schemas.evaluation import Evaluation
-from signoff.schemas.values import dumps
+from signoff.schemas.values import JSON_STRING, dumps
 from signoff.schemas.view import Mark
 
 GUTTER = "│ "
@@ -27,7 +27,7 @@ DIFF = "The change"
 LOOKED_UP = "Looked up by Signoff"
 SPOT_CHECK = "The rules would approve this without asking. It was sampled, for a person to check."
 
-_TOKEN = regex.compile(r'"(?:[^"\\]++|\\.)*+"|-?[0-9.]++(?P<exponent>[eE][-+]?[0-9]++)?')
+_TOKEN = regex.compile(rf"{JSON_STRING}|-?[0-9.]++(?P<exponent>[eE][-+]?[0-9]++)?")
 _HAS_EXPONENT = regex.compile(r"[0-9][eE][-+]?[0-9]")
 # So many blanks would push what follows to the start of the screen's next line, past the gutter.
 _PUSHED = regex.compile(r"(?<=\S)(?:[ ]|(?P<wide>[\t\u3000]))++(?=\S)")

@@ -9,14 +9,14 @@ from typing import Any
 from signoff.policies.masking import in_diffs, in_text, shapes, shell
 from signoff.policies.masking.names import Names, Path, fold
 from signoff.policies.masking.shapes import MASKED, Span
-from signoff.schemas.values import MAX_DEPTH, STRICT, is_number
+from signoff.schemas.values import JSON_STRING, MAX_DEPTH, STRICT, is_number
 
 _NAME_KEYS = {"name", "key", "header", "field", "variable", "parameterkey", "parametername"}
 _VALUE_KEYS = {"value", "val", "values", "parametervalue"}
 _LABEL_KEYS = {"type", "description", "comment", "enabled", "disabled", "secret", "sensitive"}
-_JSON_SCALAR = re.compile(r'"(?>[^"\\]++|\\.)*+"|[^\s,:\[\]{}"]++')
+_JSON_SCALAR = re.compile(rf'{JSON_STRING}|[^\s,:\[\]{{}}"]++')
 _JSON_START = re.compile(r'"?[\[{][\s\[{]{0,40}+\\?"')
-_JSON_RUN = re.compile(rf'(?={_JSON_START.pattern})(?>"(?>[^"\\]++|\\.)*+"|[\w\s,:.+\[\]{{}}-])++')
+_JSON_RUN = re.compile(rf"(?={_JSON_START.pattern})(?>{JSON_STRING}|[\w\s,:.+\[\]{{}}-])++")
 _JSON_COLON = re.compile(r"\s*+:")
 _JSON_CHARACTER = re.compile(r"\\u[dD][89abAB]..\\u[dD][c-fC-F]..|\\u....|\\.|.", re.DOTALL)
 _MOST_NESTED = 4  # JSON text inside JSON text. Deeper still, it is searched as any other text.
